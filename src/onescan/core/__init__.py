@@ -1,0 +1,1 @@
+"""What every layer needs: errors, threads, memory, progress and the saved format."""

@@ -1,0 +1,39 @@
+"""Refusing a job that cannot fit, before it starts."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from onescan.core.errors import TooLargeError
+
+_ALWAYS_FITS = 32 * 2**20
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def available() -> float:
+    """Bytes that this process can still take, within the machine's and its own limits."""
+    return max(0, min(_headrooms()))
+
+
+def _headrooms() -> Iterator[float]:
+    yield psutil.virtual_memory().available
+    process = psutil.Process()
+    used = process.memory_info()
+    for limit_file in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            yield int(Path(limit_file).read_text()) - used.rss
+    if hasattr(process, "rlimit"):
+        limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if limit != psutil.RLIM_INFINITY:
+            yield limit - used.vms
+
+
+def require(size: float, job: str, way_out: str) -> None:
+    """Raise unless `size` more bytes fit. `job` starts the message and `way_out` ends it."""
+    if size > _ALWAYS_FITS and size > (free := available()):
+        raise TooLargeError(
+            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+            f"{way_out}"
+        )

@@ -1,0 +1,80 @@
+"""Finding the columns that a user means."""
+
+import difflib
+import fnmatch
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from onescan.core.errors import ColumnError
+from onescan.core.words import listed
+
+# Comparing a typo with every name is slow, so very wide tables get no suggestion.
+_MOST_NAMES_TO_SUGGEST_FROM = 50_000
+
+
+def as_names(value: str | Iterable[object] | None) -> tuple[str, ...]:
+    """One name, several or none, as a tuple of text."""
+    if value is None:
+        return ()
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return (str(value),)
+    return tuple(str(name) for name in value)
+
+
+class Names:
+    """The column names of one table. An exact name wins, then a unique one in another case."""
+
+    def __init__(self, names: Sequence[str], owner: str) -> None:
+        self._names = names
+        self._owner = owner
+        self._exact = frozenset(names)
+
+    @cached_property
+    def _by_folded_case(self) -> dict[str, list[str]]:
+        folded: dict[str, list[str]] = {}
+        for name in self._names:
+            folded.setdefault(name.casefold(), []).append(name)
+        return folded
+
+    def one(self, typed: str) -> str:
+        """The column that `typed` names."""
+        found = self._find(typed)
+        if found is None:
+            raise self._absent(typed)
+        return found
+
+    def matching(self, pattern: str) -> list[str]:
+        """The column with this name, or else all that match it as a shell pattern."""
+        if (found := self._find(pattern)) is not None:
+            return [found]
+        matches = fnmatch.filter(self._names, pattern) or [
+            name for name in self._names if fnmatch.fnmatchcase(name.casefold(), pattern.casefold())
+        ]
+        if not matches:
+            raise self._absent(pattern)
+        return matches
+
+    def all(self, patterns: str | Iterable[object] | None) -> tuple[str, ...]:
+        """Every column that the patterns name, once each, in the order asked for."""
+        found = (name for pattern in as_names(patterns) for name in self.matching(pattern))
+        return tuple(dict.fromkeys(found))
+
+    def __contains__(self, typed: str) -> bool:
+        return self._find(typed) is not None
+
+    def _find(self, typed: str) -> str | None:
+        if typed in self._exact:
+            return typed
+        alike = self._by_folded_case.get(typed.strip().casefold(), [])
+        if len(alike) > 1:
+            raise ColumnError(
+                f"{typed!r} could mean {listed(alike)}. Type its letter case exactly."
+            )
+        return alike[0] if alike else None
+
+    def _absent(self, typed: str) -> ColumnError:
+        hint = f"Its columns are {listed(self._names, 12)}."
+        if len(self._names) <= _MOST_NAMES_TO_SUGGEST_FROM:
+            for near in difflib.get_close_matches(typed.casefold(), self._by_folded_case, n=1):
+                hint = f"Did you mean {self._by_folded_case[near][0]!r}?"
+        return ColumnError(f"There is no column {typed!r} in {self._owner}. {hint}")

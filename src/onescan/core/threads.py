@@ -1,0 +1,95 @@
+"""A fixed pool of threads whose results arrive in a fixed order, and that Ctrl-C can stop."""
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from onescan.core.errors import Error
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_WAITING_TASKS = 2
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+def thread_count(asked: int | None) -> int:
+    """The number of threads to use: as asked, or one for each core."""
+    if asked is None:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+    if not isinstance(asked, Integral) or asked < 1:
+        raise Error(f"threads must be a whole number of at least 1, not {asked!r}.")
+    return int(asked)
+
+
+def in_flight(threads: int) -> int:
+    """The most tasks that `ordered_map` holds at once."""
+    return threads + _WAITING_TASKS
+
+
+def ordered_map(
+    work: Callable[[Item], Value],
+    items: Iterable[Item],
+    threads: int,
+    stop: Callable[[], None] = lambda: None,
+) -> Generator[Value, None, None]:
+    """Yield `work(item)` in the order of `items`, from a bounded queue before a fixed pool.
+
+    If the caller leaves early, as on Ctrl-C, `stop` is called to end the tasks still running.
+    """
+    pending: deque[Future[Value]] = deque()
+    with single_threaded_blas(), ThreadPoolExecutor(threads, "onescan") as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) >= in_flight(threads):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except BaseException:
+            stop()
+            pool.shutdown(cancel_futures=True)
+            raise
+
+
+def interruptible(work: Callable[[], Value]) -> Value:
+    """Run one long native call, such as LAPACK's, where Ctrl-C need not wait for it."""
+    outcome: Future[Value] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController()
+
+
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Give each caller one BLAS thread, so that sums come out the same on any pool."""
+    # The limit is the whole process's: overlapping scans share it, and the last one out lifts it.
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()

@@ -1,0 +1,1 @@
+"""Tables, SQL and files made from fitted models."""

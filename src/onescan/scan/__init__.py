@@ -1,0 +1,1 @@
+"""The one pass: blocks from a source, cleaned, grouped and reduced."""

@@ -1,0 +1,67 @@
+"""A scan that keeps the rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.errors import DataError
+from onescan.core.words import listed
+from onescan.scan.run import Group, Reducer, by_group, scan
+from onescan.sources.base import Source
+from onescan.summary.plan import Plan
+from onescan.summary.rows import Rows, concatenate
+from onescan.summary.sample import Sample
+from onescan.summary.tally import Tally
+
+# Up to here a summary is small and quick, whatever the number of rows.
+_NARROW = 1000
+
+
+def is_wide(source: Source, plan: Plan) -> bool:
+    """Whether the rows would take less room than their summary."""
+    width = len(plan.numbers)
+    if width <= _NARROW:
+        return False
+    rows = source.estimated_rows()
+    return width > 5 * _NARROW if rows is None else rows < width
+
+
+def samples(source: Source, plan: Plan, way_out: str) -> dict[Group, Sample]:
+    """Each group's rows, in memory. `way_out` is what to do if they cannot fit."""
+    rows = source.estimated_rows() or 0
+    job = f"Holding {rows:,} rows of {len(plan.variables):,} columns"
+    memory.require(9.0 * rows * len(plan.variables), job, way_out)
+    reducer = Reducer(plan, _kept, partial(_extended, way_out=way_out))
+    groups = by_group(scan(source, reducer), source, plan)
+    return {group: _sample(folds, tally, plan) for group, (folds, tally) in groups.items()}
+
+
+def _kept(rows: Rows) -> list[Rows]:
+    return [rows]
+
+
+def _extended(held: list[Rows], more: list[Rows], way_out: str) -> list[Rows]:
+    # The number of rows may be unknown, so each block checks that a few more would fit.
+    if len(held) % 8 == 1:
+        size = 32 * max(rows.values.nbytes for rows in more)
+        memory.require(min(size, 2**30), "Holding the next rows of this table", way_out)
+    held += more
+    return held
+
+
+def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
+    pieces = [
+        replace(rows, folds=np.full(len(rows), fold) if plan.folds else None)
+        for fold, held in folds.items()
+        for rows in held
+    ]
+    for held in folds.values():
+        held.clear()
+    rows = concatenate(pieces).without_empty_levels()
+    if tally.imputed:
+        if empty := [name for name, count in tally.imputed.items() if count == len(rows)]:
+            raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
+        rows.fill_gaps()
+    return Sample(rows, tally)

@@ -1,0 +1,136 @@
+"""The options of every function that reads data, and the plan that they make."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Literal, TypedDict
+
+from onescan.core.errors import ColumnError, Error
+from onescan.core.names import as_names
+from onescan.core.threads import thread_count
+from onescan.core.words import listed
+from onescan.sources.base import Kind, Source
+from onescan.summary.plan import Plan
+
+Columns = str | Iterable[str] | None
+
+MOST_FOLDS = 100
+_WHY_LEFT_OUT = {
+    Kind.TEXT: "text, which `factors` brings in",
+    Kind.DATE: "dates or times",
+    Kind.LABEL: "row labels",
+    Kind.EMPTY: "empty",
+    Kind.OTHER: "not numbers",
+}
+
+
+class ReadOptions(TypedDict, total=False):
+    """Keyword arguments of every function that reads data."""
+
+    where: str | None
+    exclude: Columns
+    factors: Columns
+    weights: str | None
+    missing: Literal["auto", "drop", "mean"] | None
+    threads: int | None
+    by: Columns
+
+
+def check_options(options: Mapping[str, object]) -> None:
+    for name in options.keys() - ReadOptions.__annotations__.keys():
+        near = difflib.get_close_matches(name, ReadOptions.__annotations__, n=1)
+        raise Error(
+            f"There is no option {name!r}." + (f" Did you mean {near[0]!r}?" if near else "")
+        )
+    if (missing := options.get("missing")) not in (None, "auto", "drop", "mean"):
+        raise Error(f"missing must be 'drop' or 'mean', not {missing!r}.")
+
+
+def make_plan(
+    source: Source,
+    columns: Columns,
+    options: ReadOptions,
+    *,
+    responses: tuple[str, ...] = (),
+    always: tuple[str, ...] = (),
+    folds: int | None = None,
+    seed: int = 0,
+) -> Plan:
+    """Decide what to read. `responses` and `always` are exact names, read whatever else is."""
+    check_options(options)
+    schema, names = source.schema, source.names
+    by = names.all(options.get("by"))
+    weights = next(map(names.one, as_names(options.get("weights"))), None)
+    factors = names.all(options.get("factors"))
+    excluded = set(names.all(options.get("exclude")))
+    if clash := excluded.intersection(always):
+        raise ColumnError(f"{listed(clash)} is in both `always` and `exclude`. Take it out of one.")
+    _check_roles(source, responses, weights, by, factors)
+
+    named = {names.one(name) for name in as_names(columns) if name in names}.union(always)
+    asked = schema.names if columns is None else names.all(columns)
+    set_aside = excluded.union(by, responses, as_names(weights))
+    factors = tuple(name for name in factors if name not in set_aside)
+    set_aside.update(factors)
+    numbers, left_out = [], {}
+    for name in dict.fromkeys((*always, *asked)):
+        if name in set_aside:
+            continue
+        if (kind := schema.kind(name)) is Kind.NUMBER:
+            numbers.append(name)
+        elif name in named:
+            raise not_numeric(source, name, "Name it in `factors` to use its levels, or omit it.")
+        else:
+            left_out[name or "(no name)"] = _WHY_LEFT_OUT[kind]
+    if not (numbers or factors or responses):
+        raise ColumnError(
+            f"{source.title} has no numeric column to use"
+            + (f": {listed(left_out)} hold no numbers." if left_out else ".")
+        )
+    return Plan(
+        (*numbers, *responses),
+        factors,
+        responses,
+        weights,
+        by,
+        options.get("missing") or "auto",
+        _fold_count(folds),
+        seed,
+        thread_count(options.get("threads")),
+        left_out,
+    )
+
+
+def not_numeric(source: Source, name: str, remedy: str) -> ColumnError:
+    kind = source.schema.kind(name)
+    holds = {
+        Kind.LABEL: "holds row labels",
+        Kind.TEXT: "holds text",
+        Kind.DATE: "holds dates or times",
+        Kind.EMPTY: "is empty",
+    }.get(kind, "is of a type that has no numbers")
+    return ColumnError(f"Column {name!r} of {source.title} {holds}. {remedy}")
+
+
+def _check_roles(
+    source: Source,
+    responses: tuple[str, ...],
+    weights: str | None,
+    by: tuple[str, ...],
+    factors: tuple[str, ...],
+) -> None:
+    for name in (*responses, *as_names(weights)):
+        role = "weights" if name == weights else "response"
+        if source.schema.kind(name) is not Kind.NUMBER:
+            raise not_numeric(source, name, f"The {role} must be numeric.")
+        if name in by or (name == weights and name in responses):
+            raise ColumnError(f"Column {name!r} cannot be the {role} and have another role too.")
+    for name in by + factors:
+        if source.schema.kind(name) is Kind.OTHER:
+            raise ColumnError(f"Column {name!r} is of a type that cannot give groups or levels.")
+
+
+def _fold_count(folds: int | None) -> int:
+    if folds is not None and not (isinstance(folds, Integral) and 2 <= folds <= MOST_FOLDS):
+        raise Error(f"folds must be a whole number from 2 to {MOST_FOLDS}, not {folds!r}.")
+    return folds or 0

@@ -1,0 +1,88 @@
+"""One pass over a source, reduced to a value for each group and fold."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from onescan.core import memory
+from onescan.core.errors import DataError
+from onescan.scan.clean import clean, request_for, split
+from onescan.sources.base import Block, Source
+from onescan.summary.plan import Key, Plan
+from onescan.summary.rows import Rows
+from onescan.summary.tally import Tally
+
+Value = TypeVar("Value")
+Group = tuple[Hashable, ...]
+Partial = dict[Key, tuple[Value, Tally]]
+
+_GROUPS_BETWEEN_MEMORY_CHECKS = 256
+_BYTES_OF_BOOKKEEPING = 2000
+
+
+@dataclass(frozen=True)
+class Reducer(Generic[Value]):
+    """A mergeable statistic of rows. It may be sent to other machines, so it holds no source."""
+
+    plan: Plan
+    of_rows: Callable[[Rows], Value]
+    add: Callable[[Value, Value], Value]
+    bytes_each: float = 0
+
+    def digest(self, blocks: Iterator[Block]) -> Partial[Value]:
+        total: Partial[Value] = {}
+        for block in blocks:
+            for key, piece in split(block, self.plan):
+                rows, tally = clean(piece, self.plan)
+                self.merge(total, {key: (self.of_rows(rows), tally)})
+        return total
+
+    def merge(self, total: Partial[Value], more: Partial[Value]) -> Partial[Value]:
+        for key, (value, tally) in more.items():
+            if key in total:
+                total[key] = self.add(total[key][0], value), total[key][1] + tally
+                continue
+            total[key] = value, tally
+            if len(total) % _GROUPS_BETWEEN_MEMORY_CHECKS == 0 or self.bytes_each > 1e6:
+                more_groups = min(len(total), _GROUPS_BETWEEN_MEMORY_CHECKS)
+                memory.require(
+                    4 * more_groups * (self.bytes_each + _BYTES_OF_BOOKKEEPING),
+                    f"Going past {len(total):,} groups and folds",
+                    "Group by a column with fewer values, or name fewer columns.",
+                )
+        return total
+
+
+def scan(source: Source, reducer: Reducer[Value]) -> Partial[Value]:
+    return source.reduce(request_for(reducer.plan), reducer.digest, reducer.merge)
+
+
+def by_group(
+    partial: Partial[Value], source: Source, plan: Plan
+) -> dict[Group, tuple[dict[int, Value], Tally]]:
+    """Each group's values by fold, with its whole account. Refuses a scan that kept too little."""
+    _check_enough_rows(sum((tally for _, tally in partial.values()), Tally()), source, plan)
+    opening = Tally(left_out=plan.left_out, weights=plan.weights, remarks=source.remarks())
+    groups: dict[Group, tuple[dict[int, Value], Tally]] = {}
+    for key in sorted(partial, key=_key_order):
+        folds, tally = groups.get(key.group, ({}, opening))
+        folds[key.fold] = partial[key][0]
+        groups[key.group] = folds, tally + partial[key][1]
+    return groups
+
+
+def _key_order(key: Key) -> tuple[object, ...]:
+    return (*((value is None, isinstance(value, str), value) for value in key.group), key.fold)
+
+
+def _check_enough_rows(tally: Tally, source: Source, plan: Plan) -> None:
+    total = tally.used + tally.dropped
+    if not total:
+        weighted = "" if plan.weights is None else f" with {plan.weights!r} above zero"
+        raise DataError(f"There are no rows{weighted} in {source.title}.")
+    if not tally.used or (plan.missing == "auto" and tally.dropped > total / 2):
+        insist = ', or go on without them with missing="drop"' if tally.used else ""
+        raise DataError(
+            f"{tally.dropped:,} of {total:,} rows would be dropped, for gaps in "
+            f'{tally.worst_gaps()}. Exclude those columns, fill the gaps with missing="mean"{insist}.'
+        )

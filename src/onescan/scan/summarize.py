@@ -1,0 +1,46 @@
+"""A scan into summaries."""
+
+import operator
+from functools import partial, reduce
+
+import numpy as np
+
+from onescan.core.errors import DataError
+from onescan.core.threads import in_flight
+from onescan.core.words import listed
+from onescan.scan.run import Group, Reducer, by_group, scan
+from onescan.sources.base import Source
+from onescan.summary.accumulate import sums_of
+from onescan.summary.layout import Layout
+from onescan.summary.moments import Moments
+from onescan.summary.plan import Plan
+from onescan.summary.summary import Summary
+from onescan.summary.sums import Sums, require_room
+from onescan.summary.tally import Tally
+
+
+def sums_reducer(plan: Plan) -> Reducer[Sums]:
+    of_rows = partial(sums_of, impute=plan.missing == "mean")
+    return Reducer(plan, of_rows, operator.add, 8.0 * len(plan.numbers) ** 2)
+
+
+def summaries(source: Source, plan: Plan) -> dict[Group, Summary]:
+    """A summary for each group. Without `by`, the one group is `()`."""
+    copies = (plan.threads + in_flight(plan.threads) + 2) * max(plan.folds, 1)
+    require_room(Layout(plan.numbers), copies)
+    sums = source.sums_in_place(plan)
+    if sums is None:
+        sums = scan(source, sums_reducer(plan))
+    groups = by_group(sums, source, plan)
+    return {group: _summary(folds, tally, plan) for group, (folds, tally) in groups.items()}
+
+
+def _summary(folds: dict[int, Sums], tally: Tally, plan: Plan) -> Summary:
+    total = reduce(operator.add, folds.values())
+    squares = total.moments.scatter.diagonal()[: len(plan.numbers)]
+    if huge := [plan.numbers[at] for at in np.flatnonzero(~np.isfinite(squares))]:
+        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")
+    if not plan.folds:
+        return Summary(total, tally)
+    empty = Sums(total.layout, Moments.empty(total.layout.width))
+    return Summary(total, tally, tuple(folds.get(fold, empty) for fold in range(plan.folds)))

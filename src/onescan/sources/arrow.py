@@ -1,0 +1,104 @@
+"""Arrow's types and batches as schemas and blocks."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import ColumnError
+from onescan.core.names import Names
+from onescan.core.words import listed
+from onescan.sources.base import Block, Kind, Part, Request, Schema, numbered
+
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def kind_of(type_: pa.DataType) -> Kind:
+    types = pa.types
+    if any(
+        test(type_)
+        for test in (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
+    ):
+        return Kind.NUMBER
+    # A categorical column is a set of labels, even where the labels are numbers.
+    if type_ in _TEXT_TYPES or types.is_dictionary(type_):
+        return Kind.TEXT
+    if types.is_null(type_):
+        return Kind.EMPTY
+    return Kind.DATE if types.is_temporal(type_) else Kind.OTHER
+
+
+def check_unique(names: Iterable[str], title: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ColumnError(
+            f"{title} has more than one column named {listed(repeated)}. Rename them."
+        )
+
+
+def schema_of(fields: pa.Schema, title: str, id: str | None = None) -> Schema:
+    """The schema of Arrow data. Its label is `id`, or else an index that pandas stored."""
+    names = tuple(fields.names)
+    check_unique(names, title)
+    kinds = {name: kind_of(type_) for name, type_ in zip(names, fields.types, strict=True)}
+    index = (fields.pandas_metadata or {}).get("index_columns", [])
+    labels = [
+        name for name in [*index, "", "Unnamed: 0"] if isinstance(name, str) and name in kinds
+    ]
+    if id is not None:
+        labels.insert(0, Names(names, title).one(id))
+    for name in reversed(labels):
+        kinds[name] = Kind.LABEL if name == labels[0] else Kind.TEXT
+    return Schema(names, {name: kind for name, kind in kinds.items() if kind is not Kind.NUMBER})
+
+
+def columns_to_read(request: Request) -> list[str]:
+    return list(dict.fromkeys(request.numbers + request.cells))
+
+
+def block_of(batch: pa.RecordBatch, request: Request, origin: str, rows_before: int) -> Block:
+    """The requested columns of a batch that has them, in any order."""
+    cells = {name: plain(batch.column(name)) for name in request.cells}
+    names = list(request.numbers)
+    values = _floats(batch if batch.schema.names == names else batch.select(names))
+    return Block(values, cells, origin, numbered(rows_before, batch.num_rows))
+
+
+def parts_of(batches: Iterable[pa.RecordBatch], request: Request, origin: str) -> Iterator[Part]:
+    """A stream of batches as parts, each turned into a block on its worker."""
+
+    def convert(batch: pa.RecordBatch, rows_before: int) -> list[Block]:
+        return [block_of(batch, request, origin, rows_before)]
+
+    rows_before = 0
+    for batch in batches:
+        for start in range(0, batch.num_rows, request.block_rows):
+            yield partial(convert, batch.slice(start, request.block_rows), rows_before + start)
+        rows_before += batch.num_rows
+
+
+def plain(column: pa.Array) -> pa.Array:
+    """The column in a type that Arrow's kernels all take, with NaN as a gap."""
+    if pa.types.is_dictionary(column.type):
+        column = pa.DictionaryArray.from_arrays(column.indices, plain(column.dictionary))
+        return column.dictionary_decode()
+    if column.type in _TEXT_TYPES:
+        return column.cast(pa.string())
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
+        return pc.if_else(pc.is_nan(column), None, column)
+    return column
+
+
+def _floats(batch: pa.RecordBatch) -> Floats:
+    if not batch.num_columns or not batch.num_rows:
+        return np.empty((batch.num_columns, batch.num_rows))
+    if any(type_ != pa.float64() for type_ in set(batch.schema.types)):
+        floats = [column.cast(pa.float64(), safe=False) for column in batch.columns]
+        batch = pa.RecordBatch.from_arrays(floats, batch.schema.names)
+    # One native call for all the columns, so that workers do not queue for the interpreter.
+    values: Floats = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+    return values if values.flags.writeable else values.copy()

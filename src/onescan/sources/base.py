@@ -1,0 +1,171 @@
+"""What every source provides."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from onescan.core import progress
+from onescan.core.arrays import Floats, Ints
+from onescan.core.names import Names
+from onescan.core.threads import ordered_map
+from onescan.summary.plan import Key, Plan
+from onescan.summary.sums import Sums
+from onescan.summary.tally import Tally
+
+Value = TypeVar("Value")
+
+BLOCK_ROWS = 8192
+
+
+class Kind(StrEnum):
+    """What a column holds. Booleans are numbers."""
+
+    NUMBER = "number"
+    TEXT = "text"
+    DATE = "date"
+    LABEL = "label"
+    EMPTY = "empty"
+    OTHER = "other"
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """Unique column names, and the kind of each that is not a number.
+
+    At most one column is the LABEL: the rows' ids, read as text. `origins` gives the file of each
+    column, where a join has several.
+    """
+
+    names: tuple[str, ...]
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    origins: Mapping[str, str] = field(default_factory=dict)
+
+    def kind(self, name: str) -> Kind:
+        return self.kinds.get(name, Kind.NUMBER)
+
+    @property
+    def label(self) -> str | None:
+        return next((name for name, kind in self.kinds.items() if kind is Kind.LABEL), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The columns to read: `numbers` as floats, `cells` in their own type. One may be in both.
+
+    No block may have more than `block_rows` rows, unless the source holds them all anyway.
+    """
+
+    numbers: tuple[str, ...]
+    cells: tuple[str, ...] = ()
+    block_rows: int = BLOCK_ROWS
+    threads: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive rows of one file or table, which belong to whoever receives them.
+
+    `values` is the requested numbers × rows, writable, in any memory order, with NaN for a gap.
+    `row_numbers` count data rows from 1 within `origin`, and survive filtering.
+    """
+
+    values: Floats
+    cells: Mapping[str, pa.Array]
+    origin: str
+    row_numbers: Ints
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def take(self, rows: Ints) -> "Block":
+        cells = {name: column.take(rows) for name, column in self.cells.items()}
+        return Block(self.values[:, rows], cells, self.origin, self.row_numbers[rows])
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        return f"row {self.row_numbers[row]:,} of {self.origin}"
+
+
+def numbered(rows_before: int, count: int) -> Ints:
+    return np.arange(rows_before + 1, rows_before + count + 1)
+
+
+# A share of the reading, run on any one worker thread.
+Part = Callable[[], Iterable[Block]]
+
+
+class Source(ABC):
+    """A table where it lives. It can be read any number of times."""
+
+    # How messages name it. Never holds a password.
+    title: str
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema: ...
+
+    @abstractmethod
+    def parts(self, request: Request) -> Iterator[Part]:
+        """The table in order. How it is cut must not depend on `request.threads`."""
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.schema.names, self.title)
+
+    def estimated_rows(self) -> int | None:
+        """Roughly how many rows there are, if that is cheap to know."""
+        return None
+
+    def remarks(self) -> tuple[str, ...]:
+        """What results should say about how this table was read."""
+        return ()
+
+    def filtered(self, condition: str) -> "Source | None":
+        """The rows that meet a SQL condition, if this source can pick them itself."""
+        return None
+
+    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:
+        """The plan's sums by group and fold, if they can be had without reading rows out."""
+        return None
+
+    def reduce(
+        self,
+        request: Request,
+        digest: Callable[[Iterator[Block]], Value],
+        merge: Callable[[Value, Value], Value],
+    ) -> Value:
+        """Digest each part on a worker and merge the results in order, for the same bits."""
+        total = digest(iter(()))
+        with closing(self.map(request, digest)) as digests:
+            for value in digests:
+                total = merge(total, value)
+        return total
+
+    def map(
+        self, request: Request, digest: Callable[[Iterator[Block]], Value]
+    ) -> Generator[Value, None, None]:
+        """Each part's digest, in order."""
+        stopped = threading.Event()
+        with progress.task(f"Reading {self.title}", self.estimated_rows()) as advance:
+
+            def blocks(part: Part) -> Iterator[Block]:
+                for block in part():
+                    if stopped.is_set():
+                        raise InterruptedError
+                    advance(len(block))
+                    yield block
+
+            yield from ordered_map(
+                lambda part: digest(blocks(part)), self.parts(request), request.threads, stopped.set
+            )
+
+    def __repr__(self) -> str:
+        return f"<onescan source: {self.title}>"

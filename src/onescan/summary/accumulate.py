@@ -1,0 +1,82 @@
+"""The block kernel: from rows to their sums."""
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.summary.moments import Moments
+from onescan.summary.rows import Rows
+from onescan.summary.sums import Sums, require_room
+
+
+def sums_of(rows: Rows, *, impute: bool = False) -> Sums:
+    """The sums of these rows, whose values are overwritten."""
+    rows = rows.without_empty_levels()
+    layout, values, fills = rows.layout, rows.values, {}
+    if not len(rows):
+        return Sums(layout, Moments.empty(layout.width))
+    if impute:
+        gapped, means, gaps = rows.fill_gaps()
+        fills = {layout.numbers[at]: mean for at, mean in zip(gapped, means.tolist(), strict=True)}
+        values = np.vstack([values, gaps]) if fills else values
+    if rows.codes or fills:
+        require_room(layout, 3, len(fills))
+    moments = moments_of(values, rows.weights)
+    if rows.codes:
+        moments = _with_levels(moments, values, rows)
+    return Sums(layout, moments, fills)
+
+
+def moments_of(values: Floats, weights: Floats | None = None) -> Moments:
+    """The moments of columns × rows, which are left centred on the result's origin."""
+    weight = float(values.shape[1] if weights is None else weights.sum())
+    counts = np.ones(values.shape[1]) if weights is None else weights
+    with np.errstate(over="ignore", invalid="ignore"):  # The scan's last check names the column.
+        origin = values @ counts / weight
+        values -= origin[:, None]
+        offset = values @ counts / weight
+        scaled = values if weights is None else values * np.sqrt(weights)
+        scatter = scaled @ scaled.T
+        squares = scatter.diagonal().copy()
+        scatter -= weight * np.outer(offset, offset)
+        # Later steps tell a constant column by a variance of exactly zero.
+        constant = (scatter.diagonal() <= 1e-10 * squares) & np.isfinite(squares)
+    if constant.any():
+        scatter[constant] = scatter[:, constant] = 0
+        origin[constant] += values[constant, 0]
+        values[constant] = offset[constant] = 0
+    return Moments(weight, origin, offset, scatter)
+
+
+def _with_levels(dense: Moments, centred: Floats, rows: Rows) -> Moments:
+    """Add the levels' columns, by counting: their cost does not grow with the number of levels."""
+    from scipy import sparse  # Slow to import, and only factors need it.
+
+    layout, count = rows.layout, len(rows.values)
+    level_count = layout.width - count
+    hits = np.column_stack(
+        [codes + layout.columns_of(name).start - count for name, codes in rows.codes.items()]
+    )
+    row_starts = np.arange(0, hits.size + 1, hits.shape[1])
+    marks = sparse.csr_array(
+        (np.ones(hits.size), hits.ravel(), row_starts), (len(rows), level_count)
+    )
+    weighted = marks.T if rows.weights is None else marks.multiply(rows.weights[:, None]).T
+    together = (weighted @ marks).toarray()
+    totals = together.diagonal().copy()
+    beside = weighted @ centred.T - np.outer(totals, dense.offset)
+    together -= np.outer(totals, totals) / dense.weight
+
+    width = len(dense.origin) + level_count
+    levels = slice(count, layout.width)
+    others: Ints = np.r_[:count, layout.width : width]
+    moments = dense.spread(others, width)
+    moments.origin[levels] = totals / dense.weight
+    moments.scatter[levels, levels] = together
+    moments.scatter[levels, others] = beside
+    moments.scatter[others, levels] = beside.T
+    for name, found in layout.levels.items():
+        if len(found) == 1:
+            only = layout.columns_of(name).start
+            moments.origin[only] = 1
+            moments.scatter[only] = moments.scatter[:, only] = 0
+    return moments

@@ -1,0 +1,80 @@
+"""Which column of a matrix stands for what."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Ints
+
+
+def level_order(level: str) -> tuple[float, str]:
+    """Sorts numeric codes by value, and then words."""
+    try:
+        value = float(level)
+    except ValueError:
+        return np.inf, level
+    return (value if np.isfinite(value) else np.inf), level
+
+
+@stored("layout")
+@dataclass(frozen=True)
+class Layout:
+    """The numeric variables, then a 0/1 column for every level of each factor."""
+
+    numbers: tuple[str, ...]
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        return len(self.numbers) + sum(map(len, self.levels.values()))
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return (*self.numbers, *self.levels)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """A name for each column: a level's is `factor[level]`."""
+        of_levels = (f"{name}[{level}]" for name, found in self.levels.items() for level in found)
+        return (*self.numbers, *of_levels)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Variable i has the columns `starts[i]` up to `starts[i + 1]`."""
+        widths = np.ones(len(self.variables) + 1, dtype=np.int64)
+        widths[0] = 0
+        widths[len(self.numbers) + 1 :] = [len(found) for found in self.levels.values()]
+        return np.cumsum(widths)
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        """Each variable's place in `variables`."""
+        return {name: place for place, name in enumerate(self.variables)}
+
+    def columns_of(self, name: str) -> range:
+        place = self.position[name]
+        return range(self.starts[place], self.starts[place + 1])
+
+    def keep(self, variables: Iterable[str]) -> "Layout":
+        names = tuple(variables)
+        numbers = tuple(name for name in names if name not in self.levels)
+        return Layout(numbers, {name: self.levels[name] for name in names if name in self.levels})
+
+    def with_levels_of(self, other: "Layout") -> "Layout":
+        """This layout, with any further levels that `other` has seen."""
+        levels = {
+            name: tuple(sorted({*found, *other.levels[name]}, key=level_order))
+            for name, found in self.levels.items()
+        }
+        return Layout(self.numbers, levels)
+
+    def places_in(self, wider: "Layout") -> Ints:
+        """Where each of these columns stands in `wider`."""
+        places = [wider.position[name] for name in self.numbers]
+        for name, found in self.levels.items():
+            column_of = dict(zip(wider.levels[name], wider.columns_of(name), strict=True))
+            places += [column_of[level] for level in found]
+        return np.array(places, dtype=np.int64)

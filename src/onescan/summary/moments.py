@@ -1,0 +1,84 @@
+"""Count, means and centred cross-products, and their merge algebra."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats, Ints
+from onescan.core.errors import DataError
+
+# What is left of a sum after a subtraction, as a share of it, that rounding alone can explain.
+_ROUNDING = 1e-13
+_NOT_A_PART = "The summary being subtracted is not of a part of the other's rows"
+
+
+@stored("moments")
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The mean is `origin + offset`, kept in two parts so that a huge mean costs no digits.
+
+    `scatter` is the sum over rows of weight · (x − mean)(x − mean)ᵀ.
+    """
+
+    weight: float
+    origin: Floats
+    offset: Floats
+    scatter: Floats
+
+    def __post_init__(self) -> None:
+        width = len(self.origin)
+        if self.offset.shape != (width,) or self.scatter.shape != (width, width) or self.weight < 0:
+            raise ValueError("moments of unequal sizes")
+
+    @classmethod
+    def empty(cls, width: int) -> "Moments":
+        return cls(0.0, np.zeros(width), np.zeros(width), np.zeros((width, width)))
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    def take(self, columns: Ints) -> "Moments":
+        scatter = self.scatter[np.ix_(columns, columns)]
+        return Moments(self.weight, self.origin[columns], self.offset[columns], scatter)
+
+    def spread(self, positions: Ints, width: int) -> "Moments":
+        """These columns at `positions` among `width`, the others being zero in every row."""
+        wider = Moments.empty(width)
+        wider.origin[positions] = self.origin
+        wider.offset[positions] = self.offset
+        wider.scatter[np.ix_(positions, positions)] = self.scatter
+        return Moments(self.weight, wider.origin, wider.offset, wider.scatter)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not other.weight:
+            return self
+        return self._joined(other, 1) if self.weight else other
+
+    def __sub__(self, other: "Moments") -> "Moments":
+        if not other.weight:
+            return self
+        if abs(self.weight - other.weight) <= _ROUNDING * self.weight:
+            return Moments.empty(len(self.origin))
+        if other.weight > self.weight:
+            raise DataError(f"{_NOT_A_PART}: it has more of them.")
+        rest = self._joined(other, -1)
+        left, before = rest.scatter.diagonal(), self.scatter.diagonal()
+        noise = _ROUNDING * before * self.weight / rest.weight
+        if (left < -1e4 * noise).any():
+            raise DataError(f"{_NOT_A_PART}: a variance would be negative.")
+        constant = left <= noise
+        rest.scatter[constant] = rest.scatter[:, constant] = 0
+        return rest
+
+    def _joined(self, other: "Moments", sign: int) -> "Moments":
+        """Chan's formula. Rows of negative weight take themselves out."""
+        weight = self.weight + sign * other.weight
+        share = sign * other.weight / weight
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        scatter = np.outer(gap, gap)
+        scatter *= self.weight * other.weight / weight
+        scatter += other.scatter
+        (np.add if sign > 0 else np.subtract)(self.scatter, scatter, out=scatter)
+        return Moments(weight, self.origin, self.offset + share * gap, scatter)

@@ -1,0 +1,163 @@
+"""The summary that users hold."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from onescan.core.archive import Saveable, stored
+from onescan.core.arrays import Floats
+from onescan.core.errors import ColumnError, DataError
+from onescan.core.names import Names
+from onescan.core.words import counted, listed
+from onescan.summary.layout import Layout
+from onescan.summary.moments import Moments
+from onescan.summary.sums import Sums
+from onescan.summary.tally import Tally
+
+INTERCEPT = "(Intercept)"
+
+
+def whole_if_possible(weight: float) -> int | float:
+    return int(weight) if weight == int(weight) else weight
+
+
+@stored("summary")
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Saveable):
+    """The row count, means and centred cross-products of a table.
+
+    `a + b` is the summary of both tables' rows, `a - b` takes b's rows out of a, and
+    `a[columns]` keeps some columns. `folds` holds the same rows split for cross-validation.
+    """
+
+    sums: Sums
+    tally: Tally
+    folds: tuple[Sums, ...] = ()
+
+    @property
+    def n(self) -> int | float:
+        """The number of rows, or the sum of their weights."""
+        return whole_if_possible(self.sums.moments.weight)
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows left out for a gap."""
+        return self.tally.dropped
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns. Each level of a factor is one, named `factor[level]`."""
+        return self.layout.labels
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, and why."""
+        return self.tally.notes()
+
+    @property
+    def layout(self) -> Layout:
+        return self.sums.layout
+
+    @cached_property
+    def fills(self) -> dict[str, float]:
+        """The mean that stands in the gaps of each column that had any."""
+        means = self.sums.seen_means()
+        if empty := [name for name, mean in means.items() if np.isnan(mean)]:
+            raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
+        return means
+
+    @cached_property
+    def moments(self) -> Moments:
+        """What the models are fitted to."""
+        return self.sums.imputed(self.fills)
+
+    @property
+    def mean(self) -> "pd.Series[float]":
+        return pd.Series(self.moments.mean, index=self.names, name="mean")
+
+    def cov(self) -> pd.DataFrame:
+        """The covariance matrix, with divisor n − 1."""
+        if self.n <= 1:
+            raise DataError(f"A covariance needs more than one row, and n is {self.n}.")
+        return self._square(self.moments.scatter / (self.n - 1), self.names)
+
+    def corr(self) -> pd.DataFrame:
+        """The correlation matrix. A constant column's entries are NaN."""
+        spread = np.sqrt(self.moments.scatter.diagonal())
+        spread[spread == 0] = np.nan
+        correlation = np.clip(self.moments.scatter / np.outer(spread, spread), -1, 1)
+        np.fill_diagonal(correlation, spread / spread)
+        return self._square(correlation, self.names)
+
+    def gamma(self) -> pd.DataFrame:
+        """Γ = ZᵀZ for Z = [1, columns]: n, the sums L and the raw cross-products Q."""
+        mean = np.r_[1, self.moments.mean]
+        gamma = self.n * np.outer(mean, mean)
+        gamma[1:, 1:] += self.moments.scatter
+        return self._square(gamma, (INTERCEPT, *self.names))
+
+    def __getitem__(self, columns: str | Iterable[str]) -> "Summary":
+        return self.keep(Names(self.layout.variables, "the summary").all(columns))
+
+    def keep(self, variables: tuple[str, ...]) -> "Summary":
+        """The summary of exactly these variables, over the same rows."""
+        if variables == self.layout.variables:
+            return self
+        sums = self.sums.keep(variables)
+        imputed = {name: n for name, n in self.tally.imputed.items() if name in sums.fills}
+        folds = tuple(fold.keep(variables) for fold in self.folds)
+        return Summary(sums, replace(self.tally, imputed=imputed), folds)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if not isinstance(other, Summary):
+            return NotImplemented
+        self._check_same_columns(other)
+        folds = self._merged_folds(other)
+        return Summary(self.sums + other.sums, self.tally + other.tally, folds)
+
+    def __radd__(self, zero: int) -> "Summary":
+        """Lets the built-in `sum` merge summaries."""
+        return self if zero == 0 else NotImplemented
+
+    def __sub__(self, other: "Summary") -> "Summary":
+        if not isinstance(other, Summary):
+            return NotImplemented
+        self._check_same_columns(other)
+        # Folds are dropped: a row's fold depends on its place in the table that was scanned.
+        return Summary((self.sums - other.sums).without_empty_levels(), self.tally - other.tally)
+
+    def __repr__(self) -> str:
+        spread = np.sqrt(self.moments.scatter.diagonal() / (self.n - 1)) if self.n > 1 else np.nan
+        table = pd.DataFrame({"mean": self.mean, "sd": spread}).to_string(max_rows=20)
+        title = f"Summary of {counted(self.n, 'row')} and {counted(len(self.names), 'column')}"
+        return "\n".join([title, table, *self.notes])
+
+    def _merged_folds(self, other: "Summary") -> tuple[Sums, ...]:
+        if len(self.folds) != len(other.folds):
+            raise DataError(
+                f"One summary has {len(self.folds)} folds and the other {len(other.folds)}. "
+                "Summarise both with the same `folds`."
+            )
+        return tuple(ours + theirs for ours, theirs in zip(self.folds, other.folds, strict=True))
+
+    def _check_same_columns(self, other: "Summary") -> None:
+        ours, theirs = self.layout, other.layout
+        differences = [
+            f"only the {which} has {listed(extra)}"
+            for which, one, another in (("first", ours, theirs), ("second", theirs, ours))
+            if (extra := [name for name in one.variables if name not in another.position])
+        ]
+        if not differences and (mixed := sorted(set(ours.levels) ^ set(theirs.levels))):
+            differences = [f"{listed(mixed)} is a factor in only one"]
+        if differences:
+            raise ColumnError(
+                f"The summaries have different columns: {'; '.join(differences)}. "
+                "Summarise the same columns, or keep the shared ones with summary[columns]."
+            )
+
+    @staticmethod
+    def _square(values: Floats, names: tuple[str, ...]) -> pd.DataFrame:
+        return pd.DataFrame(values, index=list(names), columns=list(names), copy=False)

@@ -1,0 +1,124 @@
+"""Moments with named columns, which merge across differing factor levels and filled gaps."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.archive import stored
+from onescan.core.arrays import Ints
+from onescan.core.errors import DataError
+from onescan.summary.layout import Layout
+from onescan.summary.moments import Moments
+
+
+def require_room(layout: Layout, copies: float, extra_columns: int = 0) -> None:
+    """Refuse unless `copies` cross-product matrices of this layout fit in memory."""
+    width = layout.width + extra_columns
+    way_out = "Name fewer columns, use fewer threads, or give the rows to select or pca directly."
+    if layout.width > 2 * len(layout.variables):
+        name = max(layout.levels, key=lambda factor: len(layout.levels[factor]))
+        way_out = f"The factor {name!r} has {len(layout.levels[name]):,} levels or more: omit it."
+    memory.require(8.0 * copies * width**2, f"A summary of {width:,} columns", way_out)
+
+
+@stored("sums")
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The moments of the layout's columns, then of a 0/1 gap marker for each of `fills`.
+
+    Gaps in a column hold its value in `fills`. Changing that value adds a multiple of the marker
+    to the column, so the final mean can replace it after the scan.
+    """
+
+    layout: Layout
+    moments: Moments
+    fills: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len(self.moments.origin) != self.layout.width + len(self.fills):
+            raise ValueError("names and moments of unequal sizes")
+
+    def __add__(self, other: "Sums") -> "Sums":
+        ours, theirs = self._aligned(other)
+        return Sums(ours.layout, ours.moments + theirs.moments, ours.fills)
+
+    def __sub__(self, other: "Sums") -> "Sums":
+        ours, theirs = self._aligned(other)
+        if ours.layout != self.layout:
+            raise DataError("The summary being subtracted has factor levels that the other lacks.")
+        return Sums(ours.layout, ours.moments - theirs.moments, ours.fills)
+
+    def keep(self, variables: Iterable[str]) -> "Sums":
+        layout = self.layout.keep(variables)
+        fills = {name: fill for name, fill in self.fills.items() if name in layout.position}
+        return Sums(layout, self.moments.take(self._places(layout, fills)), fills)
+
+    def without_empty_levels(self) -> "Sums":
+        """Drop the levels whose rows a subtraction has all taken out."""
+        present = self.moments.mean * self.moments.weight > 1e-12 * max(self.moments.weight, 1e3)
+        levels = {
+            name: tuple(np.array(found, dtype=object)[present[self.layout.columns_of(name)]])
+            for name, found in self.layout.levels.items()
+        }
+        layout = Layout(self.layout.numbers, levels)
+        return Sums(layout, self.moments.take(self._places(layout, self.fills)), self.fills)
+
+    def seen_means(self) -> dict[str, float]:
+        """The mean of the values present, for each column with gaps. NaN if there are none."""
+        fills, mean = np.array([*self.fills.values()]), self.moments.mean
+        seen = 1 - mean[self.layout.width :]
+        shift = (mean[self._filled_columns()] - fills) / np.where(seen > 1e-12, seen, np.nan)
+        return dict(zip(self.fills, (fills + shift).tolist(), strict=True))
+
+    def imputed(self, means: Mapping[str, float]) -> Moments:
+        """The layout's moments, with `means` in the gaps."""
+        if not self.fills:
+            return self.moments
+        return self._refilled(means).take(np.arange(self.layout.width))
+
+    def as_in(self, layout: Layout, fills: Mapping[str, float]) -> "Sums":
+        """The same rows, with the levels of a wider layout and with `fills` in the gaps."""
+        if layout == self.layout and [*fills.items()] == [*self.fills.items()]:
+            return self
+        require_room(layout, 3, len(fills))
+        marker = {name: layout.width + place for place, name in enumerate(fills)}
+        places = [*self.layout.places_in(layout), *(marker[name] for name in self.fills)]
+        width = layout.width + len(fills)
+        return Sums(layout, self._refilled(fills).spread(np.array(places, int), width), fills)
+
+    def _aligned(self, other: "Sums") -> tuple["Sums", "Sums"]:
+        layout, fills = self.layout.with_levels_of(other.layout), {}
+        if self.fills or other.fills:
+            # A fill near the column's mean loses no digits; a column with no value yet has none.
+            ours, theirs = self._usable_fills(), other._usable_fills()
+            names = {**self.fills, **other.fills}
+            fills = {name: ours.get(name, theirs.get(name, 0.0)) for name in names}
+        return self.as_in(layout, fills), other.as_in(layout, fills)
+
+    def _usable_fills(self) -> dict[str, float]:
+        if not self.moments.weight:
+            return {}
+        fills = {**dict(zip(self.layout.numbers, self.moments.mean.tolist(), strict=False))}
+        fills.update(self.fills)
+        unseen = {name for name, mean in self.seen_means().items() if np.isnan(mean)}
+        return {name: fill for name, fill in fills.items() if name not in unseen}
+
+    def _filled_columns(self) -> Ints:
+        return np.array([self.layout.position[name] for name in self.fills], dtype=np.int64)
+
+    def _places(self, layout: Layout, fills: Iterable[str]) -> Ints:
+        marker = {name: self.layout.width + place for place, name in enumerate(self.fills)}
+        return np.array([*layout.places_in(self.layout), *(marker[name] for name in fills)], int)
+
+    def _refilled(self, fills: Mapping[str, float]) -> Moments:
+        change = np.array([fills[name] - fill for name, fill in self.fills.items()])
+        if not change.any():
+            return self.moments
+        columns, markers, old = self._filled_columns(), slice(self.layout.width, None), self.moments
+        origin, scatter = old.origin.copy(), old.scatter.copy()
+        origin[columns] += change * old.mean[markers]
+        scatter[columns] += change[:, None] * scatter[markers]
+        scatter[:, columns] += change * scatter[:, markers]
+        return Moments(old.weight, origin, old.offset, (scatter + scatter.T) / 2)

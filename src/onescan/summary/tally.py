@@ -1,0 +1,68 @@
+"""The account of a scan: which rows and columns were used, and why the others were not."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from onescan.core.archive import stored
+from onescan.core.words import counted, listed
+
+
+@stored("tally")
+@dataclass(frozen=True)
+class Tally:
+    """`gaps` counts, by column, the dropped rows that lack it; `imputed` the gaps filled."""
+
+    used: int = 0
+    dropped: int = 0
+    gaps: Mapping[str, int] = field(default_factory=dict)
+    imputed: Mapping[str, int] = field(default_factory=dict)
+    # Columns that were not read, each with the reason.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    weights: str | None = None
+    # What the source has to say, such as how a join matched.
+    remarks: tuple[str, ...] = ()
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.used + other.used,
+            self.dropped + other.dropped,
+            dict(Counter(self.gaps) + Counter(other.gaps)),
+            dict(Counter(self.imputed) + Counter(other.imputed)),
+            {**self.left_out, **other.left_out},
+            self.weights or other.weights,
+            tuple(dict.fromkeys(self.remarks + other.remarks)),
+        )
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        return replace(
+            self,
+            used=max(self.used - other.used, 0),
+            dropped=max(self.dropped - other.dropped, 0),
+            gaps=dict(Counter(self.gaps) - Counter(other.gaps)),
+            imputed=dict(Counter(self.imputed) - Counter(other.imputed)),
+        )
+
+    def worst_gaps(self, most: int = 5) -> str:
+        """The columns that cost the most rows, with their counts."""
+        worst = ", ".join(f"{name!r} ({n:,})" for name, n in Counter(self.gaps).most_common(most))
+        return worst if len(self.gaps) <= most else f"{worst} and {len(self.gaps) - most:,} more"
+
+    def notes(self) -> tuple[str, ...]:
+        notes = list(self.remarks)
+        if self.dropped:
+            rows = f"{self.dropped:,} of {counted(self.used + self.dropped, 'row')}"
+            causes = f" in {self.worst_gaps()}" if self.gaps else ""
+            notes.append(f"Left out {rows} for gaps{causes}.")
+        if self.imputed:
+            gaps = counted(sum(self.imputed.values()), "gap")
+            notes.append(f"Filled {gaps} with the column's mean, in {listed(self.imputed)}.")
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = [name for name, why in self.left_out.items() if why == reason]
+            notes.append(f"Left out {listed(names, 10)}: {reason}.")
+        if self.weights is not None:
+            rows = counted(self.used, "row")
+            notes.append(
+                f"Each of {rows} counts {self.weights!r} times, so n is that column's sum."
+            )
+        return tuple(notes)
