@@ -6,26 +6,46 @@ from typing import TYPE_CHECKING, Any
 from onescan.core.errors import ColumnError, DataError, Error, TooLargeError
 
 if TYPE_CHECKING:
-    from onescan.api import *  # noqa: F403
+    from onescan.api.joining import join as join
+    from onescan.api.pca import pca as pca
+    from onescan.api.regress import regress as regress
+    from onescan.api.screen import screen as screen
+    from onescan.api.select import select as select
+    from onescan.api.summaries import load as load
+    from onescan.api.summaries import summarize as summarize
+    from onescan.api.write import write as write
+    from onescan.results.groups import Groups as Groups
+    from onescan.results.pca import PCA as PCA
+    from onescan.results.regression import Regression as Regression
+    from onescan.results.selection import Selection as Selection
+    from onescan.sources.locate import source as source
+    from onescan.summary.summary import Summary as Summary
 
-__all__ = [  # noqa: F405
-    "ColumnError",
-    "DataError",
-    "Error",
-    "Groups",
-    "Summary",
-    "TooLargeError",
-    "load",
-    "source",
-    "summarize",
-]
+# Imported on first use, so that `import onescan` and `onescan --help` load nothing heavy.
+_HOMES = {
+    "Groups": "results.groups",
+    "PCA": "results.pca",
+    "Regression": "results.regression",
+    "Selection": "results.selection",
+    "Summary": "summary.summary",
+    "join": "api.joining",
+    "load": "api.summaries",
+    "pca": "api.pca",
+    "regress": "api.regress",
+    "screen": "api.screen",
+    "select": "api.select",
+    "source": "sources.locate",
+    "summarize": "api.summaries",
+    "write": "api.write",
+}
+__all__ = ["ColumnError", "DataError", "Error", "TooLargeError"]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
-    # Deferred, so that `import onescan` and `onescan --help` load nothing heavy.
-    if name in __all__:
-        return getattr(import_module("onescan.api"), name)
-    raise AttributeError(f"module 'onescan' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'onescan' has no attribute {name!r}")
+    return getattr(import_module(f"onescan.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

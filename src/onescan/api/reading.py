@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from onescan.core import archive, progress
 from onescan.core.errors import ColumnError, DataError, Error
@@ -57,7 +57,7 @@ class Reading:
     def fit_each(
         self, inputs: Mapping[Group, Input], fit: Callable[[Input], Result]
     ) -> Result | Groups[Result]:
-        """The result, or with `by` one for each group. A group that fails does not stop the rest."""
+        """The result, or with `by` one for each group. One that fails does not stop the rest."""
         if not self.plan.by:
             return fit(inputs[()])
         results: dict[Hashable, Result] = {}
@@ -116,7 +116,7 @@ def _from_summaries(
     folds: int | None,
 ) -> Reading:
     by, groups = (saved.by, saved.results) if isinstance(saved, Groups) else ((), {(): saved})
-    made = {(key,) if len(by) == 1 else key: value for key, value in groups.items()}
+    made: dict[Any, Any] = {(key,) if len(by) == 1 else key: value for key, value in groups.items()}
     first = next(iter(made.values()))
     if not isinstance(first, Summary):
         raise Error(f"The data is a fitted {type(first).__name__}. Give a table or a summary.")
@@ -139,7 +139,7 @@ def _from_summaries(
         raise ColumnError("Every column of the summary is excluded.")
     threads = thread_count(options.get("threads"))
     plan = Plan(chosen.numbers, tuple(chosen.levels), responses, by=by, threads=threads)
-    return Reading(made, replace(plan, folds=folds or 0), kept)  # type: ignore[arg-type]
+    return Reading(made, replace(plan, folds=folds or 0), kept)
 
 
 def _check_already_applied(

@@ -6,6 +6,7 @@ and a migration.
 
 import dataclasses
 import datetime
+import importlib
 import json
 import math
 import zipfile
@@ -23,6 +24,14 @@ from onescan.core.errors import DataError
 VERSION = 1
 _MANIFEST = "onescan.json"
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
+# Where each result is defined. Only the one being loaded is imported, as some are slow to.
+_HOMES = {
+    "summary": "onescan.summary.summary",
+    "groups": "onescan.results.groups",
+    "pca": "onescan.results.pca",
+    "regression": "onescan.results.regression",
+    "selection": "onescan.results.selection",
+}
 _DAMAGE = (
     zipfile.BadZipFile,
     ArithmeticError,
@@ -78,7 +87,7 @@ def is_saved(path: PathLike) -> bool:
 
 
 def read(path: PathLike) -> Saveable:
-    """The object saved at `path`. Its class's module must have been imported."""
+    """The object saved at `path`."""
     try:
         file = Path(path).expanduser().open("rb")
     except OSError as error:
@@ -143,6 +152,8 @@ def _decode(value: Any, archive: zipfile.ZipFile, seen: set[int]) -> Any:
         seen.add(value["array"])
         return _read_array(archive, f"{value['array']}.npy")
     if "type" in value:
+        if value["type"] in _HOMES:
+            importlib.import_module(_HOMES[value["type"]])
         fields = {name: _decode(item, archive, seen) for name, item in value["fields"].items()}
         return _classes[value["type"]](**fields)
     if "pairs" in value:

@@ -46,7 +46,8 @@ def fold_of(row_numbers: Ints, folds: int, seed: int) -> Ints:
         0x9E3779B97F4A7C15
     )
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    return (place + (mixed >> np.uint64(33)).astype(np.int64)) % folds
+    fold: Ints = (place + (mixed >> np.uint64(33)).astype(np.int64)) % folds
+    return fold
 
 
 def clean(block: Block, plan: Plan) -> tuple[Rows, Tally]:

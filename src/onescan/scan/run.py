@@ -84,5 +84,6 @@ def _check_enough_rows(tally: Tally, source: Source, plan: Plan) -> None:
         insist = ', or go on without them with missing="drop"' if tally.used else ""
         raise DataError(
             f"{tally.dropped:,} of {total:,} rows would be dropped, for gaps in "
-            f'{tally.worst_gaps()}. Exclude those columns, fill the gaps with missing="mean"{insist}.'
+            f"{tally.worst_gaps()}. Exclude those columns, fill the gaps with "
+            f'missing="mean"{insist}.'
         )

@@ -16,6 +16,7 @@ from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
+from onescan.summary.crosses import Crosses
 from onescan.summary.plan import Key, Plan
 from onescan.summary.sums import Sums
 from onescan.summary.tally import Tally
@@ -134,6 +135,18 @@ class Source(ABC):
 
     def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:
         """The plan's sums by group and fold, if they can be had without reading rows out."""
+        return None
+
+    def crosses_in_place(
+        self, plan: Plan, given: tuple[str, ...]
+    ) -> dict[Key, tuple[Crosses, Tally]] | None:
+        """The same for screening: the plan's other numbers, each beside those `given`."""
+        return None
+
+    def mapped_in_place(
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+    ) -> object | None:
+        """Every block converted, as the engine's own kind of table, if it can do that itself."""
         return None
 
     def reduce(

@@ -1,0 +1,54 @@
+"""What a fitted model does to new rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats
+from onescan.summary.layout import Layout
+
+
+class Scorer(Protocol):
+    """Turns the layout's columns × rows into outputs × rows. `fills` stand in for gaps."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def fills(self) -> Mapping[str, float]: ...
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+
+    def __call__(self, matrix: Floats) -> Floats: ...
+
+
+@stored("linear-map")
+@dataclass(frozen=True, eq=False)
+class LinearMap:
+    """outputs = intercept + weightsᵀ · terms, where `weights` is terms × outputs.
+
+    The terms are the layout's columns less `centre`, which keeps the digits of columns with huge
+    means, and then the product of each pair of those in `products`.
+    """
+
+    layout: Layout
+    centre: Floats
+    weights: Floats
+    intercept: Floats
+    outputs: tuple[str, ...]
+    fills: Mapping[str, float] = field(default_factory=dict)
+    products: tuple[tuple[int, int], ...] = ()
+
+    def terms(self, matrix: Floats) -> Floats:
+        centred = matrix - self.centre[:, None]
+        if not self.products:
+            return centred
+        left, right = np.array(self.products).T
+        return np.vstack([centred, centred[left] * centred[right]])
+
+    def __call__(self, matrix: Floats) -> Floats:
+        return self.weights.T @ self.terms(matrix) + self.intercept[:, None]

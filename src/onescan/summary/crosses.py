@@ -1,0 +1,5 @@
+"""Each candidate's cross-products with a few given columns: what screening needs, in O(p)."""
+
+
+class Crosses:
+    pass
