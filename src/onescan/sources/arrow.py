@@ -1,7 +1,7 @@
 """Arrow's types and batches as schemas and blocks."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -25,7 +25,7 @@ def kind_of(type_: pa.DataType) -> Kind:
     ):
         return Kind.NUMBER
     # A categorical column is a set of labels, even where the labels are numbers.
-    if type_ in _TEXT_TYPES or types.is_dictionary(type_):
+    if type_ in _TEXT_TYPES or types.is_dictionary(type_) or type_ == pa.uuid():
         return Kind.TEXT
     if types.is_null(type_):
         return Kind.EMPTY
@@ -41,18 +41,32 @@ def check_unique(names: Iterable[str], title: str) -> None:
 
 def schema_of(fields: pa.Schema, title: str, id: str | None = None) -> Schema:
     """The schema of Arrow data. Its label is `id`, or else an index that pandas stored."""
-    names = tuple(fields.names)
-    check_unique(names, title)
-    kinds = {name: kind_of(type_) for name, type_ in zip(names, fields.types, strict=True)}
+    types = fields.types
+    kind_by_type = {type_: kind_of(type_) for type_ in set(types)}
+    kinds = dict(zip(fields.names, map(kind_by_type.__getitem__, types), strict=True))
     index = (fields.pandas_metadata or {}).get("index_columns", [])
-    labels = [
-        name for name in [*index, "", "Unnamed: 0"] if isinstance(name, str) and name in kinds
-    ]
+    return labelled(
+        fields.names, kinds, title, id, [name for name in index if name in fields.names]
+    )
+
+
+def labelled(
+    names: Sequence[str],
+    kinds: Mapping[str, Kind],
+    title: str,
+    id: str | None,
+    index: Sequence[str] = (),
+) -> Schema:
+    """A schema whose label is `id`, or else the index or a nameless column. None is a predictor."""
+    check_unique(names, title)
+    labels = [*index, *(name for name in ("", "Unnamed: 0") if name in names)]
+    others = {name: kind for name, kind in kinds.items() if kind is not Kind.NUMBER}
+    others.update(dict.fromkeys(labels, Kind.TEXT))
     if id is not None:
-        labels.insert(0, Names(names, title).one(id))
-    for name in reversed(labels):
-        kinds[name] = Kind.LABEL if name == labels[0] else Kind.TEXT
-    return Schema(names, {name: kind for name, kind in kinds.items() if kind is not Kind.NUMBER})
+        others[Names(names, title).one(str(id))] = Kind.LABEL
+    elif labels and len(index) <= 1:
+        others[labels[0]] = Kind.LABEL
+    return Schema(tuple(names), others)
 
 
 def columns_to_read(request: Request) -> list[str]:
@@ -70,14 +84,28 @@ def block_of(batch: pa.RecordBatch, request: Request, origin: str, rows_before: 
 def parts_of(batches: Iterable[pa.RecordBatch], request: Request, origin: str) -> Iterator[Part]:
     """A stream of batches as parts, each turned into a block on its worker."""
 
-    def convert(batch: pa.RecordBatch, rows_before: int) -> list[Block]:
+    def convert(pieces: list[pa.RecordBatch], rows_before: int) -> list[Block]:
+        batch = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
         return [block_of(batch, request, origin, rows_before)]
 
-    rows_before = 0
+    for number, pieces in enumerate(_in_runs(batches, request.block_rows)):
+        yield partial(convert, pieces, number * request.block_rows)
+
+
+def _in_runs(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:
+    """Slices that add up to `rows` at a time, so that blocks do not depend on the batches' sizes."""
+    pieces, room = [], rows
     for batch in batches:
-        for start in range(0, batch.num_rows, request.block_rows):
-            yield partial(convert, batch.slice(start, request.block_rows), rows_before + start)
-        rows_before += batch.num_rows
+        start = 0
+        while start < batch.num_rows:
+            count = min(room, batch.num_rows - start)
+            pieces.append(batch if count == batch.num_rows else batch.slice(start, count))
+            start, room = start + count, room - count
+            if not room:
+                yield pieces
+                pieces, room = [], rows
+    if pieces:
+        yield pieces
 
 
 def plain(column: pa.Array) -> pa.Array:
@@ -85,6 +113,8 @@ def plain(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = pa.DictionaryArray.from_arrays(column.indices, plain(column.dictionary))
         return column.dictionary_decode()
+    if column.type == pa.uuid():
+        return pa.array([cell and str(cell) for cell in column.to_pylist()], pa.string())
     if column.type in _TEXT_TYPES:
         return column.cast(pa.string())
     if pa.types.is_floating(column.type):
@@ -97,8 +127,13 @@ def _floats(batch: pa.RecordBatch) -> Floats:
     if not batch.num_columns or not batch.num_rows:
         return np.empty((batch.num_columns, batch.num_rows))
     if any(type_ != pa.float64() for type_ in set(batch.schema.types)):
-        floats = [column.cast(pa.float64(), safe=False) for column in batch.columns]
-        batch = pa.RecordBatch.from_arrays(floats, batch.schema.names)
+        batch = pa.RecordBatch.from_arrays([*map(_as_floats, batch.columns)], batch.schema.names)
     # One native call for all the columns, so that workers do not queue for the interpreter.
     values: Floats = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
     return values if values.flags.writeable else values.copy()
+
+
+def _as_floats(column: pa.Array) -> pa.Array:
+    if pa.types.is_decimal(column.type) and column.type.bit_width < 128:
+        column = column.cast(pa.decimal128(column.type.precision, column.type.scale))
+    return column.cast(pa.float64(), safe=False)

@@ -16,6 +16,7 @@ from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
+from onescan.sources.options import Opening
 from onescan.summary.crosses import Crosses
 from onescan.summary.plan import Key, Plan
 from onescan.summary.sums import Sums
@@ -108,6 +109,8 @@ class Source(ABC):
 
     # How messages name it. Never holds a password.
     title: str
+    # What `open_location` was given, so that it can be opened again in another way.
+    opened_from: tuple[object, Opening] | None = None
 
     @property
     @abstractmethod

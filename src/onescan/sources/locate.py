@@ -1,10 +1,27 @@
-"""From whatever a user gives as data to its source."""
+"""From whatever a user gives as data to its source.
 
-import numpy as np
-import pyarrow as pa
+Each kind's module is imported only when it is needed, as some are slow to import.
+"""
 
+import difflib
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+from onescan.core.errors import DataError, Error
+from onescan.core.names import as_names
+from onescan.core.words import listed
 from onescan.sources.base import Source
-from onescan.sources.memory import ArraySource, TableSource
+from onescan.sources.files import Format, expand, format_of
+from onescan.sources.options import Opening, TextOptions
+
+_SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb")
+_URL = re.compile(r"\s*([A-Za-z][\w+.:-]*?):?//")
+# A mistyped URL, or a `key=value` connection string. Either may hold a password.
+_LIKE_A_LOGIN = re.compile(r":.*@|(password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
 
 
 def source(
@@ -16,10 +33,140 @@ def source(
     id: str | None = None,
     transposed: bool = False,
     method: str = "auto",
+    long: Iterable[str] | None = None,
+    **text: Unpack[TextOptions],
 ) -> Source:
-    """A table where it lives, for any function that reads data."""
+    """A table where it lives, for any function that reads data.
+
+    `table` or `query` picks it from a database, and `where` is a SQL condition on its rows. `id`
+    names the column of row labels. `transposed` says that the variables are in rows, and `long`
+    names the sample, variable and value columns of a table with one cell to a row.
+    """
+    for name in text.keys() - TextOptions.__annotations__.keys():
+        known = [*TextOptions.__annotations__, *Opening.__annotations__]
+        hint = "".join(
+            f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, known, 1)
+        )
+        raise Error(f"There is no option {name!r}.{hint}")
+    if table is not None and query is not None:
+        raise Error("Give `table` or `query`, not both.")
+    given = cast(TextOptions, {name: value for name, value in text.items() if value is not None})
+    opening = Opening(given, table, query, id, bool(transposed), method, _triple(long), where)
+    return open_location(location, opening)
+
+
+def open_location(location: object, opening: Opening) -> Source:
+    """The source at `location`. One that is open already is opened again if `opening` needs it."""
+    unfiltered = replace(opening, where=None)
     if isinstance(location, Source):
-        return location
-    if isinstance(location, np.ndarray):
-        return ArraySource(location)
-    return TableSource(pa.table(location), id)
+        if location.opened_from is not None and unfiltered.given():
+            return _reopened(*location.opened_from, opening)
+        unfiltered.allow_only(location.title)
+        if opening.where is None:
+            return location
+        opened = location
+    else:
+        opened = _open(location, unfiltered)
+    if opening.where is not None:
+        from onescan.sources.where import filter_rows
+
+        opened = filter_rows(opened, opening.where)
+    opened.opened_from = location, opening
+    return opened
+
+
+def _reopened(location: object, before: Opening, opening: Opening) -> Source:
+    changes: dict[str, Any] = replace(opening, text={}, where=None).given()
+    merged = replace(before, text={**before.text, **opening.text}, **changes)
+    return open_location(open_location(location, merged), Opening({}, where=opening.where))
+
+
+def _triple(long: Iterable[str] | None) -> tuple[str, str, str] | None:
+    if long is None:
+        return None
+    names = tuple(map(str.strip, long.split(","))) if isinstance(long, str) else as_names(long)
+    if len(names) != 3:
+        raise Error(f"`long` names the sample, variable and value columns, not {listed(names)}.")
+    return names
+
+
+def _open(location: Any, opening: Opening) -> Source:
+    if isinstance(location, str) and _is_url(location):
+        return _open_database(location, opening)
+    if isinstance(location, str | os.PathLike):
+        return _open_files([location], opening)
+    if isinstance(location, list | tuple) and all(
+        isinstance(item, str | os.PathLike) for item in location
+    ):
+        if any(isinstance(item, str) and _is_url(item) for item in location):
+            raise Error("A list can hold only files. Give a database's URL on its own.")
+        return _open_files(location, opening)
+    library = type(location).__module__.partition(".")[0].lstrip("_")
+    if library == "pyspark":
+        from onescan.sources.spark import open_frame
+
+        opening.allow_only("a Spark DataFrame", "id")
+        return open_frame(location, opening)
+    if library == "duckdb":
+        return _open_duckdb(location, opening)
+    if callable(getattr(type(location), "cursor", None)):
+        return _open_database(location, opening)
+    from onescan.sources.memory import open_object
+
+    return open_object(location, opening)
+
+
+def _is_url(text: str) -> bool:
+    """Whether this is a database's URL. Refuses what only looks like one, without repeating it."""
+    url = _URL.match(text)
+    if url and text.startswith(f"{url[1]}://") and url[1].partition("+")[0].lower() in _SCHEMES:
+        return True
+    if (_LIKE_A_LOGIN.search(text) or (url and "://" in text)) and not os.path.lexists(text):
+        schemes = ", ".join(f"{scheme}://" for scheme in _SCHEMES)
+        raise DataError(
+            f"The location is neither a file nor a URL that onescan reads. A database's URL starts "
+            f"with one of {schemes}. Download a remote file first."
+        )
+    return False
+
+
+def _open_database(location: object, opening: Opening) -> Source:
+    from onescan.sources.sql import open_database
+
+    opening.allow_only("a database", "table", "query", "id", "method", "long")
+    return open_database(location, opening)
+
+
+def _open_duckdb(location: object, opening: Opening) -> Source:
+    takes_sql = isinstance(location, Path) or hasattr(type(location), "cursor")
+    if takes_sql and (opening.method == "sql" or opening.long):
+        return _open_database(location, opening)
+    from onescan.sources.duck import open_duckdb
+
+    return open_duckdb(location, opening)
+
+
+def _open_files(locations: Sequence[str | os.PathLike[str]], opening: Opening) -> Source:
+    paths, root = expand(locations)
+    format_ = format_of(paths)
+    if format_ is Format.TEXT:
+        from onescan.sources.text import open_text
+
+        opening.allow_only("a text file", "id", "transposed", *TextOptions.__annotations__)
+        return open_text(paths, opening)
+    if format_ in (Format.PARQUET, Format.ARROW):
+        from onescan.sources.parquet import open_columnar
+
+        return open_columnar(paths, root, format_, opening)
+    if len(paths) > 1:
+        raise DataError(f"Give one {format_} at a time, and merge their summaries.")
+    if format_ is Format.TILEDB:
+        from onescan.sources.tiledb import open_array
+
+        opening.allow_only("a TileDB array", "id", "transposed", "table")
+        return open_array(paths[0], opening)
+    if format_ is Format.H5AD:
+        from onescan.sources.anndata import open_h5ad
+
+        return open_h5ad(paths[0], opening)
+    return (_open_duckdb if format_ is Format.DUCKDB else _open_database)(paths[0], opening)

@@ -1,57 +1,149 @@
-"""Tables already in memory: NumPy, pandas, Polars and Arrow."""
+"""Tables that a program already holds: which library's each is, and those that Arrow can read."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from onescan.core.errors import DataError, Error
 from onescan.sources.arrow import columns_to_read, parts_of, schema_of
-from onescan.sources.base import Block, Part, Request, Schema, Source, numbered
+from onescan.sources.base import Part, Request, Schema, Source
+from onescan.sources.frame import FrameSource
+from onescan.sources.matrix import open_matrix, transpose
+from onescan.sources.options import Opening
+
+Batches = Callable[[list[str]], Iterable[pa.RecordBatch]]
 
 
-class ArraySource(Source):
-    """A rows × columns array, whose columns are `x0`, `x1` and so on."""
+def open_object(data: Any, opening: Opening) -> Source:
+    opening.allow_only("a table in memory", "id", "transposed")
+    library = type(data).__module__.partition(".")[0]
+    if library == "anndata":
+        from onescan.sources.anndata import open_anndata
 
-    title = "the array"
+        return open_anndata(data, opening)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    if library == "scipy" or isinstance(data, np.ndarray | list | tuple):
+        return open_matrix(data, opening)
+    opened = _open_polars(data, opening.id) if library == "polars" else _open(data, opening.id)
+    return transpose(opened) if opening.transposed else opened
 
-    def __init__(self, array: np.ndarray) -> None:
-        self._array = array
 
-    @cached_property
+class ArrowSource(Source):
+    """Whatever can give Arrow batches of some of its columns."""
+
+    def __init__(
+        self,
+        fields: pa.Schema,
+        batches: Batches,
+        rows: int | None = None,
+        id: str | None = None,
+        title: str = "the table",
+    ) -> None:
+        self.title, self._batches, self._rows = title, batches, rows
+        self._schema = schema_of(fields, title, id)
+
+    @property
     def schema(self) -> Schema:
-        return Schema(tuple(f"x{column}" for column in range(self._array.shape[1])))
+        return self._schema
 
-    def estimated_rows(self) -> int:
-        return len(self._array)
+    def estimated_rows(self) -> int | None:
+        return self._rows
 
     def parts(self, request: Request) -> Iterator[Part]:
-        columns = np.array([int(name[1:]) for name in request.numbers], dtype=int)
-
-        def read(start: int) -> list[Block]:
-            rows = self._array[start : start + request.block_rows]
-            cells = {
-                name: pa.array(rows[:, int(name[1:])], from_pandas=True) for name in request.cells
-            }
-            values = rows.take(columns, axis=1).astype(float, copy=False).T
-            return [Block(values, cells, self.title, numbered(start, len(rows)))]
-
-        return (partial(read, at) for at in range(0, len(self._array), request.block_rows))
+        columns = columns_to_read(request) or list(self.schema.names[:1])
+        try:
+            yield from parts_of(self._batches(columns), request, self.title)
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"Cannot read {self.title}: {error}") from error
 
 
-class TableSource(Source):
-    title = "the table"
+def _open(data: Any, id: str | None) -> Source:
+    if isinstance(data, Mapping):
+        data = _frame_of(data)
+    if isinstance(data, pd.Series):
+        data = data.to_frame("x0" if data.name is None else data.name)
+    if isinstance(data, pd.DataFrame):
+        return FrameSource(data, id)
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        data = pa.table({"x0": data})
+    if isinstance(data, pa.RecordBatchReader):
+        return ArrowSource(data.schema, _Once(data), id=id, title="the stream")
+    if type(data).__module__.startswith("pyarrow._dataset") and hasattr(data, "scanner"):
+        return ArrowSource(data.schema, partial(_dataset_batches, data), id=id, title="the dataset")
+    if hasattr(data, "__arrow_c_stream__"):
+        table = data if isinstance(data, pa.Table) else pa.table(data)
+        return ArrowSource(
+            table.schema, lambda names: table.select(names).to_batches(), len(table), id
+        )
+    raise Error(
+        f"Cannot read a {type(data).__name__} as a table. Give a path, a database's URL or "
+        "connection, a data frame or an array."
+    )
 
-    def __init__(self, table: pa.Table, id: str | None = None) -> None:
-        self._table, self._id = table, id
 
-    @cached_property
-    def schema(self) -> Schema:
-        return schema_of(self._table.schema, self.title, self._id)
+def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    plain = {
+        name: column.to_pandas() if hasattr(type(column), "to_pandas") else column
+        for name, column in columns.items()
+    }
+    try:
+        return pd.DataFrame(plain, copy=False)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"The columns do not make a table: {error}.") from error
 
-    def estimated_rows(self) -> int:
-        return int(self._table.num_rows)
 
-    def parts(self, request: Request) -> Iterator[Part]:
-        batches = self._table.select(columns_to_read(request)).to_batches()
-        return parts_of(batches, request, self.title)
+def _open_polars(data: Any, id: str | None) -> Source:
+    import polars as pl
+
+    frame = data.to_frame(data.name or "x0") if isinstance(data, pl.Series) else data
+    rows = frame.height if isinstance(frame, pl.DataFrame) else None
+    # Arrow has no 128-bit integers.
+    lazy = frame.lazy().with_columns(pl.col(pl.Int128, pl.UInt128).cast(pl.Float64))
+
+    def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
+        # By position, as Polars takes some names as patterns.
+        place = {name: at for at, name in enumerate(fields.names)}
+        chosen = lazy.select(pl.nth([place[name] for name in names]))
+        try:
+            for piece in chosen.collect_batches() if rows is None else [chosen.collect()]:
+                yield from piece.to_arrow().to_batches()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise DataError(f"Polars cannot read the table: {error}") from error
+
+    try:
+        fields = pl.DataFrame(schema=lazy.collect_schema()).to_arrow().schema
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise DataError(f"Polars cannot read the table: {error}") from error
+    return ArrowSource(fields, batches, rows, id)
+
+
+def _dataset_batches(dataset: Any, names: list[str]) -> Iterable[pa.RecordBatch]:
+    from pyarrow import dataset as ds
+
+    # Arrow's defaults read far ahead, and hold most of a large file in memory.
+    is_parquet = isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat)
+    options = ds.ParquetFragmentScanOptions(pre_buffer=False) if is_parquet else None
+    batches: Iterable[pa.RecordBatch] = dataset.to_batches(
+        columns=names, batch_readahead=1, fragment_readahead=1, fragment_scan_options=options
+    )
+    return batches
+
+
+class _Once:
+    """A reader's batches. A second pass would see none, or only those that the first left."""
+
+    def __init__(self, reader: pa.RecordBatchReader) -> None:
+        self._unread = [reader]
+
+    def __call__(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+        if not self._unread:
+            raise DataError(
+                "This needs a second pass, and an Arrow reader gives its rows only once. "
+                "Give reader.read_all(), or write the rows to a Parquet file."
+            )
+        return (batch.select(names) for batch in self._unread.pop())

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict
 
+from onescan.core.errors import Error
+
 
 class TextOptions(TypedDict, total=False):
     """What settles a text file or workbook whose form cannot be told from its content."""
@@ -30,3 +32,18 @@ class Opening:
     method: str = "auto"
     # The sample, variable and value columns of a wide matrix stored one cell to a row.
     long: tuple[str, str, str] | None = None
+    # Applied by `open_location`, so a source's own module never sees it.
+    where: str | None = None
+
+    def given(self) -> dict[str, object]:
+        """The options that are not at their defaults, by the names that users type."""
+        plain = Opening({})
+        own = {name: value for name, value in vars(self).items() if value != getattr(plain, name)}
+        own.pop("text", None)
+        return {**own, **self.text}
+
+    def allow_only(self, place: str, *options: str) -> None:
+        """Refuse every other option, which `place` would otherwise ignore."""
+        for name in self.given():
+            if name not in options:
+                raise Error(f"`{name}` does not apply to {place}. Leave it out.")

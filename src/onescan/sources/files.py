@@ -1,0 +1,135 @@
+"""From paths, folders and globs to files, and what kind of file each is."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from itertools import takewhile
+from pathlib import Path
+
+from onescan.core import archive
+from onescan.core.errors import DataError
+
+STANDARD_INPUT = Path("-")
+_PATTERN = re.compile(r"[*?[]")
+# These keep deleted rows in their Parquet files, and a log of which files still count.
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+
+
+class Format(StrEnum):
+    PARQUET = "Parquet file"
+    ARROW = "Arrow file"
+    DUCKDB = "DuckDB file"
+    SQLITE = "SQLite file"
+    H5AD = "AnnData file"
+    TILEDB = "TileDB array"
+    TEXT = "text file"
+
+
+_SIGNATURES = {
+    Format.PARQUET: re.compile(rb"PAR1\x15|PARE\x15|PAR1$"),
+    Format.ARROW: re.compile(rb"ARROW1\0|\xff{4}"),
+    Format.DUCKDB: re.compile(rb".{8}DUCK.\0", re.DOTALL),
+    Format.SQLITE: re.compile(rb"SQLite format 3\0"),
+    Format.H5AD: re.compile(rb"\x89HDF"),
+}
+
+
+def expand(locations: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], Path]:
+    """The files named, once each and in order, and the folder below which they were sought."""
+    if not locations:
+        raise DataError("The list of files is empty.")
+    files: dict[str, Path] = {}
+    roots = []
+    for location in locations:
+        try:
+            matches, root = _matches(os.fspath(location))
+            for match in matches:
+                for path in _files_of(match):
+                    files.setdefault(os.path.realpath(path), path)
+        except OSError as error:
+            raise DataError(f"Cannot read {location}: {error.strerror}.") from error
+        roots.append(root.absolute())
+    return list(files.values()), Path(os.path.commonpath(roots))
+
+
+def format_of(paths: Sequence[Path]) -> Format:
+    """The one format that the files share."""
+    first = _format(paths[0])
+    for path in paths[1:]:
+        if (other := _format(path)) is not first:
+            raise DataError(
+                f"The files are of different kinds: {paths[0]} ({first}) and {path} ({other}). "
+                "Name those of one kind, with a pattern such as '*.parquet'."
+            )
+    return first
+
+
+def _matches(typed: str) -> tuple[list[Path], Path]:
+    if not typed:
+        raise DataError("The file's name is empty.")
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's raises for an unknown user)
+    if typed == "-" or path.exists():
+        return [path], path if path.is_dir() else path.parent
+    if not _PATTERN.search(typed):
+        raise DataError(f"There is no file or folder {typed}.")
+    root = Path(*takewhile(lambda part: not _PATTERN.search(part), path.parts))
+    found = [Path(match) for match in sorted(glob.glob(str(path), recursive=True))]  # noqa: PTH207
+    found = [match for match in found if not _is_marker(match, root, path.name)]
+    if not found:
+        raise DataError(f"No file matches {typed}.")
+    _refuse_table_log(root)
+    return found, root
+
+
+def _is_marker(match: Path, root: Path, pattern: str) -> bool:
+    """Whether this is a writer's own, such as `_SUCCESS` or a draft in `_temporary`."""
+    *folders, name = match.relative_to(root).parts or ("",)
+    return any(map(_is_hidden, folders)) or (_is_hidden(name) and not _is_hidden(pattern))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_")) and "=" not in name
+
+
+def _files_of(path: Path) -> list[Path]:
+    if path == STANDARD_INPUT or not path.is_dir() or (path / "__schema").exists():
+        return [path]
+    _refuse_table_log(path)
+    if not (files := list(_walk(path))):
+        raise DataError(f"The folder {path} holds no data files.")
+    return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if not _is_hidden(path.name):
+            yield from _walk(path) if path.is_dir() else [path]
+
+
+def _refuse_table_log(folder: Path) -> None:
+    for log, kind in _TABLE_LOGS.items():
+        if any(folder.glob(log)):
+            raise DataError(
+                f"{folder} is a {kind} table, whose files may hold rows that were deleted. "
+                "Open it with its own library or with Spark, and give onescan that table."
+            )
+
+
+def _format(path: Path) -> Format:
+    if path != STANDARD_INPUT and path.is_dir():
+        return Format.TILEDB
+    # Looking at the start of a pipe would use it up.
+    if path == STANDARD_INPUT or not path.is_file():
+        return Format.TEXT
+    try:
+        with path.open("rb") as file:
+            start = file.read(16)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    if start.startswith(b"PK") and archive.is_saved(path):
+        raise DataError(f"{path} is a saved result, which has no rows. Give the table itself.")
+    # A Parquet file that has lost its start is still told so, not parsed as text.
+    by_name = Format.PARQUET if path.suffix.lower() == ".parquet" else Format.TEXT
+    return next((kind for kind, mark in _SIGNATURES.items() if mark.match(start)), by_name)

@@ -1,0 +1,156 @@
+"""Matrices of numbers, dense or sparse, and tables turned on their side."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from onescan.core import memory
+from onescan.core.arrays import Floats, Ints
+from onescan.core.errors import ColumnError, DataError
+from onescan.core.words import listed
+from onescan.sources.arrow import labelled
+from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
+from onescan.sources.frame import FrameSource, as_slice, cut, unused_name
+from onescan.sources.options import Opening
+
+
+class MatrixSource(Source):
+    """Anything that slices as a rows × columns array, and a frame of other columns `beside` it."""
+
+    def __init__(
+        self,
+        matrix: Any,
+        columns: Sequence[str],
+        title: str,
+        beside: pd.DataFrame | None = None,
+        id: str | None = None,
+        remarks: tuple[str, ...] = (),
+    ) -> None:
+        self.title, self._matrix, self._columns, self._remarks = title, matrix, columns, remarks
+        rows = pd.RangeIndex(matrix.shape[0])
+        self._beside = FrameSource(
+            pd.DataFrame(index=rows) if beside is None else beside, None, title
+        )
+        side = self._beside.schema
+        label = [] if side.label is None else [side.label]
+        self._schema = labelled([*side.names, *columns], side.kinds, title, id, label)
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    def estimated_rows(self) -> int:
+        return int(self._matrix.shape[0])
+
+    def remarks(self) -> tuple[str, ...]:
+        return self._remarks
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        place = self._place
+        places = np.array([place.get(name, -1) for name in request.numbers], dtype=np.int64)
+        own, others = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
+        beside = self._beside.reader(
+            tuple(request.numbers[at] for at in others),
+            tuple(name for name in request.cells if name not in place),
+        )
+        cells = {name: place[name] for name in request.cells if name in place}
+        read = partial(self._read, as_slice(places[own]), own, others, cells, beside)
+        return cut(self.estimated_rows(), request, read)
+
+    @cached_property
+    def _place(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self._columns)}
+
+    def _read(
+        self,
+        columns: slice | Ints,
+        own: Ints,
+        others: Ints,
+        cells: Mapping[str, int],
+        beside: Callable[[slice], Block],
+        rows: slice,
+    ) -> Block:
+        stripe, side = self._matrix[rows], beside(rows)
+        values = _floats(stripe[:, columns]).T
+        if len(others):
+            both = np.empty((len(own) + len(others), len(side)), order="F")
+            both[own], both[others] = values, side.values
+            values = both
+        own_cells = {
+            name: pa.array(_dense(stripe[:, at : at + 1]).ravel(), from_pandas=True)
+            for name, at in cells.items()
+        }
+        return Block(values, {**side.cells, **own_cells}, self.title, side.row_numbers)
+
+
+def _dense(piece: Any) -> Any:
+    piece = piece.toarray() if hasattr(piece, "toarray") else piece
+    return piece.astype(np.float32) if piece.dtype == np.float16 else piece
+
+
+def _floats(piece: Any) -> Floats:
+    """A copy, in the piece's own memory order."""
+    floats: Floats = np.asarray(np.ma.filled(_dense(piece).astype(float), np.nan))
+    return floats
+
+
+def open_matrix(data: Any, opening: Opening) -> Source:
+    """A NumPy or SciPy array, whose columns are `x0`, `x1` and so on."""
+    matrix = data if hasattr(data, "tocsr") or np.ma.isMaskedArray(data) else _array(data)
+    if matrix.ndim not in (1, 2):
+        raise DataError(f"The array has {matrix.ndim} dimensions. A table has rows and columns.")
+    matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
+    matrix = by_rows(matrix.T if opening.transposed else matrix)
+    names = [f"x{column}" for column in range(matrix.shape[1])]
+    if matrix.dtype.kind in "biuf":
+        return MatrixSource(matrix, names, "the array", id=opening.id)
+    if matrix.dtype.kind != "O":
+        raise DataError(f"The array holds {matrix.dtype.name} values, not real numbers.")
+    return FrameSource(pd.DataFrame(matrix, columns=names), opening.id, "the array")
+
+
+def _array(data: Any) -> Any:
+    if isinstance(data, np.ndarray):
+        return np.asarray(data)
+    try:
+        return np.asarray(data, dtype=float)
+    except (ValueError, TypeError) as error:
+        raise DataError("A list must hold paths, or rows of numbers of one length.") from error
+
+
+def by_rows(matrix: Any) -> Any:
+    """The matrix in a form whose rows are quick to slice."""
+    return matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
+
+
+def transpose(table: Source) -> Source:
+    """A table with a variable in each row, named by its label or else its first text column."""
+    schema = table.schema
+    texts = [name for name in schema.names if schema.kind(name) is Kind.TEXT]
+    key = schema.label if schema.label is not None else next(iter(texts), None)
+    samples = tuple(name for name in schema.names if schema.kind(name) is Kind.NUMBER)
+    if not samples:
+        raise ColumnError(f"{table.title} has no numeric column to turn into a row.")
+    values, cells = _whole(table, Request(samples, () if key is None else (key,)))
+    if None in cells:
+        raise ColumnError(f"Row {cells.index(None) + 1:,} of {table.title} has no name in {key!r}.")
+    names = [*map(str, cells)] or [f"x{row}" for row in range(values.shape[1])]
+    beside = pd.DataFrame(index=pd.Index(samples, name=unused_name("sample", names)))
+    rest = [name for name in schema.kinds if name != key]
+    remarks = (f"Left out {listed(rest)} before transposing: not numbers.",) if rest else ()
+    return MatrixSource(values, names, f"{table.title} (transposed)", beside, remarks=remarks)
+
+
+def _whole(table: Source, request: Request) -> tuple[Floats, list[object]]:
+    job, way_out = f"Transposing {table.title}", "Store it with a variable in each column."
+    memory.require(16.0 * (table.estimated_rows() or 0) * len(request.numbers), job, way_out)
+    with closing(table.map(request, list)) as parts:
+        blocks = [block for part in parts for block in part]
+    values = np.hstack([np.empty((len(request.numbers), 0)), *(block.values for block in blocks)])
+    columns = (column for block in blocks for column in block.cells.values())
+    return values, [cell for column in columns for cell in column.to_pylist()]
