@@ -1,0 +1,156 @@
+"""A linear map as one SELECT, so that rows are scored where they are stored."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sqlglot import Dialect, exp
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import Error
+from onescan.core.names import as_names
+from onescan.models.linear_map import LinearMap
+
+_ALIASES = {"postgresql": "postgres", "mariadb": "mysql"}
+# SQLite reads a quoted name that it cannot find as text, unless the name has a table before it.
+_ROW = "t"
+_DIALECTS_WITH_NAN = ("duckdb", "postgres")
+_TERMS_IN_A_RUN = 32
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d*[1-9])?")
+_BOOLEANS = {"false": "0", "true": "1"}
+
+
+def scoring_sql(
+    linear_map: LinearMap,
+    dialect: str,
+    table: str,
+    keep: str | Iterable[str] | None = None,
+    binary: Collection[str] = (),
+) -> str:
+    """A gap without a fill, or a level not seen in fitting, makes the row's outputs NULL."""
+    dialect = _known(dialect)
+    if not np.isfinite(linear_map.weights).all():
+        raise Error("This model has no finite coefficients to write as SQL.")
+    writer = _Writer(linear_map, dialect, frozenset(binary))
+    outputs = [
+        exp.Alias(this=_sum(list(writer.terms(place))), alias=exp.to_identifier(name, quoted=True))
+        for place, name in enumerate(linear_map.outputs)
+    ]
+    select = exp.Select(expressions=[*map(_column, as_names(keep)), *outputs])
+    return select.from_(_table(table), copy=False).sql(dialect, copy=False)
+
+
+@dataclass(frozen=True)
+class _Writer:
+    model: LinearMap
+    dialect: str
+    binary: frozenset[str]
+
+    def terms(self, output: int) -> Iterator[exp.Expr]:
+        layout, weights = self.model.layout, self.model.weights[:, output]
+        yield _double(_number(self.model.intercept[output]))
+        for column in range(len(layout.numbers)):
+            yield exp.Mul(this=_number(weights[column]), expression=self._centred(column))
+        for name in layout.levels:
+            columns = layout.columns_of(name)
+            yield self._by_level(
+                name, weights[columns] - weights[columns] @ self.model.centre[columns]
+            )
+        for weight, (left, right) in zip(weights[layout.width :], self.model.products, strict=True):
+            weighted = exp.Mul(this=_number(weight), expression=self._centred(left))
+            yield exp.Mul(this=weighted, expression=self._centred(right))
+
+    def _centred(self, column: int) -> exp.Expr:
+        layout, centre = self.model.layout, self.model.centre[column]
+        name = layout.variables[np.searchsorted(layout.starts, column, "right") - 1]
+        if name in layout.levels:
+            return self._by_level(name, (np.array(layout.columns_of(name)) == column) - centre)
+        shifted = exp.Sub if centre >= 0 else exp.Add
+        return exp.Paren(this=shifted(this=self._value(name), expression=_number(abs(centre))))
+
+    def _value(self, name: str) -> exp.Expr:
+        value = _double(_column(name))
+        if name in self.binary and self.dialect == "postgres":
+            # PostgreSQL has no cast from boolean to float, and the column may be either.
+            digits = [(word, exp.Literal.string(digit)) for word, digit in _BOOLEANS.items()]
+            value = _double(_case(_text(name), digits, _text(name)))
+        if name not in self.model.fills:
+            return value
+        if self.dialect in _DIALECTS_WITH_NAN:
+            value = exp.Nullif(this=value, expression=_double(exp.Literal.string("NaN")))
+        return exp.Coalesce(this=value, expressions=[_number(self.model.fills[name])])
+
+    def _by_level(self, name: str, values: Floats) -> exp.Expr:
+        levels = self.model.layout.levels[name]
+        value_of = dict(zip(levels, values, strict=True))
+        if value_of.keys() <= _BOOLEANS.keys():
+            value_of |= {_BOOLEANS[level]: value for level, value in value_of.items()}
+        cell = _text(name)
+        if all(map(_PLAIN_NUMBER.fullmatch, levels)):
+            cell = _without_trailing_zeros(name)
+        if self.dialect == "mysql":  # Its text comparisons ignore letter case and trailing spaces.
+            cell = exp.Cast(this=cell, to=exp.DataType.build("BINARY"))
+        return _double(_case(cell, [(level, _number(value)) for level, value in value_of.items()]))
+
+
+def _known(dialect: str) -> str:
+    name = _ALIASES.get(str(dialect).lower(), str(dialect).lower())
+    if not name or Dialect.get(name) is None:
+        raise Error(
+            f"There is no SQL dialect {dialect!r}. "
+            "Name 'duckdb', 'postgres', 'mysql', 'sqlite' or another of SQLGlot's."
+        )
+    return name
+
+
+def _table(name: str) -> exp.Table:
+    parts = name.split(".")
+    if len(parts) > 3 or not all(parts):
+        raise Error(f"`table` must be a name, or schema.name, not {name!r}.")
+    return exp.table_(*reversed(parts), quoted=True, alias=_ROW)  # type: ignore[misc, arg-type]
+
+
+def _sum(terms: list[exp.Expr]) -> exp.Expr:
+    """Bracketed runs of runs, as engines limit the depth of an expression."""
+    if len(terms) > _TERMS_IN_A_RUN:
+        starts = range(0, len(terms), _TERMS_IN_A_RUN)
+        return _sum([exp.Paren(this=_sum(terms[at : at + _TERMS_IN_A_RUN])) for at in starts])
+    total, *rest = terms
+    for term in rest:
+        total = exp.Add(this=total, expression=term)
+    return total
+
+
+def _number(value: float) -> exp.Expr:
+    """With an exponent, a literal is a float rather than a decimal of limited digits."""
+    digits = repr(float(value))
+    return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
+
+
+def _column(name: str) -> exp.Expr:
+    return exp.column(name, _ROW, quoted=True)
+
+
+def _double(value: exp.Expr) -> exp.Expr:
+    return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type.DOUBLE))
+
+
+def _text(name: str) -> exp.Expr:
+    return exp.Cast(this=_column(name), to=exp.DataType(this=exp.DataType.Type.TEXT))
+
+
+def _without_trailing_zeros(name: str) -> exp.Expr:
+    """The level 2 may be stored as 2.0 or 2.00."""
+    trimmed = _text(name)
+    for letter in "0.":
+        trimmed = exp.Trim(this=trimmed, expression=exp.Literal.string(letter), position="TRAILING")
+    has_point = exp.Like(this=_text(name), expression=exp.Literal.string("%.%"))
+    return exp.Case(ifs=[exp.If(this=has_point, true=trimmed)], default=_text(name))
+
+
+def _case(
+    cell: exp.Expr, outcomes: list[tuple[str, exp.Expr]], default: exp.Expr | None = None
+) -> exp.Expr:
+    ifs = [exp.If(this=exp.Literal.string(text), true=value) for text, value in outcomes]
+    return exp.Case(this=cell, ifs=ifs, default=default)

@@ -1,0 +1,102 @@
+"""Tables as plain text. A table too wide is folded into panels, and no cell is ever clipped."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import pandas as pd
+from rich.cells import cell_len
+
+_GAP = "  "
+_DIGITS = 4
+# A column of tuples or sentences this wide goes last, so that the numbers stay side by side.
+_LONG_TEXT = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """Part of a table of `rows` rows and `columns` columns. `which` says how rows were picked."""
+
+    frame: pd.DataFrame
+    rows: int
+    columns: int
+    which: str = "first"
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, top: int) -> "Excerpt":
+        return cls(frame.head(top), *frame.shape)
+
+    def caption(self) -> str:
+        rows, columns = self.frame.shape
+        cuts = [f"the {self.which} {rows:,} of {self.rows:,} rows"] * (rows < self.rows)
+        cuts += [f"the first {columns:,} of {self.columns:,} columns"] * (columns < self.columns)
+        return f"(Showing {', and '.join(cuts)}.)" if cuts else ""
+
+
+def printable(text: str) -> str:
+    """The text with its control codes spelt out, so that a terminal shows and never obeys them."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def number_text(value: float) -> str:
+    """Four significant digits, and every digit before the point."""
+    if math.isnan(value):
+        return "-"
+    if value == 0:
+        return "0"
+    if 10 ** (_DIGITS - 1) - 0.05 <= abs(value) < 1e12:
+        return f"{value:.0f}"
+    return f"{value:#.{_DIGITS}g}"
+
+
+def cell_text(cell: object) -> str:
+    if isinstance(cell, tuple | list):
+        return ", ".join(map(cell_text, cell)) or "(none)"
+    if isinstance(cell, Real) and not isinstance(cell, Integral):
+        return number_text(float(cell))
+    return "-" if cell is None or cell is pd.NA else printable(str(cell))
+
+
+def table_text(excerpt: Excerpt, width: int) -> str:
+    frame = excerpt.frame
+    if not excerpt.rows:
+        return "(none)"
+    labels = _padded([frame.index.name or "", *map(str, frame.index)], right=False)
+    columns = [
+        _padded([str(name), *cells], right=pd.api.types.is_numeric_dtype(cells))
+        for name, cells in frame.items()
+    ]
+    narrow = [column for column in columns if not _is_long(column)]
+    panels = _panels(labels, narrow, width)
+    panels[-1] += [column for column in columns if _is_long(column)]
+    texts = [
+        "\n".join(_GAP.join(row).rstrip() for row in zip(*panel, strict=True)) for panel in panels
+    ]
+    return "\n".join(filter(None, ["\n\n".join(texts), excerpt.caption()]))
+
+
+def _padded(cells: list[object], *, right: bool) -> list[str]:
+    texts = [cell_text(cell) for cell in cells]
+    width = max(map(cell_len, texts))
+    spaces = [" " * (width - cell_len(text)) for text in texts]
+    return [pad + text if right else text + pad for text, pad in zip(texts, spaces, strict=True)]
+
+
+def _is_long(column: list[str]) -> bool:
+    return cell_len(column[0]) > _LONG_TEXT and column[0].endswith(" ")
+
+
+def _panels(labels: list[str], columns: list[list[str]], width: int) -> list[list[list[str]]]:
+    panels = [[labels]]
+    for column in columns:
+        line = _GAP.join(cells[0] for cells in (*panels[-1], column))
+        if cell_len(line) > width and len(panels[-1]) > 1:
+            panels.append([labels])
+        panels[-1].append(column)
+    return panels

@@ -1,0 +1,228 @@
+"""Applying a fitted model to a table of any size."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Generator, Hashable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from onescan.core import archive, memory
+from onescan.core.arrays import Ints
+from onescan.core.atomic import PathLike
+from onescan.core.errors import ColumnError, DataError, Error
+from onescan.core.threads import thread_count
+from onescan.core.words import counted, listed
+from onescan.models.linear_map import LinearMap, Scorer
+from onescan.output import files
+from onescan.results.base import Result
+from onescan.results.scoring_blocks import Scoring
+from onescan.scan.options import Columns, not_numeric
+from onescan.sources.base import Block, Kind, Source
+from onescan.sources.locate import source
+
+Scorers = Mapping[tuple[Hashable, ...], Scorer]
+
+_WAY_OUT = 'Stream them to a file, with output="scores.parquet".'
+_BYTES_BETWEEN_MEMORY_CHECKS = 2**26
+_UNNAMED_LABELS = ("", "Unnamed: 0", "__index_level_0__")
+
+
+class ScoreOptions(TypedDict, total=False):
+    """Keyword arguments of `predict` and `transform`."""
+
+    where: str | None
+    keep: Columns
+    output: PathLike | None
+    threads: int | None
+
+
+class LinearResult(Result):
+    """A result that is a linear function of a row, and so has a form in SQL."""
+
+    @property
+    @abstractmethod
+    def linear_map(self) -> LinearMap: ...
+
+    @property
+    def binary(self) -> tuple[str, ...]:
+        """The numeric variables that held only 0 and 1, which a database may store as booleans."""
+        return ()
+
+    def sql(self, dialect: str = "duckdb", table: str = "data", *, keep: Columns = None) -> str:
+        """The SELECT that scores `table` in the database, copying the columns in `keep`."""
+        from onescan.output.scoring_sql import scoring_sql
+
+        return scoring_sql(self.linear_map, dialect, table, keep, self.binary)
+
+
+class Predictor(LinearResult):
+    """A model of a response. Its linear map has the one output `prediction`."""
+
+    @abstractmethod
+    def interval_scorer(self, level: float) -> Scorer:
+        """Gives `prediction`, `lower` and `upper`."""
+
+    def scorer(self, interval: float | None = None) -> Scorer:
+        if interval is None:
+            return self.linear_map
+        return self.interval_scorer(checked_level(interval, "interval"))
+
+    def predict(
+        self, data: object, *, interval: float | None = None, **options: Unpack[ScoreOptions]
+    ) -> Any:
+        """A Series with a prediction for each row, or a DataFrame given `interval` or `keep`.
+
+        `interval=0.95` adds the bounds for a new observation. With `output`, the rows stream to
+        that CSV, TSV or Parquet file and nothing is returned.
+        """
+        scores = score(self.scorer(interval), data, **options)
+        alone = isinstance(scores, pd.DataFrame) and scores.shape[1] == 1
+        return scores.iloc[:, 0] if alone else scores
+
+
+def checked_level(level: float, option: str) -> float:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise Error(f"`{option}` must be between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)
+
+
+def score(scorer: Scorer, data: object, **options: Unpack[ScoreOptions]) -> Any:
+    """A DataFrame of the outputs; the engine's own table if it scores in place; None if written."""
+    job = ScoringJob.of({(): scorer}, (), data, options)
+    if (output := options.get("output")) is not None:
+        return job.write(output)
+    in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring, job.fields())
+    return job.frame() if in_place is None else in_place
+
+
+@dataclass(frozen=True, eq=False)
+class ScoringJob:
+    """A table and the models for its rows, with every name resolved."""
+
+    data: object
+    source: Source
+    scoring: Scoring
+    threads: int
+    # The copied column that labels the rows, if any.
+    label: str | None
+
+    @classmethod
+    def of(
+        cls, scorers: Scorers, by: tuple[str, ...], data: object, options: ScoreOptions
+    ) -> "ScoringJob":
+        if unknown := options.keys() - ScoreOptions.__annotations__.keys():
+            known = listed(ScoreOptions.__annotations__)
+            raise Error(f"There is no option {listed(unknown)}. The options are {known}.")
+        if isinstance(data, archive.Saveable) or (
+            isinstance(data, str | os.PathLike) and archive.is_saved(data)
+        ):
+            raise Error("Scoring needs rows, which a summary or model lacks. Give a table.")
+        opened = source(data, where=options.get("where"))
+        layouts = [scorer.layout for scorer in scorers.values()]
+        numbers = tuple(dict.fromkeys(name for layout in layouts for name in layout.numbers))
+        factors = {name: opened.names.one(name) for layout in layouts for name in layout.levels}
+        outputs = max((scorer.outputs for scorer in scorers.values()), key=len)
+        label, copies = _copies(opened, options.get("keep"), outputs)
+        by_position = isinstance(data, np.ndarray) and not factors
+        columns = _numeric_columns(opened, numbers, by_position)
+        scoring = Scoring(
+            scorers, tuple(map(opened.names.one, by)), columns, factors, copies, outputs
+        )
+        return cls(data, opened, scoring, thread_count(options.get("threads")), label)
+
+    def fields(self) -> pa.Schema:
+        """The result's columns. A copied one has the null type here, and its own in the rows."""
+        copied = [(name, pa.null()) for name in self.scoring.copies]
+        return pa.schema([*copied, *((name, pa.float64()) for name in self.scoring.outputs)])
+
+    def batches(self) -> Generator[pa.RecordBatch, None, None]:
+        """The scored rows in order, as at least one batch."""
+        with closing(self._numbered_batches()) as numbered:
+            yield from (batch for batch, _ in numbered)
+
+    def write(self, output: PathLike) -> None:
+        files.check_not_input(output, self.data if isinstance(self.data, list) else [self.data])
+        with closing(self.batches()) as batches:
+            files.write_batches(batches, output)
+
+    def frame(self) -> pd.DataFrame:
+        rows = self.source.estimated_rows() or 0
+        size = 16.0 * rows * (len(self.fields()) + 1)
+        memory.require(size, f"Holding the scores of {counted(rows, 'row')}", _WAY_OUT)
+        batches, numbers, held, checked = [], [], 0, 0
+        with closing(self._numbered_batches()) as numbered:
+            for batch, row_numbers in numbered:
+                batches.append(batch)
+                numbers.append(row_numbers)
+                if (held := held + batch.nbytes) > checked + _BYTES_BETWEEN_MEMORY_CHECKS:
+                    checked = held
+                    memory.require(1.5 * held, "Holding the rest of the scores", _WAY_OUT)
+        return self._labelled(pa.Table.from_batches(batches).to_pandas(), numbers)
+
+    def _labelled(self, frame: pd.DataFrame, numbers: list[Ints]) -> pd.DataFrame:
+        if self.label is not None:
+            frame = frame.set_index(self.label)
+        if isinstance(self.data, pd.DataFrame) and (
+            self.label is None or self.source.schema.label not in self.data.columns
+        ):
+            frame.index = self.data.index[np.concatenate(numbers) - 1]
+        return frame
+
+    def _numbered_batches(self) -> Generator[tuple[pa.RecordBatch, Ints], None, None]:
+        def digest(blocks: Iterator[Block]) -> list[tuple[pa.RecordBatch, Ints]]:
+            return [(self.scoring(block), block.row_numbers) for block in blocks if len(block)]
+
+        schema = None
+        with closing(self.source.map(self.scoring.request(self.threads), digest)) as parts:
+            for part in parts:
+                for batch, row_numbers in part:
+                    schema = schema or batch.schema
+                    yield _in_types_of(schema, batch), row_numbers
+        if schema is None:
+            yield pa.RecordBatch.from_pylist([], self.fields()), np.empty(0, dtype=int)
+
+
+def _in_types_of(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
+    try:
+        return batch if batch.schema == schema else batch.cast(schema)
+    except pa.ArrowException as error:
+        raise DataError(
+            f"A column in `keep` changes type from file to file ({error}). Score them one by one."
+        ) from error
+
+
+def _copies(
+    opened: Source, keep: Columns, outputs: tuple[str, ...]
+) -> tuple[str | None, dict[str, str]]:
+    """The label's name in the result, and the data's column for each one copied."""
+    column = opened.schema.label
+    label = "name" if column in _UNNAMED_LABELS else column
+    kept = {name: name for name in opened.names.all(keep) if name != column}
+    while label in kept or label in outputs:
+        label = f"{label}_"
+    if clash := kept.keys() & outputs:
+        raise ColumnError(f"{listed(clash)} in `keep` is also the name of a score. Rename it.")
+    return label, kept if label is None or column is None else {label: column, **kept}
+
+
+def _numeric_columns(opened: Source, names: tuple[str, ...], by_position: bool) -> dict[str, str]:
+    """The data's column for each variable. An array without their names gives them in order."""
+    present = opened.schema.names
+    if by_position and not set(names) <= set(present):
+        if len(present) != len(names):
+            raise ColumnError(
+                f"The array has {counted(len(present), 'column')}, and the model needs "
+                f"{len(names):,}, in this order: {listed(names)}."
+            )
+        return dict(zip(names, present, strict=True))
+    columns = {name: opened.names.one(name) for name in names}
+    for column in columns.values():
+        if opened.schema.kind(column) not in (Kind.NUMBER, Kind.EMPTY):
+            raise not_numeric(opened, column, "The model was fitted to numbers there.")
+    return columns
