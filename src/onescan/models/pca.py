@@ -1,0 +1,214 @@
+"""Principal components from a summary, or from the rows of a wide table.
+
+Eigenvalues of a cross-product matrix carry an error of about ε times the largest. That is the fast
+way, and it is taken where every component wanted stands well clear of the error. Otherwise the
+components come from the SVD of a square root of the matrix, which loses half as many digits.
+"""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from onescan.core import memory, progress
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError, Error
+from onescan.core.threads import interruptible
+from onescan.core.words import counted, listed
+from onescan.models.columns import FittedColumns
+from onescan.summary.rows import stripes
+from onescan.summary.sample import Sample
+from onescan.summary.summary import Summary
+
+_EPSILON = float(np.finfo(float).eps)
+# A value this small, as a share of the largest, still has ten correct digits.
+_CLEAR = 1e-5
+# Jacobi's SVD is slow, and holds the interpreter while it runs.
+_MOST_COLUMNS_FOR_JACOBI = 400
+_WAY_OUT = "Ask for fewer `components`, or name fewer columns."
+
+# The components' sums of squares, largest first, and their directions as columns.
+Axes = tuple[Floats, Floats]
+
+
+@stored("components")
+@dataclass(frozen=True, eq=False)
+class Components:
+    """`directions` is columns × components. `total` is the variance of all, returned or not."""
+
+    columns: FittedColumns
+    scaled: bool
+    variances: Floats
+    directions: Floats
+    total: float
+
+    def __post_init__(self) -> None:
+        if self.directions.shape != (self.columns.layout.width, len(self.variances)):
+            raise ValueError("names and components of unequal sizes")
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    components: float | None
+    # Centred rows span one dimension fewer than their number.
+    most: int
+    total: float
+
+    def count(self, squares: Floats) -> int:
+        count = min(self.most, len(squares))
+        if self.components is None:
+            return count
+        if is_count(self.components):
+            return min(count, int(self.components))
+        enough = self.components * self.total * (1 - 1e-12)
+        return min(count, int(np.searchsorted(np.cumsum(squares), enough)) + 1)
+
+
+def is_count(components: float) -> bool:
+    """1 is one component, and 1.0 is all of the variance."""
+    return isinstance(components, Integral) or components > 1
+
+
+def check_components(components: object) -> None:
+    if components is None:
+        return
+    if isinstance(components, Real) and not isinstance(components, bool):
+        value = float(components)
+        if value > 0 and (value < 1 or value.is_integer()):
+            return
+    raise Error(
+        "`components` must be a count, such as 2, or a share of the variance, such as 0.95, "
+        f"not {components!r}."
+    )
+
+
+def divisors(columns: FittedColumns, scaled: bool) -> Floats:
+    """What each centred column is divided by: 1, or its standard deviation if that is not 0."""
+    spread = np.sqrt(columns.squares / (columns.weight - 1))
+    return np.where(scaled & (spread > 0), spread, 1.0)
+
+
+def fit_components(
+    data: Summary | Sample, components: float | None, *, scale: bool, imputes: bool
+) -> Components:
+    if data.n <= 1:
+        raise DataError(f"PCA needs more than one row, and n is {data.n}.")
+    if isinstance(data, Summary):
+        matrix = data.moments.scatter
+        mean, squares = data.moments.mean, matrix.diagonal().copy()
+    else:
+        matrix = data.rows.matrix()
+        mean, squares = _centre(matrix, data.rows.weights)
+    columns = FittedColumns(data.layout, float(data.n), mean, squares, data.tally, imputes)
+    _check_variance(columns)
+    divisor = divisors(columns, scale)
+    total = float((squares / divisor**2).sum())
+    wanted = _Wanted(components, max(data.tally.used - 1, 1), total)
+    with progress.task("Finding components"):
+        find = _from_scatter if isinstance(data, Summary) else _from_rows
+        found, directions = find(matrix, divisor, wanted)
+    directions[squares == 0] = 0
+    _fix_signs(directions)
+    return Components(columns, scale, found / (data.n - 1), directions, total / (data.n - 1))
+
+
+def _check_variance(columns: FittedColumns) -> None:
+    if huge := [columns.layout.labels[at] for at in np.flatnonzero(~np.isfinite(columns.squares))]:
+        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")
+    if not columns.squares.any():
+        names = listed(columns.layout.variables)
+        raise DataError(f"Every column is constant ({names}), so there are no components.")
+
+
+def _centre(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Leave √weight · (value − mean) in columns × rows. Returns the means and sums of squares."""
+    counts = np.ones(matrix.shape[1]) if weights is None else weights
+    mean, squares = np.empty(len(matrix)), np.empty(len(matrix))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for stripe in stripes(*matrix.shape):
+            values = matrix[stripe]
+            # Measured from one of its own values, a constant column is exactly zero.
+            first = values[:, 0].copy()
+            values -= first[:, None]
+            offset = values @ counts / counts.sum()
+            values -= offset[:, None]
+            if weights is not None:
+                values *= np.sqrt(weights)
+            mean[stripe], squares[stripe] = first + offset, np.einsum("ij,ij->i", values, values)
+    return mean, squares
+
+
+def _from_scatter(scatter: Floats, divisor: Floats, wanted: _Wanted) -> Axes:
+    width = len(scatter)
+    memory.require(56.0 * width**2, f"PCA of {counted(width, 'column')}", "Name fewer columns.")
+    squares, directions = _eigen(scatter / np.outer(divisor, divisor))
+    count = min(wanted.count(squares), np.count_nonzero(scatter.diagonal()))
+    if squares[count - 1] < _CLEAR * squares[0]:
+        squares, directions = _graded_svd(_square_root(scatter) / divisor[:, None])
+        count = wanted.count(squares)
+    return squares[:count], directions[:, :count].copy()
+
+
+def _square_root(scatter: Floats) -> Floats:
+    """Columns × rank. The rank is judged on the correlation scale, so units do not change it."""
+    spread = np.sqrt(scatter.diagonal())
+    unit = np.where(spread > 0, spread, 1.0)
+    values, vectors = _eigen(scatter / np.outer(unit, unit))
+    real = values > 4 * max(len(scatter), 16) * _EPSILON * values[0]
+    root: Floats = spread[:, None] * vectors[:, real] * np.sqrt(values[real])
+    return root
+
+
+def _graded_svd(root: Floats) -> Axes:
+    """The SVD of a matrix of full rank, whose rows may differ in size by any factor."""
+    squares, directions = _svd(root)
+    clear = len(squares) == root.shape[1] and squares[-1] > _CLEAR**2 * squares[0]
+    if clear or len(root) > _MOST_COLUMNS_FOR_JACOBI:
+        return squares, directions
+    from scipy.linalg.lapack import dgejsv
+
+    # Job F pivots rows as well as columns, which gives every singular value its full precision.
+    values, left, _, scaling, _, failed = dgejsv(root, joba=2)
+    return (squares, directions) if failed else ((values * scaling[0] / scaling[1]) ** 2, left)
+
+
+def _from_rows(centred: Floats, divisor: Floats, wanted: _Wanted) -> Axes:
+    """Through the rows × rows matrix, which has the same eigenvalues."""
+    width, height = centred.shape
+    job = f"PCA of {counted(height, 'row')} and {counted(width, 'column')}"
+    memory.require(48.0 * height**2, job, "Give it a summary of fewer columns.")
+    centred /= divisor[:, None]
+    squares, mixtures = _eigen(interruptible(lambda: centred.T @ centred))
+    count = wanted.count(squares)
+    if squares[count - 1] < _CLEAR * squares[0]:
+        memory.require(3.0 * centred.nbytes, job, _WAY_OUT)
+        squares, directions = _svd(centred)
+        count = wanted.count(squares)
+        return squares[:count], directions[:, :count].copy()
+    memory.require(8.0 * width * count, job, _WAY_OUT)
+    unit_mixtures = mixtures[:, :count] / np.sqrt(squares[:count])
+    return squares[:count], interruptible(lambda: centred @ unit_mixtures)
+
+
+def _eigen(symmetric: Floats) -> Axes:
+    values, vectors = interruptible(lambda: np.linalg.eigh(symmetric))
+    return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
+
+def _svd(matrix: Floats) -> Axes:
+    """The singular values that stand above rounding error, squared, and their left vectors."""
+    left, values, _ = interruptible(lambda: np.linalg.svd(matrix, full_matrices=False))
+    count = np.count_nonzero(values > max(*matrix.shape, 1000) * _EPSILON * values[0])
+    return values[:count] ** 2, left[:, :count]
+
+
+def _fix_signs(directions: Floats) -> None:
+    """Make each component's largest loading positive: the first, if only rounding parts them."""
+    highest, lowest = directions.max(axis=0), directions.min(axis=0)
+    tied = np.isclose(highest, -lowest, rtol=1e-12, atol=0)
+    flip = -lowest > highest
+    for at in np.flatnonzero(tied):
+        largest = np.abs(directions[:, at]) > highest[at] * (1 - 2e-12)
+        flip[at] = directions[largest.argmax(), at] < 0
+    directions *= np.where(flip, -1.0, 1.0)

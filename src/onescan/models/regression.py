@@ -1,0 +1,208 @@
+"""Linear regression with an intercept, from a summary."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from onescan.core import progress
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats, Ints
+from onescan.core.errors import DataError
+from onescan.core.words import counted
+from onescan.models.columns import FittedColumns
+from onescan.models.least_squares import LeastSquares, least_squares
+from onescan.models.linear_map import LinearMap
+from onescan.models.validation import CrossValidation, cross_validate
+from onescan.summary.layout import Layout
+from onescan.summary.summary import Summary
+
+
+@stored("linear-fit")
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """`slopes` has an entry for each predictor column, which is 0 unless the column is `kept`.
+
+    WᵀW, for W the `whitener`, inverts the kept columns' cross-products. `unexplained` is 1 − R²,
+    and is 0 if it was below `resolution`.
+    """
+
+    y: str
+    y_mean: float
+    y_squares: float
+    columns: FittedColumns
+    kept: Ints
+    slopes: Floats
+    whitener: Floats
+    unexplained: float
+    resolution: float
+    # Each aliased column, with the columns that it is a combination of.
+    dependencies: Mapping[str, tuple[str, ...]]
+    # The columns that each factor adds to all the other variables, and the R² that it adds.
+    factor_gains: Mapping[str, tuple[int, float]]
+    validation: CrossValidation | None
+
+    def __post_init__(self) -> None:
+        square = (len(self.kept),) * 2
+        if self.slopes[self.kept].shape * 2 != square or self.whitener.shape != square:
+            raise ValueError("coefficients of unequal sizes")
+
+    @property
+    def df(self) -> float:
+        return self.columns.weight - len(self.kept) - 1
+
+    @property
+    def sigma(self) -> float:
+        return float(np.sqrt(self.unexplained * self.y_squares / self.df))
+
+    @cached_property
+    def linear_map(self) -> LinearMap:
+        columns, intercept = self.columns, np.array([self.y_mean])
+        weights = self.slopes[:, None]
+        return LinearMap(
+            columns.layout, columns.mean, weights, intercept, ("prediction",), columns.fills()
+        )
+
+    def estimates(self) -> Floats:
+        """The intercept, then the kept columns' slopes."""
+        return np.r_[self.y_mean - self.slopes @ self.columns.mean, self.slopes[self.kept]]
+
+    def unit_errors(self) -> Floats:
+        """The standard errors of `estimates`, if σ were 1."""
+        at_zero = self.leverage(np.zeros((len(self.slopes), 1)))
+        errors: Floats = np.sqrt(np.r_[at_zero, np.einsum("ij,ij->j", *[self.whitener] * 2)])
+        return errors
+
+    def inflation(self) -> Floats:
+        """Each kept column's variance inflation factor."""
+        return self.unit_errors()[1:] ** 2 * self.columns.squares[self.kept]
+
+    def leverage(self, matrix: Floats) -> Floats:
+        """The variance of the fitted value at each of columns × rows, if σ were 1."""
+        whitened = self.whitener @ (matrix[self.kept] - self.columns.mean[self.kept, None])
+        leverage: Floats = 1 / self.columns.weight + np.einsum("ij,ij->j", whitened, whitened)
+        return leverage
+
+    def t_quantile(self, level: float) -> float:
+        return float(-special.stdtrit(self.df, (1 - level) / 2))
+
+    def t_tests(self) -> tuple[Floats, Floats]:
+        """The t statistic of each of `estimates`, and its two-sided p-value."""
+        t = self._over_noise(self.estimates() / self.unit_errors() / np.sqrt(self.y_squares))
+        return t, 2 * special.stdtr(self.df, -np.abs(t))
+
+    def f_test(self, count: int, gain: float) -> tuple[float, float]:
+        """F and its p-value, for `count` columns that add `gain` to R². NaN if there are none."""
+        if not count:
+            return np.nan, np.nan
+        f = float(self._over_noise(np.sqrt([max(gain, 0) / count]))[0] ** 2)
+        return f, float(special.fdtrc(count, self.df, f))
+
+    def _over_noise(self, effects: Floats) -> Floats:
+        """Effects over σ, with y of length 1. In a perfect fit, one within rounding counts as 0."""
+        ratios: Floats = effects / np.sqrt((self.unexplained or self.resolution) / self.df)
+        if self.unexplained:
+            return ratios
+        return np.where(np.abs(ratios) > 1, np.copysign(np.inf, ratios), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionInterval:
+    """Scores rows with the bounds that hold a new observation with probability `level`."""
+
+    fit: LinearFit
+    level: float
+    outputs = ("prediction", "lower", "upper")
+
+    @property
+    def layout(self) -> Layout:
+        return self.fit.columns.layout
+
+    @property
+    def fills(self) -> Mapping[str, float]:
+        return self.fit.linear_map.fills
+
+    def __call__(self, matrix: Floats) -> Floats:
+        (centre,) = self.fit.linear_map(matrix)
+        spread = self.fit.sigma * np.sqrt(1 + self.fit.leverage(matrix))
+        half = self.fit.t_quantile(self.level) * spread
+        return np.array([centre, centre - half, centre + half])
+
+
+def without_baselines(layout: Layout) -> Ints:
+    """Every column but each factor's first level."""
+    return np.delete(np.arange(layout.width), layout.starts[len(layout.numbers) : -1])
+
+
+def too_few_rows(rows: str, width: int) -> DataError:
+    return DataError(
+        f"Regression needs more rows than coefficients, and has {rows} for "
+        f"{counted(width + 1, 'coefficient')}. Name fewer columns, or let select choose among them."
+    )
+
+
+def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -> LinearFit:
+    whole, moments = summary.layout, summary.moments
+    layout = whole.keep(name for name in whole.variables if name != y)
+    response, places = whole.position[y], layout.places_in(whole)
+    predictors = places[without_baselines(layout)]
+    mean, squares = moments.mean, moments.scatter.diagonal()
+    with progress.task("Fitting"):
+        solved = least_squares(moments.scatter, predictors, response)
+        _check_fit(summary, y, solved)
+        validation = None
+        if validate:
+            validation = cross_validate(
+                summary,
+                response,
+                lambda part: least_squares(part.scatter, predictors, response).slopes,
+            )
+        return LinearFit(
+            y,
+            float(mean[response]),
+            float(squares[response]),
+            FittedColumns(
+                layout, moments.weight, mean[places], squares[places], summary.tally, imputes
+            ),
+            np.flatnonzero(np.isin(places, solved.kept)),
+            solved.slopes[places],
+            solved.whitener(),
+            solved.unexplained,
+            solved.resolution,
+            _dependencies(whole, solved),
+            {name: _gain(summary, name, predictors, response, solved) for name in layout.levels},
+            validation,
+        )
+
+
+def _check_fit(summary: Summary, y: str, solved: LeastSquares) -> None:
+    response = summary.layout.position[y]
+    if summary.n <= len(solved.kept) + 1:
+        weights = summary.tally.weights
+        rows = counted(summary.n, "row") + (f" (the sum of {weights!r})" if weights else "")
+        raise too_few_rows(rows, len(solved.kept) + len(solved.aliased))
+    if not solved.spread[response]:
+        raise DataError(
+            f"The response {y!r} is {summary.moments.mean[response]:g} in every row used, "
+            "so there is nothing to explain."
+        )
+
+
+def _dependencies(layout: Layout, solved: LeastSquares) -> dict[str, tuple[str, ...]]:
+    labels = layout.labels
+    constant_factors = {name: () for name, found in layout.levels.items() if len(found) == 1}
+    return {
+        labels[column]: tuple(labels[at] for at in others)
+        for column, others in zip(solved.aliased, solved.dependencies(), strict=True)
+    } | constant_factors
+
+
+def _gain(
+    summary: Summary, factor: str, predictors: Ints, response: int, full: LeastSquares
+) -> tuple[int, float]:
+    """By a fit without the factor, which stays right where other columns stand in for it."""
+    others = predictors[~np.isin(predictors, summary.layout.columns_of(factor))]
+    without = least_squares(summary.moments.scatter, others, response)
+    return max(len(full.kept) - len(without.kept), 0), without.unexplained - full.unexplained

@@ -1,0 +1,25 @@
+"""Held-out errors as a table."""
+
+import numpy as np
+import pandas as pd
+
+from onescan.models.validation import CrossValidation
+from onescan.results.base import Table
+from onescan.scan.options import MOST_FOLDS
+
+VALIDATION_TABLE = Table("cross_validation", "Held-out error by fold", top=MOST_FOLDS + 1)
+
+
+def validation_table(validation: CrossValidation | None) -> pd.DataFrame | None:
+    """A row for each fold, then `all`. Its `r2` is against predicting the training rows' mean."""
+    if validation is None:
+        return None
+    sums = (validation.weights, validation.errors, validation.null_errors)
+    weights, errors, null_errors = (np.r_[each, each.sum()] for each in sums)
+    columns = {
+        "n": weights.astype(np.int64) if (weights % 1 == 0).all() else weights,
+        "mse": errors / weights,
+        "rmse": np.sqrt(errors / weights),
+        "r2": 1 - errors / np.where(null_errors > 0, null_errors, np.nan),
+    }
+    return pd.DataFrame(columns, index=[*map(str, range(1, len(weights))), "all"])
