@@ -1,0 +1,133 @@
+"""The rounds of screening, run for every group and training fold together."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import ceil
+from numbers import Integral
+
+import numpy as np
+
+from onescan.api.reading import Reading
+from onescan.core import memory
+from onescan.core.arrays import Floats
+from onescan.core.errors import Error
+from onescan.core.words import counted, listed
+from onescan.models.screening import clear_effects, partial_correlations, strongest
+from onescan.scan.crosses import check_squares
+from onescan.scan.hold import is_wide, samples
+from onescan.scan.passes import Case, Held, Passes, RowPasses, Summarised
+from onescan.scan.streamed import Streamed
+from onescan.sources.base import Source
+from onescan.summary.design import Design
+from onescan.summary.layout import Layout
+from onescan.summary.plan import Plan
+
+MOST_ROUNDS = 20
+# Forward selection looks at this many of each round's best.
+POOL = 100
+
+
+@dataclass
+class Screening:
+    """One case's survivors: for each round, their correlations by name, best first."""
+
+    rounds: list[dict[str, float]] = field(default_factory=list)
+    # What the last round was conditioned on, besides `always`.
+    picks: tuple[str, ...] = ()
+    # Candidates with no correlation, or None if the response itself leaves nothing to explain.
+    flat: list[str] | None = None
+
+    @property
+    def kept(self) -> list[str]:
+        return [name for found in self.rounds for name in found]
+
+    @property
+    def pool(self) -> tuple[str, ...]:
+        return tuple(name for found in self.rounds for name in [*found][:POOL])
+
+
+def check_counts(option: str, keep: object, rounds: object) -> None:
+    if isinstance(keep, bool) or not isinstance(keep, Integral) or keep < 1:
+        raise Error(f"{option} must be the number of columns to keep, at least 1, not {keep!r}.")
+    most = min(int(keep), MOST_ROUNDS)
+    if not isinstance(rounds, Integral) or not 1 <= int(rounds) <= most:
+        raise Error(f"rounds must be a whole number from 1 to {most}, not {rounds!r}.")
+
+
+def numeric_candidates(reading: Reading) -> list[str]:
+    fixed = {*reading.plan.responses, *reading.always}
+    return [name for name in reading.plan.numbers if name not in fixed]
+
+
+def passes_over(reading: Reading, *, several: bool) -> Passes:
+    if not isinstance(reading.data, Source):
+        return Summarised(reading.plan, reading.summaries())
+    return (row_passes if several else Streamed)(reading.data, reading.plan)
+
+
+def row_passes(source: Source, plan: Plan) -> RowPasses:
+    """A wide table that is known to fit with room to spare is read once; any other streams."""
+    rows = source.estimated_rows()
+    if rows is None or not is_wide(source, plan):
+        return Streamed(source, plan)
+    if 24.0 * rows * len(plan.numbers) > memory.available():
+        return Streamed(source, plan)
+    return Held(plan, samples(source, plan, "Name fewer columns."))
+
+
+def screenings(passes: Passes, reading: Reading, keep: int, rounds: int) -> dict[Case, Screening]:
+    """Each round keeps an equal share, given `always` and the clear effects found before it."""
+    layout, given = Layout(reading.plan.numbers), (reading.y, *reading.always)
+    fixed = [name for name in (*reading.plan.responses, *reading.always) if name in layout.position]
+    found: dict[Case, Screening] = {}
+    for done in range(rounds):
+        if done:
+            _pick(passes, reading, found, len(layout.numbers) - len(fixed), done)
+        picks = {case: screening.picks for case, screening in found.items()}
+        for case, crosses in passes.crosses(given, picks):
+            check_squares(layout.numbers, crosses.squares)
+            screening = found.setdefault(case, Screening())
+            scores = partial_correlations(crosses, reading.y, reading.always + screening.picks)
+            if scores is not None:
+                share = ceil((keep - len(screening.kept)) / (rounds - done))
+                _add_round(screening, scores, layout, fixed, share)
+    return found
+
+
+def _add_round(
+    screening: Screening, scores: Floats, layout: Layout, fixed: list[str], share: int
+) -> None:
+    if screening.flat is None:
+        flat = (layout.numbers[at] for at in np.flatnonzero(np.isnan(scores)))
+        screening.flat = [name for name in flat if name not in fixed]
+    scores[[layout.position[name] for name in (*fixed, *screening.kept)]] = np.nan
+    best = strongest(scores, share)
+    screening.rounds.append({layout.numbers[at]: float(scores[at]) for at in best})
+
+
+def _pick(
+    passes: Passes, reading: Reading, found: Mapping[Case, Screening], count: int, at_least: int
+) -> None:
+    # Conditioning on a useless column costs little, so each round takes one more even if unclear.
+    given = (reading.y, *reading.always)
+    designs = {case: Design((*given, *screening.pool)) for case, screening in found.items()}
+    for case, sums in passes.sums(designs).items():
+        found[case].picks = clear_effects(sums, reading.y, reading.always, count, at_least)
+
+
+def screening_notes(screening: Screening, reading: Reading, count: int) -> Iterable[str]:
+    given = f", given {listed(reading.always)}" if reading.always else ""
+    yield (
+        f"Screening kept {len(screening.kept):,} of {counted(count, 'numeric candidate')}, "
+        f"by absolute correlation with {reading.y!r}{given}."
+    )
+    if screening.picks:
+        yield (
+            f"Each round after the first was also given the clear effects found so far: "
+            f"in round {len(screening.rounds)}, {listed(screening.picks)}."
+        )
+    if screening.flat:
+        why = "constant, or explained by `always`" if reading.always else "constant"
+        yield f"Left out {listed(screening.flat)}: {why}."
+    if factors := [name for name in reading.plan.factors if name not in reading.always]:
+        yield f"Factors are not ranked, and never screened out: {listed(factors)}."

@@ -1,0 +1,124 @@
+"""Partial correlations, and the few effects that are clear enough to condition on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.summary.crosses import Crosses, sums_with_means
+from onescan.summary.design import centre
+from onescan.summary.layout import Layout
+from onescan.summary.rows import Rows
+from onescan.summary.sums import Sums
+
+# A column with less than this share of its variance left over is explained by the others.
+EXPLAINED = 1e-10
+_MOST_CLEAR_EFFECTS = 50
+
+
+def partial_correlations(crosses: Crosses, y: str, given: Sequence[str]) -> Floats | None:
+    """Each number's correlation with y, once both are freed of the `given` variables.
+
+    It is NaN for a number that has nothing left then, and there are none if y has nothing left.
+    """
+    crosses = crosses.imputed()
+    layout, scatter = crosses.given.layout, crosses.given.moments.scatter
+    response, columns = layout.position[y], _columns(layout, given)
+    whitener = _whitener(scatter, columns)
+    fitted, fitted_y = (
+        crosses.products[:, columns] @ whitener,
+        scatter[response, columns] @ whitener,
+    )
+    y_left = scatter[response, response] - fitted_y @ fitted_y
+    if y_left <= EXPLAINED * scatter[response, response]:
+        return None
+    left = crosses.squares - np.einsum("ij,ij->i", fitted, fitted)
+    left[left <= EXPLAINED * crosses.squares] = np.nan
+    shared = crosses.products[:, response] - fitted @ fitted_y
+    correlations: Floats = np.clip(shared / np.sqrt(left) / np.sqrt(y_left), -1, 1)
+    return correlations
+
+
+def strongest(scores: Floats, count: int) -> Ints:
+    """The places of the largest absolute scores, best first and never of a NaN."""
+    sizes = np.nan_to_num(np.abs(scores), nan=-1)
+    least = np.partition(sizes, -count)[-count] if 0 < count < len(sizes) else 0
+    places = np.flatnonzero(sizes >= max(least, 0))
+    return places[np.argsort(-sizes[places], kind="stable")[:count]]
+
+
+def clear_effects(
+    sums: Sums, y: str, given: Sequence[str], count: int, at_least: int = 0
+) -> tuple[str, ...]:
+    """Forward selection among the other numbers, cut where the extended BIC is least.
+
+    `count` is how many candidates they were drawn from. The fit is never made perfect, as its
+    residuals are what the search goes on with.
+    """
+    sums = sums_with_means(sums)
+    layout, scatter, n = sums.layout, sums.moments.scatter, sums.moments.weight
+    response, columns = layout.position[y], _columns(layout, given)
+    fitted = scatter[:, columns] @ _whitener(scatter, columns)
+    numbers = slice(len(layout.numbers))
+    left = scatter[numbers, numbers] - fitted[numbers] @ fitted[numbers].T
+    floor = EXPLAINED * scatter.diagonal()[numbers]
+    picks: list[str] = []
+    criterion = [0.0]
+    for size in range(min(_MOST_CLEAR_EFFECTS, count, int((n - fitted.shape[1]) / 4))):
+        usable = left.diagonal() > floor
+        if not usable[response]:
+            break
+        usable[response] = False
+        gains = (left[response] / np.sqrt(np.where(usable, left.diagonal(), np.inf))) ** 2
+        best, before = int(gains.argmax()), left[response, response]
+        if not usable[best] or before - gains[best] <= floor[response]:
+            break
+        penalty = np.log(n) + 2 * np.log((count - size) / (size + 1))
+        criterion.append(criterion[-1] + n * np.log1p(-gains[best] / before) + penalty)
+        picks.append(layout.numbers[best])
+        left -= np.outer(left[best], left[best] / left[best, best])
+    fewest = min(at_least, len(picks))
+    return tuple(picks[: fewest + int(np.argmin(criterion[fewest:]))])
+
+
+@dataclass(frozen=True, eq=False)
+class Residual:
+    """y less its least-squares fit, as a multiplier for each centred column of `layout`."""
+
+    layout: Layout
+    means: Floats
+    multipliers: Floats
+
+    @classmethod
+    def after(cls, sums: Sums, y: str, given: Sequence[str]) -> "Residual":
+        sums = sums_with_means(sums.keep((y, *given)))
+        scatter, columns = sums.moments.scatter, _columns(sums.layout, given)
+        whitener = _whitener(scatter, columns)
+        multipliers = np.ones(sums.layout.width)
+        multipliers[columns] = -whitener @ (scatter[0, columns] @ whitener)
+        return cls(sums.layout, sums.moments.mean, multipliers)
+
+    def of(self, rows: Rows) -> Floats:
+        count, rows = len(self.layout.numbers), rows.keep(self.layout.variables)
+        residuals: Floats = self.multipliers[:count] @ centre(rows.values, self.means[:count])
+        for name, levels in self.layout.levels.items():
+            effect = dict(zip(levels, self.multipliers[self.layout.columns_of(name)], strict=True))
+            effects = np.array([effect.get(level, 0.0) for level in rows.layout.levels[name]])
+            residuals += effects[rows.codes[name]]
+        residuals -= self.multipliers[count:] @ self.means[count:]
+        return residuals
+
+
+def _columns(layout: Layout, variables: Iterable[str]) -> Ints:
+    return np.array([column for name in variables for column in layout.columns_of(name)], int)
+
+
+def _whitener(scatter: Floats, columns: Ints) -> Floats:
+    """T such that these centred columns times T are an orthonormal basis of their span."""
+    spread = np.sqrt(scatter.diagonal()[columns])
+    spread[spread == 0] = np.inf
+    values, vectors = np.linalg.eigh(scatter[np.ix_(columns, columns)] / spread / spread[:, None])
+    kept = values > EXPLAINED
+    whitener: Floats = vectors[:, kept] / np.sqrt(values[kept]) / spread[:, None]
+    return whitener

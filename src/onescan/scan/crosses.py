@@ -1,0 +1,56 @@
+"""A scan into crosses."""
+
+import operator
+from functools import partial
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.arrays import Floats, Ints
+from onescan.core.errors import DataError
+from onescan.core.threads import in_flight
+from onescan.core.words import listed
+from onescan.scan.run import Group, Reducer, by_group, scan
+from onescan.sources.base import Source
+from onescan.summary.crosses import Crosses, crosses_of
+from onescan.summary.layout import Layout
+from onescan.summary.plan import Plan
+from onescan.summary.rows import Rows
+from onescan.summary.tally import Tally
+
+
+def crosses_reducer(plan: Plan, given: tuple[str, ...]) -> Reducer[Crosses]:
+    numbers = tuple(name for name in given if name not in plan.factors)
+    factors = tuple(name for name in given if name in plan.factors)
+    # Found once, as a block of a very wide table has too few rows to pay for looking up names.
+    position = Layout(plan.numbers).position
+    places = np.array([position[name] for name in numbers])
+    size = 16.0 * len(plan.numbers) * (len(given) + 2)
+    return Reducer(plan, partial(_of_rows, numbers, places, factors), operator.add, size)
+
+
+def _of_rows(
+    numbers: tuple[str, ...], places: Ints, factors: tuple[str, ...], rows: Rows
+) -> Crosses:
+    layout = Layout(numbers, {name: rows.layout.levels[name] for name in factors})
+    codes = {name: rows.codes[name] for name in factors}
+    return crosses_of(rows.values, Rows(layout, rows.values[places], codes, rows.weights))
+
+
+def scanned_crosses(
+    source: Source, plan: Plan, given: tuple[str, ...]
+) -> dict[Group, tuple[dict[int, Crosses], Tally]]:
+    """Each group's crosses by fold, with its account."""
+    reducer = crosses_reducer(plan, given)
+    memory.require(
+        reducer.bytes_each * (in_flight(plan.threads) + 2) * max(plan.folds, 1),
+        f"Screening {len(plan.numbers):,} columns beside {len(given):,}",
+        "Use fewer threads, folds, rounds or `always` variables.",
+    )
+    found = source.crosses_in_place(plan, given)
+    return by_group(scan(source, reducer) if found is None else found, source, plan)
+
+
+def check_squares(numbers: tuple[str, ...], squares: Floats) -> None:
+    if huge := [numbers[at] for at in np.flatnonzero(~np.isfinite(squares[: len(numbers)]))]:
+        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")

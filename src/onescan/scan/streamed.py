@@ -1,0 +1,178 @@
+"""Data that a search goes over several times by reading its source again."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.threads import in_flight
+from onescan.scan.clean import clean, request_for, split
+from onescan.scan.crosses import check_squares, scanned_crosses
+from onescan.scan.passes import Case, Job, RowPasses, Value, cases_of
+from onescan.scan.run import Group
+from onescan.scan.summarize import summaries
+from onescan.sources.base import Block, Source
+from onescan.summary.accumulate import sums_of
+from onescan.summary.crosses import Crosses, crosses_of
+from onescan.summary.design import Design
+from onescan.summary.layout import Layout
+from onescan.summary.plan import Key, Plan
+from onescan.summary.rows import Rows, concatenate
+from onescan.summary.sample import Sample
+from onescan.summary.summary import Summary
+from onescan.summary.sums import Sums, require_room
+from onescan.summary.tally import Tally
+
+Label = TypeVar("Label", bound=Hashable)
+
+_BLOCK_CELLS = 2**23
+
+
+class Streamed(RowPasses):
+    """The first pass reads every column. Later ones read those wanted, and those whose gaps
+    dropped a row, so that the same rows are dropped again.
+    """
+
+    def __init__(self, source: Source, plan: Plan) -> None:
+        self.plan, self._source = plan, source
+        self._tallies: dict[Group, Tally] = {}
+
+    def crosses(
+        self, given: tuple[str, ...], more: Mapping[Case, tuple[str, ...]]
+    ) -> Iterator[tuple[Case, Crosses]]:
+        given = tuple(dict.fromkeys(chain(given, *more.values())))
+        for group, (folds, tally) in scanned_crosses(self._source, self.plan, given).items():
+            self._tallies[group] = tally
+            for case in cases_of(group, self.plan):
+                parts = [part for fold, part in folds.items() if fold != case.without]
+                yield case, reduce(operator.add, parts or [self._no_crosses(given)])
+
+    def tally(self, group: Group) -> Tally:
+        return self._tallies[group]
+
+    def gather(self, jobs: Mapping[Case, Job[Value]]) -> Mapping[Case, Value]:
+        def keys_of(case: Case) -> list[Key]:
+            return [key for key in self._keys(case.group) if key.fold != case.without]
+
+        return self._run(jobs, keys_of)
+
+    def sums(self, designs: Mapping[Case, Design]) -> Mapping[Case, Sums]:
+        if self.plan.folds:
+            return super().sums(designs)
+        made = self._summaries({case.group: design for case, design in designs.items()})
+        return {case: made[case.group].sums for case in designs}
+
+    def narrowed(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary | Sample]:
+        widths = sum(design.width**2 for design in designs.values())
+        return self.samples(designs) if self.cells(designs) < widths else self._summaries(designs)
+
+    def cells(self, designs: Mapping[Group, Design]) -> int:
+        return sum(self.tally(group).used * design.width for group, design in designs.items())
+
+    def samples(self, designs: Mapping[Group, Design]) -> Mapping[Group, Sample]:
+        job = "Holding the rows of the chosen columns"
+        memory.require(16.0 * self.cells(designs), job, "Keep fewer columns with `screen`.")
+        made = {}
+        for group, folds in self._by_fold(designs, _listed).items():
+            pieces = [
+                replace(rows, folds=np.full(len(rows), fold) if self.plan.folds else None)
+                for fold, held in enumerate(folds)
+                for rows in held
+            ]
+            folds.clear()
+            rows = concatenate(pieces).without_empty_levels()
+            rows.fill_gaps()
+            made[group] = Sample(rows, self.tally_of(group, designs[group]))
+        return made
+
+    def _summaries(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary]:
+        plan, first = self._plan_for(designs.values()), next(iter(designs.values()))
+        if not (plan.by or first.products) and len(plan.variables) == first.width:
+            # The plain case, which an engine may be able to sum in place.
+            made = summaries(self._source, plan)[()].keep(first.variables)
+            return {(): made}
+        widest = max(design.width for design in designs.values())
+        copies = (in_flight(plan.threads) + plan.threads + len(designs)) * max(plan.folds, 1)
+        require_room(Layout(()), copies, widest)
+        found = self._by_fold(designs, partial(sums_of, impute=plan.missing == "mean"))
+        return {group: self._summary(group, designs[group], found[group]) for group in designs}
+
+    def _summary(self, group: Group, design: Design, folds: list[Sums]) -> Summary:
+        total = reduce(operator.add, folds)
+        check_squares(total.layout.numbers, total.moments.scatter.diagonal())
+        return Summary(total, self.tally_of(group, design), tuple(folds) if self.plan.folds else ())
+
+    def _by_fold(
+        self, designs: Mapping[Group, Design], of_rows: Callable[[Rows], Value]
+    ) -> dict[Group, list[Value]]:
+        jobs = {key: Job(designs[group], of_rows) for group in designs for key in self._keys(group)}
+        found = self._run(jobs, lambda key: [key])
+        return {group: [found[key] for key in self._keys(group)] for group in designs}
+
+    def _run(
+        self, jobs: Mapping[Label, Job[Value]], keys_of: Callable[[Label], list[Key]]
+    ) -> dict[Label, Value]:
+        """One scan, in which each job is given the rows of its groups and folds."""
+        plan = self._plan_for(job.design for job in jobs.values())
+        takers = defaultdict(list)
+        for label, job in jobs.items():
+            for key in keys_of(label):
+                takers[key].append((label, job))
+        request = request_for(plan)
+        most_rows = max(8, _BLOCK_CELLS // max(job.design.width for job in jobs.values()))
+        request = replace(request, block_rows=min(request.block_rows, most_rows))
+        found = self._source.reduce(request, partial(_digest, plan, dict(takers)), _merged)
+        nothing = _no_rows(plan)
+        return {label: found[label] if label in found else jobs[label](nothing) for label in jobs}
+
+    def _keys(self, group: Group) -> list[Key]:
+        return [Key(group, fold) for fold in range(max(self.plan.folds, 1))]
+
+    def _plan_for(self, designs: Iterable[Design]) -> Plan:
+        gapped = (tally.gaps for tally in self._tallies.values())
+        wanted = set(chain(*(design.variables for design in designs), *gapped))
+        numbers = tuple(name for name in self.plan.numbers if name in wanted)
+        factors = tuple(name for name in self.plan.factors if name in wanted)
+        responses = tuple(name for name in self.plan.responses if name in wanted)
+        return replace(self.plan, numbers=numbers, factors=factors, responses=responses)
+
+    def _no_crosses(self, given: tuple[str, ...]) -> Crosses:
+        nothing = _no_rows(self.plan)
+        return crosses_of(nothing.values, nothing.keep(given))
+
+
+def _no_rows(plan: Plan) -> Rows:
+    layout = Layout(plan.numbers, dict.fromkeys(plan.factors, ()))
+    codes = {name: np.zeros(0, dtype=int) for name in plan.factors}
+    return Rows(layout, np.zeros((len(plan.numbers), 0)), codes)
+
+
+def _listed(rows: Rows) -> list[Rows]:
+    return [rows]
+
+
+def _digest(
+    plan: Plan, takers: Mapping[Key, list[tuple[Label, Job[Value]]]], blocks: Iterator[Block]
+) -> dict[Label, Value]:
+    total: dict[Label, Value] = {}
+    for block in blocks:
+        for key, piece in split(block, plan):
+            if key in takers:
+                rows, _ = clean(piece, plan)
+                _merged(total, {label: job(rows) for label, job in takers[key]})
+    return total
+
+
+def _merged(total: dict[Label, Any], more: dict[Label, Any]) -> dict[Label, Any]:
+    for label, value in more.items():
+        if label in total:
+            total[label] += value
+        else:
+            total[label] = value
+    return total
