@@ -1,3 +1,4 @@
+import pickle
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -10,6 +11,7 @@ from onescan.api import interactions
 from onescan.api.candidates import candidates
 from onescan.api.reading import read
 from onescan.scan.clean import fold_of
+from onescan.sources.base import Source
 from onescan.summary.sample import Sample
 
 
@@ -197,3 +199,43 @@ def test_refusals_name_the_way_out():
     with pytest.raises(onescan.TooLargeError, match="`screen`"):
         candidates(wide, screen=None, rounds=1, interactions=True)
     assert len(candidates(wide, screen=3, rounds=1, interactions=True)[()].chosen) == 3 + 6
+
+
+class Remote(Source):
+    """Like a cluster: the work is pickled, and each pass may find another table."""
+
+    title = "the cluster"
+
+    def __init__(self, *tables):
+        self._sources = [onescan.source(table) for table in tables]
+
+    @property
+    def schema(self):
+        return self._sources[0].schema
+
+    def parts(self, request):
+        source = self._sources.pop(0) if len(self._sources) > 1 else self._sources[0]
+        return source.parts(request)
+
+    def reduce(self, request, digest, merge):
+        return super().reduce(request, *pickle.loads(pickle.dumps((digest, merge))))
+
+
+def test_every_pass_can_be_sent_to_other_machines(either_way):
+    table, _ = noise(100, 90)
+    options = {"screen": 70, "rounds": 2, "products": True, "folds": 2}
+    assert choose(Remote(table), **options).chosen == choose(table, **options).chosen
+
+
+def test_folds_that_differ_between_passes_are_refused():
+    table, _ = noise(100, 9)
+    shuffled = table.sample(frac=1, random_state=0, ignore_index=True)
+    assert choose(Remote(table, shuffled), screen=3).chosen == choose(table, screen=3).chosen
+    with pytest.raises(onescan.DataError, match="another order"):
+        choose(Remote(table, shuffled), screen=3, folds=2)
+
+
+def test_factors_alone_have_no_products():
+    table = noise(30, 0)[0].assign(arm=["a", "b"] * 15)
+    found = choose(table, factors="arm", products=True)
+    assert (found.chosen, found.product_count) == (("arm",), 0)

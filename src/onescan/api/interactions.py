@@ -97,16 +97,12 @@ def _parents(passes: RowPasses, first_order: Mapping[Group, Design]) -> dict[Gro
         group: tuple(name for name in design.variables if name not in others)
         for group, design in first_order.items()
     }
-    # The response is read too: no plan can be without columns.
-    jobs = {
-        Case(group): Job(Design((*names, passes.plan.responses[0])), Ranges.of)
-        for group, names in numbers.items()
-    }
+    jobs = {Case(group): Job(Design(names), Ranges.of) for group, names in numbers.items()}
     parents = {}
     for case, ranges in passes.gather(jobs).items():
-        tally, names = passes.tally(case.group), jobs[case].design.variables
+        tally, names = passes.tally(case.group), numbers[case.group]
         present = np.array([tally.used - tally.imputed.get(name, 0) for name in names])
-        parents[case.group] = Parents.among(names, ranges, present).keep({*numbers[case.group]})
+        parents[case.group] = Parents.among(names, ranges, present)
     return parents
 
 

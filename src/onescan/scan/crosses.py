@@ -47,7 +47,8 @@ def scanned_crosses(
         f"Screening {len(plan.numbers):,} columns beside {len(given):,}",
         "Use fewer threads, folds, rounds or `always` variables.",
     )
-    found = source.crosses_in_place(plan, given)
+    # An engine may deal rows to folds in its own way, which a later pass could not repeat.
+    found = None if plan.folds else source.crosses_in_place(plan, given)
     return by_group(scan(source, reducer) if found is None else found, source, plan)
 
 

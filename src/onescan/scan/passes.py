@@ -129,7 +129,7 @@ class Held(RowPasses):
                 beside = rows.keep(given + more.get(case, ()))
                 if case.without is not None:
                     # A weight of zero leaves the fold out with no copy of the whole table.
-                    weights = 1.0 if rows.weights is None else rows.weights
+                    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
                     beside = replace(beside, weights=(rows.folds != case.without) * weights)
                 yield case, crosses_of(rows.values, beside, self.plan.threads)
 

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from onescan.core import memory
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError
 from onescan.core.threads import in_flight
 from onescan.scan.clean import clean, request_for, split
 from onescan.scan.crosses import check_squares, scanned_crosses
@@ -32,6 +34,7 @@ from onescan.summary.tally import Tally
 Label = TypeVar("Label", bound=Hashable)
 
 _BLOCK_CELLS = 2**23
+_TOTAL = "response total"
 
 
 class Streamed(RowPasses):
@@ -42,6 +45,7 @@ class Streamed(RowPasses):
     def __init__(self, source: Source, plan: Plan) -> None:
         self.plan, self._source = plan, source
         self._tallies: dict[Group, Tally] = {}
+        self._response_totals: dict[Key, float] = {}
 
     def crosses(
         self, given: tuple[str, ...], more: Mapping[Case, tuple[str, ...]]
@@ -49,6 +53,8 @@ class Streamed(RowPasses):
         given = tuple(dict.fromkeys(chain(given, *more.values())))
         for group, (folds, tally) in scanned_crosses(self._source, self.plan, given).items():
             self._tallies[group] = tally
+            for fold, part in folds.items():
+                self._response_totals[Key(group, fold)] = float(part.seen[-1] * part.mean[-1])
             for case in cases_of(group, self.plan):
                 parts = [part for fold, part in folds.items() if fold != case.without]
                 yield case, reduce(operator.add, parts or [self._no_crosses(given)])
@@ -93,10 +99,9 @@ class Streamed(RowPasses):
 
     def _summaries(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary]:
         plan, first = self._plan_for(designs.values()), next(iter(designs.values()))
-        if not (plan.by or first.products) and len(plan.variables) == first.width:
+        if not (plan.by or plan.folds or first.products) and len(plan.variables) == first.width:
             # The plain case, which an engine may be able to sum in place.
-            made = summaries(self._source, plan)[()].keep(first.variables)
-            return {(): made}
+            return {(): summaries(self._source, plan)[()].keep(first.variables)}
         widest = max(design.width for design in designs.values())
         copies = (in_flight(plan.threads) + plan.threads + len(designs)) * max(plan.folds, 1)
         require_room(Layout(()), copies, widest)
@@ -125,22 +130,34 @@ class Streamed(RowPasses):
             for key in keys_of(label):
                 takers[key].append((label, job))
         request = request_for(plan)
-        most_rows = max(8, _BLOCK_CELLS // max(job.design.width for job in jobs.values()))
+        most_rows = max(8, _BLOCK_CELLS // max(1, *(job.design.width for job in jobs.values())))
         request = replace(request, block_rows=min(request.block_rows, most_rows))
         found = self._source.reduce(request, partial(_digest, plan, dict(takers)), _merged)
+        if plan.folds:
+            self._check_same_folds(found)
         nothing = _no_rows(plan)
         return {label: found[label] if label in found else jobs[label](nothing) for label in jobs}
+
+    def _check_same_folds(self, found: Mapping[Any, Any]) -> None:
+        """A row that changed folds would help to choose the columns that it is then a test of."""
+        for key, before in self._response_totals.items():
+            total, size = found.get((_TOTAL, key), (before, 0))
+            if abs(total - before) > 1e-11 * size:
+                raise DataError(
+                    f"The rows of {self._source.title} changed, or came in another order, between "
+                    "two passes, which mixes the folds. Give a query with ORDER BY, or a copy."
+                )
 
     def _keys(self, group: Group) -> list[Key]:
         return [Key(group, fold) for fold in range(max(self.plan.folds, 1))]
 
     def _plan_for(self, designs: Iterable[Design]) -> Plan:
         gapped = (tally.gaps for tally in self._tallies.values())
-        wanted = set(chain(*(design.variables for design in designs), *gapped))
+        variables = (design.variables for design in designs)
+        wanted = set(chain(self.plan.responses, *variables, *gapped))
         numbers = tuple(name for name in self.plan.numbers if name in wanted)
         factors = tuple(name for name in self.plan.factors if name in wanted)
-        responses = tuple(name for name in self.plan.responses if name in wanted)
-        return replace(self.plan, numbers=numbers, factors=factors, responses=responses)
+        return replace(self.plan, numbers=numbers, factors=factors)
 
     def _no_crosses(self, given: tuple[str, ...]) -> Crosses:
         nothing = _no_rows(self.plan)
@@ -159,14 +176,21 @@ def _listed(rows: Rows) -> list[Rows]:
 
 def _digest(
     plan: Plan, takers: Mapping[Key, list[tuple[Label, Job[Value]]]], blocks: Iterator[Block]
-) -> dict[Label, Value]:
-    total: dict[Label, Value] = {}
+) -> dict[Any, Any]:
+    total: dict[Any, Any] = {}
     for block in blocks:
         for key, piece in split(block, plan):
             if key in takers:
                 rows, _ = clean(piece, plan)
                 _merged(total, {label: job(rows) for label, job in takers[key]})
+                _merged(total, {(_TOTAL, key): _response_total(rows)})
     return total
+
+
+def _response_total(rows: Rows) -> Floats:
+    """The weighted sum of the last number, a response, and that of its absolute value."""
+    terms = rows.values[-1] * (1 if rows.weights is None else rows.weights)
+    return np.array([terms.sum(), np.abs(terms).sum()])
 
 
 def _merged(total: dict[Label, Any], more: dict[Label, Any]) -> dict[Label, Any]:

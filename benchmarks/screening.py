@@ -1,0 +1,59 @@
+"""Screening beside scikit-learn's correlations, and the search for products, as p grows."""
+
+from functools import partial
+
+import numpy as np
+from measure import best_times, is_quick, print_table
+
+import onescan
+from onescan.api.candidates import candidates
+from onescan.api.reading import read
+
+ROWS = 250
+
+
+def planted(columns: int) -> np.ndarray:
+    data = np.random.default_rng(0).normal(size=(ROWS, columns + 1))
+    data[:, 0] += data[:, 1:6].sum(axis=1) + data[:, -1] * data[:, -2]
+    return data
+
+
+def peer_time(data: np.ndarray) -> str:
+    try:
+        from sklearn.feature_selection import r_regression
+    except ImportError:
+        return "not run"
+    return f"{best_times(partial(r_regression, data[:, 1:], data[:, 0]))[0]:.2f}"
+
+
+def screening_row(columns: int) -> list[str]:
+    data = planted(columns)
+    screen = partial(onescan.screen, data, "x0", keep=1000)
+    once, iterated = best_times(screen, partial(screen, rounds=3))
+    return [f"{columns:,}", f"{once:.2f}", f"{iterated:.2f}", peer_time(data)]
+
+
+def products_row(columns: int) -> list[str]:
+    reading, found = read(planted(columns), None, {}, y="x0"), {}
+    search = partial(candidates, reading, screen=None, rounds=1, interactions=True)
+    (seconds,) = best_times(lambda: found.update(search()), repeats=1)
+    kept = f"x{columns - 1}:x{columns}" in found[()].chosen
+    return [f"{columns:,}", f"{found[()].product_count:,}", f"{seconds:.2f}", str(kept)]
+
+
+def main() -> None:
+    quick = is_quick(__doc__)
+    print_table(
+        f"Screening {ROWS} rows in memory, seconds",
+        ["Columns", "One round", "Three rounds", "scikit-learn's r_regression"],
+        map(screening_row, [2000] if quick else [10_000, 100_000, 1_000_000]),
+    )
+    print_table(
+        f"Searching the products of {ROWS} rows",
+        ["Columns", "Products", "Seconds", "Planted product kept"],
+        map(products_row, [200] if quick else [500, 5000, 20_000]),
+    )
+
+
+if __name__ == "__main__":
+    main()
