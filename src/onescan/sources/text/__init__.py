@@ -1,27 +1,57 @@
-"""Delimited text files."""
+"""Delimited text files and workbooks, as people save them."""
 
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 
-import pyarrow as pa
-from pyarrow import csv
-
+from onescan.core.errors import Error
 from onescan.sources.base import Source
-from onescan.sources.memory import TableSource
-from onescan.sources.options import Opening
+from onescan.sources.options import Opening, TextOptions
+from onescan.sources.text.delimited import DelimitedSource
+from onescan.sources.text.files import TextFile
+from onescan.sources.text.form import Form
+from onescan.sources.text.transposed import TransposedSource
+from onescan.sources.text.workbook import Sheet, is_workbook
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 def open_text(paths: list[Path], opening: Opening) -> Source:
-    tables = []
-    for path in paths:
-        separator = "\t" if {".tsv", ".txt"} & set(path.suffixes) else ","
-        tables.append(
-            csv.read_csv(
-                path,
-                csv.ReadOptions(block_size=2**24),
-                csv.ParseOptions(delimiter=separator),
-                csv.ConvertOptions(strings_can_be_null=True),
-            )
+    """The files as one table. `-` is standard input."""
+    options = _checked(opening.text)
+    files = [TextFile(path, options.get("encoding")) for path in paths]
+    if not opening.transposed:
+        return DelimitedSource([partial(form_of, file, options) for file in files], opening.id)
+    if len(files) > 1:
+        raise Error("`transposed` reads one file. To put several side by side, join them.")
+    return TransposedSource(form_of(files[0], options), opening.id)
+
+
+def form_of(file: TextFile, options: TextOptions) -> Form:
+    if is_workbook(file):
+        sheet = Sheet(file, options.get("sheet"))
+        return Form(sheet, {**options, "separator": ",", "decimal": "."})
+    if "sheet" in options:
+        raise Error(f"`sheet` does not apply to {file.title}, which is no workbook. Leave it out.")
+    return Form(file, options)
+
+
+def _checked(given: TextOptions) -> TextOptions:
+    options = given.copy()
+    if (separator := options.get("separator")) is not None:
+        separator = options["separator"] = _SEPARATOR_NAMES.get(separator, separator)
+        if not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n':
+            raise Error(f"separator must be one character, 'tab' or 'space', not {separator!r}.")
+    decimal, thousands = options.get("decimal"), options.get("thousands")
+    if decimal not in (None, ".", ","):
+        raise Error(f"decimal must be '.' or ',', not {decimal!r}.")
+    if thousands not in (None, "", ",", ".", " ", "'", "_") or (decimal and thousands == decimal):
+        raise Error(
+            "thousands must be a comma, point, space, apostrophe or underscore, and not the "
+            f"decimal mark, so not {thousands!r}."
         )
-    source = TableSource(pa.concat_tables(tables), opening.id)
-    source.title = str(paths[0])
-    return source
+    if not isinstance(skip := options.get("skip", 0), Integral) or skip < 0:
+        raise Error(f"skip must be a number of lines, not {skip!r}.")
+    if not isinstance(header := options.get("header", True), bool):
+        raise Error(f"header must be true or false, not {header!r}. `skip` passes over lines.")
+    return options

@@ -1,0 +1,37 @@
+"""Putting tables side by side."""
+
+from collections.abc import Sequence
+
+from onescan.core.errors import ColumnError, Error
+from onescan.core.words import counted
+from onescan.sources.base import Source
+from onescan.sources.join import open_join
+from onescan.sources.locate import source
+
+
+def join(first: object, *others: object, id: str | Sequence[str | None] | None = None) -> Source:
+    """The inputs' columns side by side, for the samples that all of them have.
+
+    Each input is anything that `onescan.source` takes. Its ids are found from where they match:
+    in a column, or in the header of a file with markers in rows. `id` names the id column, in
+    every input that has it, or as a list with a name or None for each input.
+    """
+    if not others:
+        raise Error("A join needs at least two inputs. Give each as an argument of its own.")
+    sources = [source(location) for location in (first, *others)]
+    return open_join(sources, _id_of_each(sources, id))
+
+
+def _id_of_each(sources: list[Source], id: str | Sequence[str | None] | None) -> list[str | None]:
+    if id is None:
+        return [None] * len(sources)
+    if isinstance(id, list | tuple):
+        if len(id) != len(sources):
+            raise Error(
+                f"`id` has {counted(len(id), 'name')} for {len(sources)} inputs. Give one for each."
+            )
+        return list(id)
+    ids = [str(id) if str(id) in opened.names else None for opened in sources]
+    if all(name is None for name in ids):
+        raise ColumnError(f"No input of the join has a column {id!r}. Check `id`, or leave it out.")
+    return ids

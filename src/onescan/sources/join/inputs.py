@@ -1,0 +1,140 @@
+"""One input of a join, and the places where its ids could be."""
+
+import os
+import re
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from onescan.core import memory
+from onescan.core.threads import thread_count
+from onescan.sources.base import Kind, Request, Source
+from onescan.sources.join.ids import Ids, as_ids
+from onescan.sources.locate import open_location
+from onescan.sources.options import Opening
+
+ID_NAME = re.compile(
+    r"(?i:(.*[ ._-])?(f?id|iid|key|samples?|patients?|subjects?|barcode|participant|case)"
+    r"([ ._-]?(id|no|number))?)|.*[a-z](ID|Id)"
+)
+_NAMELESS = ("", "Unnamed: 0")
+_MOST_CANDIDATES = 12
+# The ids as text and as loose keys, and a hash table of each.
+_BYTES_FOR_AN_ID = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """A source's column of ids. It is `weak` if nothing but its place says that it is one."""
+
+    source: Source
+    column: str
+    ids: Ids
+    weak: bool = False
+    flipped: bool = False
+
+    @property
+    def place(self) -> str:
+        if self.flipped:
+            return f"the header of {self.source.title}"
+        where = f"column {self.column!r}" if self.column else "the row labels"
+        return f"{where} of {self.source.title}"
+
+
+class Input:
+    def __init__(self, source: Source, id: str | None, flipped: bool = False) -> None:
+        self.source, self._flipped = source, flipped
+        label = source.schema.label
+        self._stated = source.names.one(id) if id is not None else None
+        if self._stated is None and label not in _NAMELESS:
+            self._stated = label
+        self._id = id
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        """The columns that could hold ids, the likeliest first."""
+        if self._stated is not None:
+            return self._read([self._stated])
+        schema = self.source.schema
+        texts = [name for name, kind in schema.kinds.items() if kind in (Kind.TEXT, Kind.LABEL)]
+        named = [name for name in schema.names[:1000] if ID_NAME.fullmatch(name)]
+        names = [*dict.fromkeys([*named, *texts])][:_MOST_CANDIDATES]
+        keys = [key for key in self._read(names) if self._could_be_ids(key)]
+        # Row numbers match between any two files, so they count only where there is nothing else.
+        if strong := [key for key in keys if key.column not in _NAMELESS or not _counts(key.ids)]:
+            return strong
+        first = [name for name in schema.names[:2] if name not in _NAMELESS][:1]
+        whole = [key for key in self._read(first) if _are_whole_or_text(key.ids)]
+        return [
+            Key(key.source, key.column, key.ids, weak=True)
+            for key in [*whole, *keys]
+            if key.ids.distinct == len(key.ids)
+        ]
+
+    @cached_property
+    def header(self) -> Ids | None:
+        """The column names as ids, if this could be a table with markers in rows."""
+        schema, opened = self.source.schema, self.source.opened_from
+        if opened is None or opened[1].transposed or opened[1].id or opened[1].where or self._id:
+            return None
+        names = [name for name in schema.names if schema.kind(name) is Kind.NUMBER]
+        return Ids(as_ids(pa.array(names, pa.string())))
+
+    def flipped(self) -> "Input":
+        return Input(open_location(self.source, Opening({}, transposed=True)), None, flipped=True)
+
+    def _could_be_ids(self, key: Key) -> bool:
+        if self.source.schema.kind(key.column) is Kind.NUMBER and not _are_whole_or_text(key.ids):
+            return False
+        likely = key.column == self.source.schema.names[0] or ID_NAME.fullmatch(key.column)
+        return bool(likely) or 2 * key.ids.distinct > len(key.ids)
+
+    def _read(self, names: list[str]) -> list[Key]:
+        memory.require(
+            _BYTES_FOR_AN_ID * len(names) * (self.source.estimated_rows() or 0),
+            f"Matching the ids of {self.source.title}",
+            "Join tables this long in a database, and give onescan the query.",
+        )
+        sources = {name: self._with_text_in(name) for name in names}
+        ids: dict[str, Ids] = {}
+        for source in dict.fromkeys(sources.values()):
+            ids |= _read_ids(source, tuple(name for name in names if sources[name] is source))
+        return [Key(sources[name], name, ids[name], flipped=self._flipped) for name in names]
+
+    def _with_text_in(self, name: str) -> Source:
+        """A file is opened again with the column as its label, so that 007 stays 007."""
+        location: object = self.source
+        while isinstance(location, Source) and location.opened_from is not None:
+            location = location.opened_from[0]
+        if self.source.schema.kind(name) is Kind.LABEL or not isinstance(
+            location, str | os.PathLike | list | tuple
+        ):
+            return self.source
+        if self.source.schema.kind(name) is Kind.NUMBER or name == self._stated:
+            return open_location(self.source, Opening({}, id=name))
+        return self.source
+
+
+def _read_ids(source: Source, names: tuple[str, ...]) -> dict[str, Ids]:
+    request = Request((), names, 2**17, thread_count(None))
+    pieces: dict[str, list[pa.Array]] = {name: [pa.array([], pa.large_string())] for name in names}
+    with closing(source.map(request, list)) as parts:
+        for block in (block for blocks in parts for block in blocks):
+            for name in names:
+                pieces[name].append(as_ids(block.cells[name]))
+    return {name: Ids(pa.concat_arrays(pieces[name])) for name in names}
+
+
+def _counts(ids: Ids) -> bool:
+    """Whether these are the row numbers that pandas or R wrote, perhaps of a subset."""
+    if not pc.all(pc.match_substring_regex(ids.cells, r"^(0|[1-9]\d{0,9})$")).as_py():
+        return False
+    return bool(np.max(ids.cells.drop_null().cast(pa.int64()).to_numpy()) < 10 * len(ids))
+
+
+def _are_whole_or_text(ids: Ids) -> bool:
+    return not pc.any(pc.match_substring_regex(ids.cells, r"^-?\d*[.,]\d+$")).as_py()

@@ -1,0 +1,142 @@
+"""The rows that every input has, in the first input's order."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import PurePath
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from onescan.core import memory
+from onescan.core.arrays import Floats, Ints
+from onescan.core.errors import DataError
+from onescan.core.words import counted, listed
+from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
+from onescan.sources.join.inputs import Key
+from onescan.sources.join.side import Shards, Side
+
+
+class JoinedSource(Source):
+    """A scan gathers just the requested columns of the matched rows, then gives them away."""
+
+    def __init__(self, keys: Sequence[Key]) -> None:
+        self._keys = keys
+        self.title = "the join of " + " and ".join(key.source.title for key in keys)
+        self._rows = np.array([keys[0].ids.rows_in(key.ids) for key in keys])
+        self._rows = self._rows[:, (self._rows >= 0).all(axis=0)]
+        if not self._rows.shape[1]:
+            raise DataError(
+                f"No id is in every input of {self.title}, though each shares some with the "
+                "first. Join fewer of them."
+            )
+        self._ids = keys[0].ids.cells.take(self._rows[0])
+        self._sides = [Side(key, rows) for key, rows in zip(keys, self._rows, strict=True)]
+        self._label = keys[0].column or next((key.column for key in keys if key.column), "id")
+        self._name_columns()
+
+    def _name_columns(self) -> None:
+        """A name that several inputs have takes its file's: `TP53@genes`."""
+        own = [
+            [name for name in key.source.schema.names if name not in (key.column, "")]
+            for key in self._keys
+        ]
+        counts = Counter(name for names in own for name in names)
+        counts[self._label] += 1
+        self._renamed: list[str] = []
+        # Each joined name's input, and its name there.
+        self._homes: dict[str, tuple[int, str]] = {}
+        for side, (names, tag) in enumerate(zip(own, _tags(self._keys), strict=True)):
+            for name in names:
+                joined = name
+                if counts[name] > 1:
+                    while joined in counts or joined in self._homes:
+                        joined += f"@{tag}"
+                    self._renamed.append(joined)
+                self._homes[joined] = side, name
+
+    @cached_property
+    def schema(self) -> Schema:
+        kinds, origins = {self._label: Kind.LABEL}, {self._label: self._keys[0].source.title}
+        inputs = [(key.source.schema, key.source.title) for key in self._keys]
+        for joined, (side, name) in self._homes.items():
+            schema, title = inputs[side]
+            origins[joined] = schema.origins.get(name, title)
+            if name in schema.kinds:
+                kinds[joined] = Kind.TEXT if schema.kind(name) is Kind.LABEL else schema.kind(name)
+        return Schema(tuple(origins), kinds, origins)
+
+    def estimated_rows(self) -> int:
+        return len(self._ids)
+
+    def remarks(self) -> tuple[str, ...]:
+        places = " and ".join(key.place for key in self._keys)
+        remarks = [f"Matched {counted(len(self._ids), 'sample')} by {places}."]
+        for key, rows in zip(self._keys, self._rows, strict=True):
+            remarks += key.source.remarks()
+            remarks += self._account_of(key, rows)
+        if self._renamed:
+            remarks.append(f"Names in several inputs took their file's: {listed(self._renamed)}.")
+        return tuple(remarks)
+
+    def _account_of(self, key: Key, rows: Ints) -> Iterator[str]:
+        title, own = key.source.title, key.ids.cells.take(rows)
+        if key.flipped:
+            yield f"Read {title} with its markers in rows."
+        if len(loose := pc.indices_nonzero(pc.not_equal(own, self._ids))):
+            at = loose[0].as_py()
+            yield (
+                f"Matched {counted(len(loose), 'id')} spelt differently in {title}, such as "
+                f"{own[at].as_py()!r} for {self._ids[at].as_py()!r}."
+            )
+        left = np.ones(len(key.ids), bool)
+        left[rows] = False
+        if count := int(left.sum()):
+            shown = key.ids.cells.filter(left)[:5].fill_null("").to_pylist()
+            more = f" and {count - len(shown):,} more" if count > len(shown) else ""
+            yield (
+                f"Left out {counted(count, 'sample')} of {title} that not every input has: "
+                f"{listed(shown)}{more}."
+            )
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        rows, width = len(self._ids), len(request.numbers)
+        memory.require(
+            (8.0 * width + 40.0 * len(request.cells)) * rows,
+            f"Joining {rows:,} rows of {width + len(request.cells):,} columns",
+            "Name fewer columns, or join the tables in a database and give onescan the query.",
+        )
+        shards = Shards(rows, width, request.block_rows)
+        cells = self._gather(request, shards)
+
+        def part(start: int, values: Floats) -> list[Block]:
+            own = {name: cells[name][start : start + len(values)] for name in request.cells}
+            return [Block(values.T, own, self.title, numbered(start, len(values)))]
+
+        return (partial(part, start, values) for start, values in shards.give_away())
+
+    def _gather(self, request: Request, shards: Shards) -> dict[str, pa.Array]:
+        cells = {self._label: self._ids.cast(pa.string())} if self._label in request.cells else {}
+        homes = [self._homes[name] for name in request.numbers]
+        sides = np.fromiter((side for side, _ in homes), int, len(homes))
+        for number, side in enumerate(self._sides):
+            places = np.flatnonzero(sides == number)
+            numbers = tuple(name for side, name in homes if side == number)
+            names = {
+                self._homes[name][1]: name
+                for name in request.cells
+                if name != self._label and self._homes[name][0] == number
+            }
+            if numbers or names:
+                own = Request(numbers, tuple(names), request.block_rows, request.threads)
+                found = side.read(own, partial(shards.fill, places))
+                cells |= {joined: found[name] for name, joined in names.items()}
+        return cells
+
+
+def _tags(keys: Sequence[Key]) -> list[str]:
+    """Each input's file name without its endings, or else its place in the join."""
+    stems = [PurePath(key.source.title).name.partition(".") for key in keys]
+    tags = [stem if dot else "" for stem, dot, _ in stems]
+    return [tag if tag and tags.count(tag) == 1 else str(at) for at, tag in enumerate(tags, 1)]

@@ -1,0 +1,128 @@
+"""Deciding where each input's ids are, from where they match."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import pyarrow.compute as pc
+
+from onescan.core.errors import DataError
+from onescan.core.words import listed
+from onescan.sources.base import Source
+from onescan.sources.join.ids import Ids
+from onescan.sources.join.inputs import ID_NAME, Input, Key
+
+_FEWEST_SAMPLES_IN_A_HEADER = 5
+
+
+def find_keys(sources: Sequence[Source], ids: Sequence[str | None]) -> list[Key]:
+    """Each source's ids. A source with markers in rows comes back transposed."""
+    inputs = _oriented([Input(source, id) for source, id in zip(sources, ids, strict=True)])
+    for input_ in inputs:
+        if not input_.keys:
+            raise DataError(
+                f"Found no column of ids in {input_.source.title}, whose columns are "
+                f"{listed(input_.source.schema.names)}. Name it with `id`."
+            )
+    first, *others = inputs
+    anchors, keys = first.keys, []
+    for other in others:
+        anchor, key = _best_pair(anchors, other.keys)
+        anchors = [anchor]
+        keys.append(key)
+    for key in (keys := [*anchors, *keys]):
+        if repeated := key.ids.repeated():
+            raise DataError(
+                f"Ids are repeated in {key.place}: {listed(repeated)}. A join needs one row for "
+                "each id. Remove the repeats, or name another column with `id`."
+            )
+    return keys
+
+
+def _oriented(inputs: list[Input]) -> list[Input]:
+    # The shortest first: a long file whose header plainly holds their ids need not be read twice.
+    order = sorted(range(len(inputs)), key=lambda at: inputs[at].source.estimated_rows() or 0)
+    for count, at in enumerate(order):
+        header = inputs[at].header
+        known = [key.ids for before in order[:count] for key in inputs[before].keys if not key.weak]
+        if header and (inputs[at].source.estimated_rows() or 0) > 20_000:
+            shared = max((header.shared_with(ids, loosely=False) for ids in known), default=0)
+            if 2 * shared > len(header) >= _FEWEST_SAMPLES_IN_A_HEADER:
+                inputs[at] = inputs[at].flipped()
+    for at in reversed(range(len(inputs))):
+        if _has_ids_in_header(inputs[at], inputs[:at] + inputs[at + 1 :]):
+            inputs[at] = inputs[at].flipped()
+    return [input_.flipped() for input_ in inputs] if _all_in_rows(inputs) else inputs
+
+
+def _has_ids_in_header(input_: Input, others: list[Input]) -> bool:
+    if not input_.header:
+        return False
+    known = [key.ids for other in others for key in other.keys]
+    across = max((input_.header.shared_with(ids) for ids in known), default=0)
+    if across < 2:
+        return False
+    # Against the first input only: two files of the same markers match each other down the rows.
+    pairs = [(own.ids, key.ids) for own, key in product(input_.keys, others[0].keys)]
+    if any(2 * own.shared_with(ids) > min(len(own), len(ids)) for own, ids in pairs):
+        return False
+    return across > max((own.shared_with(ids) for own, ids in pairs), default=0)
+
+
+def _all_in_rows(inputs: list[Input]) -> bool:
+    """Whether nothing matches but the headers, and those read as sample ids."""
+    headers = [input_.header for input_ in inputs if input_.header]
+    if len(headers) < len(inputs) or not all(map(_look_like_samples, headers)):
+        return False
+    first, *others = inputs
+    keys = [key for input_ in inputs for key in input_.keys]
+    if any(ID_NAME.fullmatch(key.column) and "gene" not in key.column.lower() for key in keys):
+        return False
+    down = product(first.keys, (key for other in others for key in other.keys))
+    return not any(own.ids.shared_with(key.ids) for own, key in down) and all(
+        header.shared_with(headers[0]) >= _FEWEST_SAMPLES_IN_A_HEADER for header in headers[1:]
+    )
+
+
+def _look_like_samples(header: Ids) -> bool:
+    has_digit = pc.match_substring_regex(header.cells, r"\d")
+    is_variable = pc.match_substring_regex(header.cells, r"^(?:[xV]|column)\d+$")
+    return bool(pc.all(has_digit).as_py()) and not pc.any(is_variable).as_py()
+
+
+def _best_pair(anchors: list[Key], keys: list[Key]) -> tuple[Key, Key]:
+    shared = {pair: _shared(*pair) for pair in product(anchors, keys)}
+    best = max(shared, key=shared.__getitem__)
+    if not shared[best]:
+        anchor, key = anchors[0], keys[0]
+        raise DataError(
+            f"No ids match between {anchor.place} ({listed(anchor.ids.examples())}) and "
+            f"{key.place} ({listed(key.ids.examples())}). Name the id columns with `id`, or give "
+            "`transposed` for a file with markers in rows."
+        )
+    rows = best[0].ids.rows_in(best[1].ids)
+    for rival in shared:
+        if rival is not best and 2 * shared[rival] > shared[best] and _are_unique(rival):
+            other_rows = rival[0].ids.rows_in(rival[1].ids)
+            if np.any((rows != other_rows) & (other_rows >= 0) & _are_unique(best)):
+                raise DataError(
+                    f"{best[0].source.title} and {best[1].source.title} match by "
+                    f"{_named(best)}, and differently by {_named(rival)}. Choose with `id`."
+                )
+    return best
+
+
+def _shared(anchor: Key, key: Key) -> int:
+    count = anchor.ids.shared_with(key.ids)
+    if not (anchor.weak or key.weak) or anchor.column.casefold() == key.column.casefold():
+        return count
+    # Any two columns of whole numbers share a few by chance.
+    return count if count > 0.8 * min(len(anchor.ids), len(key.ids)) else 0
+
+
+def _are_unique(pair: tuple[Key, Key]) -> bool:
+    return all(key.ids.distinct == len(key.ids) - key.ids.cells.null_count for key in pair)
+
+
+def _named(pair: tuple[Key, Key]) -> str:
+    return " = ".join(dict.fromkeys(repr(key.column or "(row labels)") for key in pair))

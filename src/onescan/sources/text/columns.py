@@ -1,0 +1,170 @@
+"""What a column of text holds, and its cells in their own type."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from onescan.core.arrays import Floats, Ints
+from onescan.core.words import listed
+from onescan.sources.base import Kind
+from onescan.sources.text.form import Form
+from onescan.sources.text.notation import GAPS, Cell, Notation, is_numeric, truth_values
+from onescan.sources.text.records import Flaw, mask, matching
+
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d\d)?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?:[AP]M|Z|UTC|[+-]\d\d(?::?\d\d)?))?"
+_DATE = f"(?:{_DAY})(?:[T ]{_TIME})?|{_TIME}"
+_DATE_TYPES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+# Digits that a float would change: leading zeros, or more than it holds.
+_CODE = r"0\d\d+|-?\d{16,}"
+
+Convert = Callable[[pa.Array], pa.Array]
+
+
+def unique_names(cells: Sequence[str], form: Form) -> tuple[str, ...]:
+    """Blank names become `column7`, and repeated ones `x`, `x.1`, `x.2`."""
+    names = [cell or f"column{place}" for place, cell in enumerate(cells, 1)]
+    taken = set(names)
+    if len(taken) < len(names):
+        seen: Counter[str] = Counter()
+        renamed = []
+        for place, name in enumerate(names):
+            while seen[name] and names[place] in taken:
+                names[place] = f"{name}.{seen[name]}"
+                seen[name] += names[place] in taken
+            if names[place] != name:
+                taken.add(names[place])
+                renamed.append(names[place])
+            seen[name] += 1
+        form.remark(f"Renamed repeated names to {listed(renamed)}")
+    return tuple(names)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The kind of each column that is not plain numbers, and which are booleans, by position."""
+
+    kinds: dict[int, Kind]
+    booleans: list[int]
+
+    @classmethod
+    def of(cls, cells: pa.Array, places: Ints, notation: Notation) -> "Survey":
+        """`places` locates each column's cells, as rows × columns."""
+        found = notation.classify(cells)[places]
+        numbers, words = is_numeric(found).sum(axis=0), (found == Cell.WORD).sum(axis=0)
+        kinds = dict.fromkeys(np.flatnonzero(numbers + words == 0).tolist(), Kind.EMPTY)
+        wordy = np.flatnonzero(words > numbers)
+        dates = matching(cells.take(places[:, wordy].ravel()), _DATE)
+        dated = 2 * dates.reshape(len(places), len(wordy)).sum(axis=0) > words[wordy]
+        for column, is_date in zip(wordy.tolist(), dated.tolist(), strict=True):
+            kinds[column] = Kind.DATE if is_date else Kind.TEXT
+        booleans = 2 * (found == Cell.BOOLEAN).sum(axis=0) >= np.maximum(numbers, 1)
+        return cls(kinds, np.flatnonzero(booleans & (words <= numbers)).tolist())
+
+
+def numbers_of(
+    cells: pa.Array, names: Sequence[str], booleans: frozenset[str], notation: Notation
+) -> Floats:
+    """Rows of cells, end to end, as columns × rows. Refuses a word."""
+    values, odd = notation.parse(cells)
+    if len(odd) and booleans:
+        allowed = np.array([name in booleans for name in names])[odd % len(names)]
+        values[odd[allowed]] = truth_values(cells.take(odd[allowed]))
+        odd = odd[np.isnan(values[odd])]
+    if len(odd):
+        row, column = divmod(int(odd[0]), len(names))
+        raise notation.refusal(row, names[column], cells[int(odd[0])].as_py())
+    return values.reshape(-1, len(names)).T
+
+
+class CellTypes:
+    """Chooses each column's type from `examples` of it, so that every block has the same."""
+
+    def __init__(self, form: Form) -> None:
+        self._form = form
+
+    def converter(
+        self, name: str, kind: Kind, is_boolean: bool, examples: pa.Array, notation: Notation
+    ) -> Convert:
+        stated = notation.stated_gaps
+        if kind is Kind.LABEL:
+            return partial(_text, gaps=[""])
+        if kind is Kind.NUMBER:
+            if (notation.classify(examples) == Cell.WORD).any() or matching(examples, _CODE).any():
+                return partial(_text, gaps=notation.gaps)
+            return partial(_numbers, name=name, is_boolean=is_boolean, notation=notation)
+        if kind is Kind.DATE:
+            for type_ in _DATE_TYPES:
+                if _casts(_text(examples, notation.gaps), type_):
+                    return partial(_dates, name=name, type_=type_, gaps=notation.gaps)
+        if stated == ("",):
+            return partial(_text, gaps=[""])
+        gaps = ["", *GAPS, *stated]
+        if "NA" in stated or not _are_codes(examples) or self._numbers_have("NA"):
+            return partial(_text, gaps=gaps)
+        if self._form.quotes_na or self._numbers_have(""):
+            return partial(_text, gaps=[gap for gap in gaps if gap != "NA"])
+        return partial(_text_without_na, name=name, gaps=gaps)
+
+    def _numbers_have(self, gap: str) -> bool:
+        return bool(mask(pc.equal(self._numeric_cells, gap)).any())
+
+    @cached_property
+    def _numeric_cells(self) -> pa.Array:
+        sample = self._form.sample
+        places = sample.places(np.arange(self._form.width))
+        numeric = is_numeric(self._form.notation.classify(sample.cells)[places]).any(axis=0)
+        return sample.cells.take(places[:, numeric].ravel())
+
+
+def _are_codes(examples: pa.Array) -> bool:
+    """Whether NA would be at home here, as Namibia or North America is."""
+    others = _text(examples, ["", *GAPS]).drop_null().unique()
+    return len(others) > 0 and bool(matching(others, "[A-Z]{2,5}").mean() >= 0.5)
+
+
+def _text(cells: pa.Array, gaps: list[str]) -> pa.Array:
+    return pc.if_else(pc.is_in(cells, pa.array(gaps)), None, cells)
+
+
+def _text_without_na(cells: pa.Array, name: str, gaps: list[str]) -> pa.Array:
+    if (row := pc.index(cells, "NA").as_py()) >= 0:
+        raise Flaw(
+            row,
+            f"Column {name!r} holds 'NA' in",
+            'It could be a gap or a code like the others: give `na` as "NA" for a gap, or as "" '
+            "to keep it.",
+        )
+    return _text(cells, gaps)
+
+
+def _numbers(cells: pa.Array, name: str, is_boolean: bool, notation: Notation) -> pa.Array:
+    values = numbers_of(cells, [name], frozenset([name] if is_boolean else []), notation)[0]
+    column = pa.array(values, from_pandas=True)
+    return column.cast(pa.bool_()) if is_boolean else column
+
+
+def _casts(cells: pa.Array, type_: pa.DataType) -> bool:
+    try:
+        cells.cast(type_)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _dates(cells: pa.Array, name: str, type_: pa.DataType, gaps: list[str]) -> pa.Array:
+    cells = _text(cells, gaps)
+    try:
+        return cells.cast(type_)
+    except pa.ArrowInvalid:
+        row = next(row for row in range(len(cells)) if not _casts(cells[row : row + 1], type_))
+        raise Flaw(
+            row,
+            f"Column {name!r} holds {cells[row].as_py()!r} in",
+            "It is not a date like the others. Correct it, or name it as a gap with `na`.",
+        ) from None

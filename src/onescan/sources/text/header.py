@@ -1,0 +1,213 @@
+"""Finding a table's header and first row among titles, comments and units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onescan.core.arrays import Ints
+from onescan.core.errors import DataError
+from onescan.core.words import counted, listed
+from onescan.sources.options import TextOptions
+from onescan.sources.text.notation import Cell, Notation, is_numeric
+from onescan.sources.text.records import Records, matching
+
+_MOST_RECORDS_ABOVE = 1000
+_ROWS_TO_JUDGE = 200
+_UNIT = r"|\(.*\)|\[.*\]"
+
+
+@dataclass(frozen=True)
+class Header:
+    """`names` has a cell for each field, or is None. `start` is the first record of the data."""
+
+    names: list[str] | None
+    start: int
+    record: int | None = None
+    units: int = 0
+
+
+class HeaderFinder:
+    """`kinds` classifies the records' cells, and `width` is that of the table's rows."""
+
+    def __init__(
+        self, records: Records, kinds: Ints, width: int, notation: Notation, title: str
+    ) -> None:
+        self._records, self._kinds, self._width = records, kinds, width
+        self._notation, self._title = notation, title
+        self._filled = records.count(kinds != Cell.BLANK)
+        self._comment = matching(records.column(0), r"(?s)#(?: .*)?") | (
+            matching(records.column(0), "(?s)#.*") & (records.widths != width)
+        )
+        self._rows = np.flatnonzero((records.widths == width) & (self._filled > 0) & ~self._comment)
+        # The later half, so that what stands above the table has no say.
+        self._lower = self._rows[len(self._rows) // 2 :][-_ROWS_TO_JUDGE:]
+        below = self._kinds_of(self._lower)
+        self._numeric = is_numeric(below).sum(axis=0) > (below == Cell.WORD).sum(axis=0)
+        self._used = (below != Cell.BLANK).any(axis=0)
+
+    def find(self, options: TextOptions) -> Header:
+        first, stated = self._first_data_row(), options.get("header")
+        top = int(np.argmax((self._filled > 0) & ~self._comment))
+        if stated is False:
+            return Header(None, top if "skip" in options else self._start_without_header(first))
+        candidates = [row for row in range(first) if self._could_name(row)]
+        if "skip" in options and top in candidates:
+            return self._header_at(top)
+        if candidates:
+            return self._header_at(self._best(candidates, first))
+        if not self._numeric.any():
+            return self._header_at(self._fullest(top))
+        self._check_line_above(first)
+        if stated or self._numbers_are_names(first):
+            return self._header_at(first)
+        return Header(None, self._start_without_header(first))
+
+    def _kinds_of(self, rows: Ints) -> Ints:
+        return self._kinds[self._records.take(rows).places(np.arange(self._width))]
+
+    def _first_data_row(self) -> int:
+        """The first row with numbers, and no word, where the rest have numbers."""
+        rows = self._rows[:_MOST_RECORDS_ABOVE]
+        kinds = self._kinds_of(rows)
+        numbers, words = is_numeric(kinds), kinds == Cell.WORD
+        full = 2 * self._filled[rows] > self._used.sum()
+        data = rows[numbers[:, self._numeric].any(axis=1) & ~words[:, self._numeric].any(axis=1)]
+        data = np.intersect1d(data, rows[full]) if np.isin(data, rows[full]).any() else data
+        for row in data:
+            if not self._is_preamble(int(row)):
+                return int(row)
+        return int(self._lower[0]) if self._numeric.any() else 0
+
+    def _is_preamble(self, row: int) -> bool:
+        """Whether a blank line and then names follow closely, as after `Year,2020`."""
+        return any(
+            not self._filled[at - 1]
+            and self._could_name(at)
+            and self._has_only_words(at)
+            and not any(map(self._has_only_words, range(row)))
+            for at in range(row + 2, min(row + 8, len(self._records) - 1))
+        )
+
+    def _names(self, row: int) -> list[str] | None:
+        """The record as a name for each field, if it has the right number of cells."""
+        names = self._records.row(row)
+        if len(names) == self._width + 1 and (names[0] == "#" or names[0].endswith(":")):
+            return names[1:]
+        names[0] = names[0].removeprefix("# ")
+        while len(names) > self._width and not names[-1]:
+            names.pop()
+        if len(names) == self._width - 1 and self._starts_with_labels():
+            return ["", *names] if self._used[-1] else [*names, ""]
+        if len(names) < self._width and not self._used[len(names) :].any():
+            return names + [""] * (self._width - len(names))
+        return names if len(names) == self._width else None
+
+    def _starts_with_labels(self) -> bool:
+        """R leaves the header one field short when it writes row names."""
+        if not self._numeric[0]:
+            return True
+        labels = self._records.take(self._lower).column(0)
+        return bool(matching(labels, r"\d+").all()) and len(labels.unique()) == len(labels)
+
+    def _could_name(self, row: int) -> bool:
+        if 2 * self._filled[row] < self._used.sum() or (names := self._names(row)) is None:
+            return False
+        if self._records.widths[row] != self._width:
+            return True
+        words = self._kinds[self._records.span(row)][self._numeric] == Cell.WORD
+        return bool(words.any()) or (not names[0] and self._has_no_number(row))
+
+    def _has_no_number(self, row: int) -> bool:
+        return not is_numeric(self._kinds[self._records.span(row)]).any()
+
+    def _has_only_words(self, row: int) -> bool:
+        if self._records.widths[row] != self._width:
+            return False
+        kinds = self._kinds[self._records.span(row)][self._numeric]
+        return bool((kinds == Cell.WORD).any() and not is_numeric(kinds).any())
+
+    def _best(self, candidates: list[int], first: int) -> int:
+        """Of the candidates nearest the data, the one with the most names."""
+        uncommented = [row for row in candidates if not self._comment[row]]
+        if not uncommented:
+            return candidates[-1]
+        # A row with some numbers, below a row of names, is data with a stray word.
+        clean = [row for row in uncommented if row == uncommented[0] or self._has_no_number(row)]
+        near = clean[-1:]
+        while near[0] - 1 in clean:
+            near.insert(0, near[0] - 1)
+        if first - near[-1] > 1 and len(clean) > len(near) and self._numeric.sum() == 1:
+            near = clean[:1]
+        counts = {row: len(set(self._names(row) or ()) - {""}) for row in near}
+        # A header's first cell may be blank, above row labels.
+        counts[near[-1]] += not (self._names(near[-1]) or [""])[0] and len(near) > 1
+        best, *rivals = (row for row in near if counts[row] == max(counts.values()))
+        rivals = [row for row in rivals if not self._are_units(row)]
+        if rivals and self._numeric.sum() > 1:
+            raise DataError(
+                f"The header of {self._title} could be {listed(self._records.row(best), 3)} or "
+                f"{listed(self._records.row(rivals[0]), 3)}. Give the number of lines above it "
+                f"as `skip`: {best} or {rivals[0]}."
+            )
+        return best
+
+    def _are_units(self, row: int) -> bool:
+        return bool(matching(self._records.cells[self._records.span(row)], _UNIT).all())
+
+    def _header_at(self, row: int) -> Header:
+        header = Header(self._names(row) or self._records.row(row), row + 1, row)
+        below = row + 1
+        if below < len(self._records) - 1 and self._has_only_words(below):
+            words = self._kinds[self._records.span(below)][self._numeric] == Cell.WORD
+            if words.sum() > 1 or self._are_units(below):
+                return replace(header, start=below + 1, units=1)
+        return header
+
+    def _fullest(self, top: int) -> int:
+        """The header of a table without numbers."""
+        rows = range(top, min(len(self._records), top + _ROWS_TO_JUDGE))
+        fitting = (row for row in rows if not self._comment[row] and self._names(row))
+        return next((row for row in fitting if 2 * self._filled[row] > self._used.sum()), top)
+
+    def _start_without_header(self, first: int) -> int:
+        """Rows with many gaps may come before the first full one."""
+        earlier = [row for row in self._rows[self._rows < first] if not self._has_no_number(row)]
+        return int(earlier[0]) if earlier else first
+
+    def _check_line_above(self, first: int) -> None:
+        above = first - 1
+        if above < 0 or self._comment[above] or self._filled[above] < 2:
+            return
+        if (width := int(self._records.widths[above])) != self._width:
+            raise DataError(
+                f"Line {above + 1:,} of {self._title} has {counted(width, 'field')}, and the rows "
+                f"below it have {self._width:,}. Correct it, give the `separator`, or if it is a "
+                f"title give `skip`={first}."
+            )
+
+    def _numbers_are_names(self, first: int) -> bool:
+        """Whether the first row is years, ids or positions rather than data."""
+        cells = self._records.cells[self._records.span(first)]
+        rest = self._records.take(self._rows[self._rows > first][:_ROWS_TO_JUDGE])
+        columns = np.flatnonzero(self._numeric)[:_ROWS_TO_JUDGE]
+        blank_corner = not cells[0].as_py() and rest.is_filled[rest.starts].all()
+        columns = columns[columns > 0] if blank_corner else columns
+        own = self._notation.parse(cells.take(columns))[0]
+        if not len(rest) or len(own) < 2 or len(set(own[~np.isnan(own)])) < len(own):
+            return False
+        below = self._notation.parse(rest.cells.take(rest.places(columns).ravel()))[0]
+        below = np.ma.masked_invalid(below.reshape(len(rest), -1))
+        low, high = below.min(axis=0), below.max(axis=0)
+        far = (own < 2 * low - high) | (own > 2 * high - low)
+        whole = (own % 1 == 0) & ((below % 1 != 0).mean(axis=0) > 0.5)
+        counts_up = (own == np.arange(len(own))).all() and not (below[0] - below[0, 0] == own).all()
+        unlike = (far | whole).filled(True).all() and len(rest) > 2
+        labelled = not self._numeric[0] and (np.diff(own) > 0).all()
+        if (blank_corner and self._starts_with_labels()) or (unlike and (labelled or counts_up)):
+            return True
+        if unlike or (counts_up and len(own) > 3):
+            raise DataError(
+                f"The first row of {self._title}, {listed(cells.to_pylist(), 4)}, could be names "
+                "or data. Give `header` as true or false."
+            )
+        return False

@@ -1,0 +1,193 @@
+"""A chunk of text as the requested columns."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError
+from onescan.sources.base import Block, numbered
+from onescan.sources.text.columns import Convert, numbers_of
+from onescan.sources.text.form import Form
+from onescan.sources.text.records import SPACES, Flaw, check_quotes, ends_in_quotes, mask
+
+# Arrow's reader has a cost for each column of each chunk. Past here, splitting is quicker.
+_MOST_COLUMNS_FOR_ARROW = 1500
+
+
+@dataclass(frozen=True)
+class Parsed:
+    values: Floats
+    cells: Mapping[str, pa.Array]
+
+
+class Parser:
+    """Tries Arrow's typed reader, and takes a chunk cell by cell if that meets anything untidy."""
+
+    def __init__(
+        self,
+        form: Form,
+        places: Mapping[str, int],
+        numbers: Sequence[str],
+        booleans: frozenset[str],
+        cells: Mapping[str, Convert],
+    ) -> None:
+        self._form, self._numbers, self._booleans = form, numbers, booleans
+        self._columns = np.fromiter(map(places.__getitem__, numbers), int, len(numbers))
+        self._cells = {name: (places[name], convert) for name, convert in cells.items()}
+        self._for_arrow = (
+            form.fields <= _MOST_COLUMNS_FOR_ARROW
+            and form.separator != SPACES
+            and form.separator.isascii()
+        )
+
+    def __call__(self, text: str) -> Parsed:
+        table = self._tidy(text) if self._for_arrow else None
+        return self._cell_by_cell(text) if table is None else self._from(table)
+
+    def _cell_by_cell(self, text: str) -> Parsed:
+        rows = self._form.rows(text)
+        values = np.empty((0, len(rows)))
+        if self._numbers:
+            cells = rows.cells.take(rows.places(self._columns).ravel())
+            values = numbers_of(cells, self._numbers, self._booleans, self._form.notation)
+        cells = {name: convert(rows.column(at)) for name, (at, convert) in self._cells.items()}
+        return Parsed(values, cells)
+
+    def _types(self) -> dict[str, pa.DataType]:
+        """Fields are named by position. The first is always read, to tell blank rows by."""
+        types = {"0": pa.string(), **{str(at): pa.float64() for at in self._columns}}
+        for name, at in zip(self._numbers, self._columns, strict=True):
+            if name in self._booleans:
+                types[str(at)] = pa.string()
+        types.update({str(at): pa.string() for at, _ in self._cells.values()})
+        types.update({str(at): pa.null() for at in range(self._form.width, self._form.fields)})
+        return types
+
+    def _tidy(self, text: str) -> pa.Table | None:
+        form, content, types = self._form, text.encode(), self._types()
+        if "#" in text and re.search("(?m)^#", text):
+            return None
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(content),
+                csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(content) + 1,
+                    column_names=[str(at) for at in range(form.fields)],
+                ),
+                csv.ParseOptions(delimiter=form.separator, newlines_in_values=True),
+                csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=form.notation.gaps,
+                    # While the point is in doubt, a number that has one must not pass.
+                    decimal_point="^" if "." in form.notation.doubtful else form.notation.decimal,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return table if self._is_plain(table, text) else None
+
+    def _is_plain(self, table: pa.Table, text: str) -> bool:
+        """Whether Arrow's rows and cells are those that the slower way would give."""
+        separator = self._form.separator
+        if '"' in text:
+            if f'{separator} "' in text or ends_in_quotes(text, separator):
+                return False
+            if table.num_rows < text.count("\n"):
+                check_quotes(text, separator)
+        blank = np.ones(table.num_rows, bool)
+        for column in table.columns:
+            if column.type == pa.string():
+                blank &= mask(pc.equal(pc.utf8_trim(column, " \t\u00a0-=:"), "").combine_chunks())
+            else:
+                blank &= mask(column.is_null().combine_chunks())
+            if not blank.any():
+                return True
+        empty_line = rf'(?m)^(?:[\s"\x{{a0}}\x{{{ord(separator):x}}}]+$|[ :]*(?:---|===))'
+        return not pc.match_substring_regex(pa.scalar(text.rstrip("\n")), empty_line).as_py()
+
+    def _from(self, table: pa.Table) -> Parsed:
+        def text(at: int) -> pa.Array:
+            return pc.utf8_trim_whitespace(table[str(at)].combine_chunks())
+
+        notation = self._form.notation
+        floats = [table[str(at)].combine_chunks() for at in self._columns]
+        for place, (name, at) in enumerate(zip(self._numbers, self._columns, strict=True)):
+            if floats[place].type == pa.string():
+                floats[place] = pa.array(numbers_of(text(at), [name], self._booleans, notation)[0])
+        values = np.empty((len(floats), table.num_rows))
+        if values.size:
+            batch = pa.RecordBatch.from_arrays(floats, list(self._numbers))
+            values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+        values = notation.without_codes(values if values.flags.writeable else values.copy())
+        return Parsed(values, {name: to(text(at)) for name, (at, to) in self._cells.items()})
+
+
+class Chunk:
+    """A part of a file. Its row numbers follow from the counts of the chunks before it."""
+
+    def __init__(
+        self, parse: Callable[[], Parsed], previous: "Count | None", title: str, block_rows: int
+    ) -> None:
+        self._title, self._block_rows = title, block_rows
+        self.count = Count(self._run, previous)
+        self._parse: Callable[[], Parsed] | None = parse
+        self._outcome: Parsed | Flaw | None = None
+
+    def _run(self) -> int:
+        assert self._parse is not None
+        try:
+            self._outcome = self._parse()
+        except Flaw as flaw:
+            self._outcome = flaw
+        self._parse = None
+        return self._outcome.values.shape[1] if isinstance(self._outcome, Parsed) else 0
+
+    def __call__(self) -> Iterator[Block]:
+        rows, before = self.count.own(), self.count.before()
+        if isinstance(self._outcome, Flaw):
+            raise DataError(self._outcome.message(before, self._title))
+        assert self._outcome is not None
+        if rows:
+            yield from blocks_of(self._outcome, self._title, before, self._block_rows)
+
+
+class Count:
+    """A chunk's rows, counted once by whichever thread needs them first, so none waits in vain."""
+
+    def __init__(self, run: Callable[[], int], previous: "Count | None") -> None:
+        self._run: Callable[[], int] | None = run
+        self._previous, self._lock = previous, threading.RLock()
+        self._own = self._before = 0
+
+    def own(self) -> int:
+        with self._lock:
+            if self._run is not None:
+                self._own, self._run = self._run(), None
+            return self._own
+
+    def before(self) -> int:
+        with self._lock:
+            if self._previous is not None:
+                self._before = self._previous.own() + self._previous.before()
+                self._previous = None
+            return self._before
+
+
+def blocks_of(parsed: Parsed, title: str, rows_before: int, most: int) -> Iterator[Block]:
+    """Blocks of even size."""
+    rows = parsed.values.shape[1]
+    size = -(-rows // -(-rows // most))
+    for start in range(0, rows, size):
+        values = parsed.values[:, start : start + size]
+        cells = {name: column[start : start + size] for name, column in parsed.cells.items()}
+        yield Block(values, cells, title, numbered(rows_before + start, values.shape[1]))

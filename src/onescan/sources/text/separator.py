@@ -1,0 +1,69 @@
+"""Telling a file's separator from its cells.
+
+Sniffers that count marks split `1,5;2,5` at the commas. This one asks which split gives numbers.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from onescan.sources.text.notation import Cell, Notation, is_numeric
+from onescan.sources.text.records import SPACES, Flaw, Records, ends_in_quotes, matching, split
+
+_CANDIDATES = ("\t", ";", "|", ",", SPACES)
+_LAST_RECORDS = 20
+_CHARACTERS_TO_JUDGE = 2**16
+
+
+def find_separator(sample: str) -> str:
+    present = [mark for mark in _CANDIDATES if mark in sample]
+    if len(present) < 2 and present != [SPACES]:
+        return present[0] if present else ","
+    lines = [line for line in sample.split("\n") if line.strip() and not line.startswith("#")]
+    scores = {mark: _score(lines or [sample], mark) for mark in present}
+    best = max(scores, key=scores.__getitem__)
+    # A single column, whose marks belong to its title or its numbers.
+    return best if scores[best] > -1 else next((m for m in _CANDIDATES if m not in present), "\t")
+
+
+def usual_width(records: Records) -> int:
+    """The commonest number of cells in the last records, which are the likeliest to be data."""
+    filled = records.widths[records.count(records.is_filled) > 0]
+    counts = Counter(filled[-_LAST_RECORDS:].tolist())
+    if len(counts) > 1 and counts[1] < 0.75 * counts.total():
+        del counts[1]
+    return int(max(counts, key=lambda width: (counts[width], width), default=1))
+
+
+def _score(lines: list[str], separator: str) -> float:
+    try:
+        records = split(_whole_records(lines, separator), separator)
+    except Flaw:
+        return -0.9
+    width = usual_width(records)
+    if width == 1:
+        return -1
+    even = np.mean(records.widths[-_LAST_RECORDS:] == width)
+    rows = np.flatnonzero(records.widths == width)[-_LAST_RECORDS:]
+    cells = records.cells.take(records.take(rows).places(np.arange(min(width, 500))).ravel())
+    kinds = Notation().classify(cells)
+    unsplit = (kinds == Cell.WORD) & matching(cells, r"(?s).*[\t;|,].*")
+    numeric = is_numeric(kinds).mean()
+    if separator == SPACES and not numeric:
+        return -1
+    # A split that leaves the line above the table with other cells than its rows is less likely.
+    above = records.widths[: int(np.argmax(records.widths == width))]
+    fits = not len(above) or above[-1] == width - 1 or not is_numeric(kinds[:width]).any()
+    # Nothing but a separator puts the same number of tabs in every line.
+    tabs = separator == "\t" and even > 0.8
+    return float(even + numeric - unsplit.mean() + fits / 2 + 2 * tabs)
+
+
+def _whole_records(lines: list[str], separator: str) -> str:
+    """The first records: enough to get past a preamble."""
+    size, inside = 0, False
+    for count, line in enumerate(lines, 1):
+        size, inside = size + len(line), ends_in_quotes(line, separator, inside)
+        if size > _CHARACTERS_TO_JUDGE and count > 2 and not inside:
+            return "\n".join(lines[:count])
+    return "\n".join(lines)

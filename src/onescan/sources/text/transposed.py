@@ -1,0 +1,219 @@
+"""A text file with a variable in each row.
+
+A sample's values are spread over the whole file, so it is parsed once, into a private temporary
+file of tiles. Every scan then streams from those, and memory holds no copy of the table.
+"""
+
+import re
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+
+from onescan.core import progress
+from onescan.core.arrays import Floats, Ints
+from onescan.core.errors import DataError
+from onescan.core.names import Names
+from onescan.core.threads import ordered_map, thread_count
+from onescan.core.words import listed
+from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
+from onescan.sources.text.columns import CellTypes, Survey, numbers_of, unique_names
+from onescan.sources.text.form import Form
+from onescan.sources.text.notation import is_numeric
+from onescan.sources.text.records import Flaw, matching
+
+_CHUNK = 2**23
+_MOST_BYTES_IN_MEMORY = 2**26
+# Columns that describe a marker with a number, and would otherwise pass for samples.
+_ANNOTATION = re.compile(
+    r"(entrez|gene|locus|probe)([ ._-]?gene)?[ ._-]?id|entrez|chr|chrom|chromosome|start|end|stop"
+    r"|pos|position|length",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """Samples × some variables. `texts` keeps the cells of those that are not only numbers."""
+
+    names: list[str]
+    values: Floats
+    texts: dict[int, pa.Array]
+
+
+class TransposedSource(Source):
+    def __init__(self, form: Form, id: str | None) -> None:
+        if form.complete and not len(form.sample):
+            raise DataError(f"There are no rows in {form.title}, only a header.")
+        self._form, self._id, self.title = form, id, form.title
+        leading = _leading_columns(form)
+        self._columns = np.arange(leading, form.width)
+        if not len(self._columns):
+            raise DataError(f"{form.title} has no column of samples. Leave out `transposed`.")
+        if leading > 1:
+            form.remark(f"Left out {listed(form.header[1:leading])}, which are not samples,")
+        ids = form.header[leading:] if form.has_header else map(str, self._columns - leading + 1)
+        self._ids = pa.array(list(ids), pa.string())
+        self._tiles = _Tiles()
+        self._texts: dict[str, pa.Array] = {}
+        self._booleans: set[str] = set()
+
+    @cached_property
+    def schema(self) -> Schema:
+        names, texts = self._parse()
+        self._texts = {names[at]: cells for at, cells in texts.items()}
+        self._places = dict(zip(names, range(len(names)), strict=True))
+        kinds = self._kinds()
+        if self._id is not None and self._id in (known := Names(names, self.title)):
+            label = known.one(self._id)
+            return Schema(names, {**kinds, label: Kind.LABEL})
+        label = self._id or "sample"
+        while label in self._places:
+            label += "_"
+        self._texts[label] = self._ids
+        return Schema((label, *names), {**kinds, label: Kind.LABEL})
+
+    def estimated_rows(self) -> int:
+        return len(self._ids)
+
+    def remarks(self) -> tuple[str, ...]:
+        return tuple(self._form.remarks)
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        schema, notation = self.schema, self._form.notation
+        try:
+            patches = {
+                place: numbers_of(self._texts[name], [name], frozenset(self._booleans), notation)[0]
+                for place, name in enumerate(request.numbers)
+                if name in self._texts
+            }
+            cells = {name: self._cells(name, schema.kind(name)) for name in request.cells}
+        except Flaw as flaw:
+            sample = self._ids[flaw.row].as_py()
+            raise DataError(
+                f"{flaw.before} sample {sample!r} of {self.title}. {flaw.after}"
+            ) from None
+        variables = np.fromiter(map(self._places.__getitem__, request.numbers), int)
+        read = self._tiles.reader(variables)
+
+        def part(start: int) -> list[Block]:
+            stop = min(start + request.block_rows, len(self._ids))
+            values = read(start, stop)
+            for place, patch in patches.items():
+                values[place] = patch[start:stop]
+            own = {name: column[start:stop] for name, column in cells.items()}
+            return [Block(values, own, self.title, numbered(start, stop - start))]
+
+        return (partial(part, start) for start in range(0, len(self._ids), request.block_rows))
+
+    def _cells(self, name: str, kind: Kind) -> pa.Array:
+        if (text := self._texts.get(name)) is None:
+            values = self._tiles.reader(np.array([self._places[name]]))(0, len(self._ids))[0]
+            return pa.array(values, from_pandas=True)
+        types, notation = CellTypes(self._form), self._form.notation
+        return types.converter(name, kind, name in self._booleans, text, notation)(text)
+
+    def _kinds(self) -> dict[str, Kind]:
+        if not (names := list(self._texts)):
+            return {}
+        cells = pa.concat_arrays(list(self._texts.values()))
+        places = np.arange(len(cells)).reshape(len(names), -1).T
+        survey = Survey.of(cells, places, self._form.notation)
+        self._booleans.update(names[at] for at in survey.booleans)
+        return {names[at]: kind for at, kind in survey.kinds.items()}
+
+    def _parse(self) -> tuple[tuple[str, ...], dict[int, pa.Array]]:
+        names: list[str] = []
+        texts: dict[int, pa.Array] = {}
+        self._tiles = _Tiles()
+        tiles = ordered_map(self._tile, self._form.chunks(_CHUNK), thread_count(None))
+        task = progress.task(f"Parsing {self.title}", self._form.estimated_rows)
+        try:
+            with closing(tiles), task as advance:
+                for tile in tiles:
+                    texts.update({len(names) + at: cells for at, cells in tile.texts.items()})
+                    names += tile.names
+                    self._tiles.append(tile.values)
+                    advance(len(tile.names))
+        except Flaw as flaw:
+            raise DataError(flaw.message(len(names), self.title)) from None
+        return unique_names(names, self._form), texts
+
+    def _tile(self, text: str) -> _Tile:
+        rows, samples = self._form.rows(text), len(self._columns)
+        cells = rows.cells.take(rows.places(self._columns).ravel())
+        values, odd = self._form.notation.parse(cells)
+        values = values.reshape(len(rows), samples)
+        names = rows.column(0).to_pylist() if self._columns[0] else [""] * len(rows)
+        keep = np.isnan(values).all(axis=1)
+        keep[odd // samples] = True
+        if self._id is not None:
+            keep |= np.array([name.casefold() == self._id.casefold() for name in names], bool)
+        # Taking copies, where a slice would keep the whole chunk alive.
+        texts = {
+            int(at): cells.take(np.arange(at * samples, (at + 1) * samples))
+            for at in np.flatnonzero(keep)
+        }
+        return _Tile(names, np.ascontiguousarray(values.T), texts)
+
+
+def _leading_columns(form: Form) -> int:
+    """How many columns name and describe the variables, before the samples begin."""
+    sample = form.sample
+    if not form.has_header and matching(sample.column(0), r"[-+]?\d*[.,]\d+").any():
+        return 0
+    for column in range(1, form.width):
+        kinds = form.notation.classify(sample.column(column))
+        if is_numeric(kinds).any() and not _ANNOTATION.fullmatch(form.header[column]):
+            return column
+    return 1
+
+
+class _Tiles:
+    """Matrices of samples × variables, side by side, in memory while small and then on disk."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self._bounds, self._samples = [0], 0
+
+    def append(self, values: Floats) -> None:
+        try:
+            self._file.write(values.tobytes())
+        except OSError as error:
+            raise DataError(
+                f"Cannot hold the transposed table in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room."
+            ) from error
+        self._samples = len(values)
+        self._bounds.append(self._bounds[-1] + values.shape[1])
+
+    def reader(self, variables: Ints) -> "partial[Floats]":
+        """A function from a range of samples to these variables × those samples."""
+        order = np.argsort(variables, kind="stable")
+        cuts = np.searchsorted(variables[order], self._bounds)
+        wanted = [
+            (tile, places, variables[places] - self._bounds[tile])
+            for tile, places in enumerate(np.split(order, cuts[1:-1]))
+            if len(places)
+        ]
+        return partial(self._read, wanted, len(variables))
+
+    def _read(
+        self, wanted: list[tuple[int, Ints, Ints]], count: int, start: int, stop: int
+    ) -> Floats:
+        values = np.empty((stop - start, count))
+        for tile, places, columns in wanted:
+            first, width = self._bounds[tile], self._bounds[tile + 1] - self._bounds[tile]
+            with self._lock:
+                self._file.seek(8 * (first * self._samples + start * width))
+                content = self._file.read(8 * (stop - start) * width)
+            values[:, places] = np.frombuffer(content).reshape(-1, width)[:, columns]
+        return values.T
