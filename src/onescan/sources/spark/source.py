@@ -1,0 +1,137 @@
+"""A DataFrame's columns, conditions and scans."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.accumulators import AddingAccumulatorParam
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+from sqlglot import exp
+
+from onescan.core.errors import Error
+from onescan.sources.arrow import block_of, columns_to_read, schema_of
+from onescan.sources.base import Block, Part, Request, Schema, Source, Value
+from onescan.sources.options import Opening
+from onescan.sources.spark.job import explained, map_in_arrow, reduced
+from onescan.sources.spark.tasks import PICKLES, Reader, Reduction
+from onescan.sources.where import parse_condition
+
+_TITLE = "the Spark DataFrame"
+
+
+def open_frame(frame: Any, opening: Opening) -> Source:
+    if not isinstance(frame, DataFrame):
+        raise Error(
+            f"The data is a {type(frame).__module__}.{type(frame).__name__}. Give a Spark SQL "
+            "DataFrame, as .to_spark() or .toDF() makes."
+        )
+    if "connect" in type(frame).__module__.split("."):
+        raise Error("onescan needs a classic Spark session, not Spark Connect. Use spark-submit.")
+    with explained(_TITLE):
+        if frame.isStreaming:
+            raise Error("A streaming DataFrame has no end. Summarise each batch in foreachBatch.")
+        fields = pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
+        # Spark reads dots and backticks in a name as syntax, and ignores letter case.
+        plain = frame.toDF(*(f"c{at}" for at in range(len(fields))))
+    return SparkSource(plain, fields, schema_of(fields, _TITLE, opening.id), _TITLE)
+
+
+def _arrow_type(spark_type: Any) -> pa.DataType:
+    try:
+        return to_arrow_type(spark_type)
+    except PySparkException:
+        return pa.binary()
+
+
+@dataclass(eq=False, repr=False)
+class SparkSource(Source):
+    """`frame` names its columns c0, c1 and so on, and `fields` has their real names."""
+
+    frame: Any
+    fields: pa.Schema
+    columns: Schema
+    title: str
+    conditions: tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> Schema:
+        return self.columns
+
+    def remarks(self) -> tuple[str, ...]:
+        return tuple(f"Used the rows where {text}." for text in self.conditions)
+
+    def filtered(self, condition: str) -> Source:
+        parsed = parse_condition(condition, self.names)
+        parsed = replace(parsed, tree=parsed.tree.transform(_without_substitution))
+        sql = parsed.sql("spark", {name: self._in_condition(name) for name in parsed.columns})
+        try:
+            frame = self.frame.where(sql)
+        except PySparkException as error:
+            raise parsed.failed(str(error).partition(" SQLSTATE")[0]) from None
+        title = parsed.title_of(self.title)
+        return replace(self, frame=frame, title=title, conditions=(*self.conditions, parsed.text))
+
+    def reduce(
+        self,
+        request: Request,
+        digest: Callable[[Iterator[Block]], Value],
+        merge: Callable[[Value, Value], Value],
+    ) -> Value:
+        with explained(self.title):
+            context, frame = self.frame.sparkSession.sparkContext, self._selected(request)
+        rows, mistakes = context.accumulator(0), context.accumulator((), AddingAccumulatorParam(()))
+        reduction = Reduction(Reader(request, self.title), digest, merge, rows, mistakes)
+        total: Value = reduced(frame, reduction)
+        return total
+
+    def mapped_in_place(
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+    ) -> object:
+        # `fields` lacks the types of copied columns, which converting no rows shows.
+        read = pa.schema([self.fields.field(name) for name in columns_to_read(request)])
+        nothing = block_of(pa.RecordBatch.from_pylist([], read), request, self.title, 0)
+        types = from_arrow_schema(convert(nothing).schema, prefer_timestamp_ntz=True)
+        task = partial(Reader(request, self.title).converted, convert)
+        with explained(self.title):
+            return map_in_arrow(self._selected(request), task, types)
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        """The rows themselves, brought to the driver one partition at a time."""
+        task = Reader(request, self.title).pickled
+        with explained(self.title):
+            blocks = map_in_arrow(self._selected(request), task, PICKLES)
+            for (pickled,) in blocks.toLocalIterator():
+                yield partial(_unpickled, pickled)
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return {name: f"c{at}" for at, name in enumerate(self.fields.names)}
+
+    def _selected(self, request: Request) -> Any:
+        aliases = [self._aliases[name] for name in columns_to_read(request)]
+        return self.frame.selectExpr(*aliases or ["0 AS c0"])
+
+    def _in_condition(self, name: str) -> exp.Expr:
+        column = exp.column(self._aliases[name])
+        if not pa.types.is_floating(self.fields.field(name).type):
+            return column
+        # NaN is a gap, but Spark holds it to be greater than every number.
+        return exp.Anonymous(this="nanvl", expressions=[column, exp.null()])
+
+
+def _unpickled(pickled: bytes) -> list[Block]:
+    return [pickle.loads(pickled)]
+
+
+def _without_substitution(node: exp.Expr) -> exp.Expr:
+    """Spark expands ${…} even inside quotes, so text that holds it is put together from pieces."""
+    if not (isinstance(node, exp.Literal) and node.is_string and "${" in node.name):
+        return node
+    first, *rest = node.name.split("${")
+    pieces = [first, *(piece for text in rest for piece in ("$", "{" + text))]
+    return exp.Anonymous(this="concat", expressions=[*map(exp.Literal.string, pieces)])
