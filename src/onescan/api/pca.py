@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from onescan.api.reading import read
+from onescan.core import progress
 from onescan.models.pca import check_components, fit_components
 from onescan.results.pca import PCA
 from onescan.scan.options import Columns, ReadOptions
@@ -29,4 +30,6 @@ def pca(
     def fit(form: Summary | Sample) -> PCA:
         return PCA(fit_components(form, components, scale=bool(scale), imputes=imputes), components)
 
-    return reading.fit_each(reading.smallest_form("Name fewer columns."), fit)
+    forms = reading.smallest_form("Name fewer columns.")
+    with progress.task("Finding components"):
+        return reading.fit_each(forms, fit)

@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from onescan.api.reading import Reading, read
+from onescan.core import progress
 from onescan.core.errors import ColumnError
 from onescan.core.names import as_names
 from onescan.models.regression import fit_regression, too_few_rows
@@ -39,7 +40,9 @@ def regress(
         fitted = fit_regression(summary, reading.y, imputes=imputes, validate=bool(folds))
         return Regression(fitted, level)
 
-    return reading.fit_each(reading.summaries(), fit)
+    summaries = reading.summaries()
+    with progress.task("Fitting"):
+        return reading.fit_each(summaries, fit)
 
 
 def _refuse_wide(reading: Reading) -> None:

@@ -10,7 +10,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from onescan.core import memory, progress
+from onescan.core import memory
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError, Error
@@ -105,9 +105,8 @@ def fit_components(
     divisor = divisors(columns, scale)
     total = float((squares / divisor**2).sum())
     wanted = _Wanted(components, max(data.tally.used - 1, 1), total)
-    with progress.task("Finding components"):
-        find = _from_scatter if isinstance(data, Summary) else _from_rows
-        found, directions = find(matrix, divisor, wanted)
+    find = _from_scatter if isinstance(data, Summary) else _from_rows
+    found, directions = find(matrix, divisor, wanted)
     directions[squares == 0] = 0
     _fix_signs(directions)
     return Components(columns, scale, found / (data.n - 1), directions, total / (data.n - 1))

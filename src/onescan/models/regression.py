@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from onescan.core import progress
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
@@ -17,6 +16,7 @@ from onescan.models.least_squares import LeastSquares, least_squares
 from onescan.models.linear_map import LinearMap
 from onescan.models.validation import CrossValidation, cross_validate
 from onescan.summary.layout import Layout
+from onescan.summary.moments import Moments
 from onescan.summary.summary import Summary
 
 
@@ -149,32 +149,26 @@ def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -
     response, places = whole.position[y], layout.places_in(whole)
     predictors = places[without_baselines(layout)]
     mean, squares = moments.mean, moments.scatter.diagonal()
-    with progress.task("Fitting"):
-        solved = least_squares(moments.scatter, predictors, response)
-        _check_fit(summary, y, solved)
-        validation = None
-        if validate:
-            validation = cross_validate(
-                summary,
-                response,
-                lambda part: least_squares(part.scatter, predictors, response).slopes,
-            )
-        return LinearFit(
-            y,
-            float(mean[response]),
-            float(squares[response]),
-            FittedColumns(
-                layout, moments.weight, mean[places], squares[places], summary.tally, imputes
-            ),
-            np.flatnonzero(np.isin(places, solved.kept)),
-            solved.slopes[places],
-            solved.whitener(),
-            solved.unexplained,
-            solved.resolution,
-            _dependencies(whole, solved),
-            {name: _gain(summary, name, predictors, response, solved) for name in layout.levels},
-            validation,
-        )
+    solved = least_squares(moments.scatter, predictors, response)
+    _check_fit(summary, y, solved)
+
+    def slopes_of(training: Moments) -> Floats:
+        return least_squares(training.scatter, predictors, response).slopes
+
+    return LinearFit(
+        y,
+        float(mean[response]),
+        float(squares[response]),
+        FittedColumns(layout, summary.n, mean[places], squares[places], summary.tally, imputes),
+        np.flatnonzero(np.isin(places, solved.kept)),
+        solved.slopes[places],
+        solved.whitener(),
+        solved.unexplained,
+        solved.resolution,
+        _dependencies(whole, solved),
+        {name: _gain(summary, name, predictors, response, solved) for name in layout.levels},
+        cross_validate(summary, response, slopes_of) if validate else None,
+    )
 
 
 def _check_fit(summary: Summary, y: str, solved: LeastSquares) -> None:

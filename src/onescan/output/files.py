@@ -1,9 +1,9 @@
 """Tables as CSV, TSV and Parquet files, written a batch at a time."""
 
-import glob
+import contextlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 
 from onescan.core.atomic import PathLike, replacing
 from onescan.core.errors import DataError, Error
+from onescan.sources.base import Source
+from onescan.sources.files import expand
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*_SEPARATORS, ".parquet")
@@ -40,21 +42,22 @@ def check_writable(path: PathLike) -> None:
         raise Error(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def check_not_input(path: PathLike, inputs: Iterable[object]) -> None:
-    """Refuse to replace a file that one of `inputs` names, as a path, a folder or a glob."""
+def check_not_input(path: PathLike, inputs: Sequence[object]) -> None:
+    """Refuse to replace a file that one of `inputs`, a source or its location, reads."""
     target = Path(path).expanduser()
-    if not target.is_file():
-        return
-    for location in inputs:
-        if not isinstance(location, str | os.PathLike):
-            continue
-        typed = os.path.expanduser(location)  # noqa: PTH111  A pattern, not yet a path.
-        for found in filter(os.path.exists, [typed, *glob.iglob(typed, recursive=True)]):  # noqa: PTH207
-            in_folder = target.suffix.lower() in TABLE_SUFFIXES and (
-                Path(found).resolve() in target.resolve().parents
-            )
-            if in_folder or target.samefile(found):
-                raise Error(f"Writing {path} would destroy the input. Name another file.")
+    if target.is_file() and any(map(target.samefile, filter(Path.exists, _files_of(inputs)))):
+        raise Error(f"Writing {path} would destroy the input. Name another file.")
+
+
+def _files_of(location: object) -> Iterator[Path]:
+    if isinstance(location, Source) and location.opened_from is not None:
+        yield from _files_of(location.opened_from[0])
+    elif isinstance(location, list | tuple):
+        for item in location:
+            yield from _files_of(item)
+    elif isinstance(location, str | os.PathLike):
+        with contextlib.suppress(DataError):  # A URL, or a mistake that opening it will report.
+            yield from expand([location])[0]
 
 
 def write_batches(batches: Iterable[pa.RecordBatch], path: PathLike) -> None:
@@ -62,35 +65,34 @@ def write_batches(batches: Iterable[pa.RecordBatch], path: PathLike) -> None:
     suffix = table_suffix(path)
     with replacing(path) as file:
         if suffix in _SEPARATORS:
-            write_text(batches, file, _SEPARATORS[suffix])
+            file.writelines(as_text(batches, _SEPARATORS[suffix]))
         else:
             _write_parquet(batches, file)
 
 
-def write_text(batches: Iterable[pa.RecordBatch], file: BinaryIO, separator: str = ",") -> None:
+def as_text(batches: Iterable[pa.RecordBatch], separator: str = ",") -> Iterator[bytes]:
+    """The batches as UTF-8 text, under one header."""
     from pyarrow import csv
 
     for number, batch in enumerate(batches):
         names = _inert(pa.array(batch.schema.names)).to_pylist()
         inert = pa.record_batch([_inert(column) for column in batch.columns], names=names)
-        # Writing through a buffer keeps the file's own errors, such as a broken pipe, as they are.
         buffer = pa.BufferOutputStream()
         options = csv.WriteOptions(include_header=not number, delimiter=separator)
         try:
             csv.write_csv(inert, buffer, options)
         except pa.ArrowException as error:
             raise DataError(f"A column has no form as text ({error}). Write Parquet.") from error
-        file.write(buffer.getvalue())
+        yield buffer.getvalue().to_pybytes()
 
 
 def write_frame(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write a result's table, with its labels as the column `name` and tuples as text."""
-    columns = [frame.index.to_series(), *(cells for _, cells in frame.items())]
+    """Write a table's columns, with tuples of names as text."""
     arrays = [
         pa.array(cells.map(_joined) if cells.dtype == object else cells, from_pandas=True)
-        for cells in columns
+        for _, cells in frame.items()
     ]
-    table = pa.table(arrays, names=["name", *map(str, frame.columns)])
+    table = pa.table(arrays, names=list(map(str, frame.columns)))
     write_batches(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)], path)
 
 

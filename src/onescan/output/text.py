@@ -7,6 +7,8 @@ from numbers import Integral, Real
 import pandas as pd
 from rich.cells import cell_len
 
+from onescan.output.printable import printable
+
 _GAP = "  "
 _DIGITS = 4
 # A column of tuples or sentences this wide goes last, so that the numbers stay side by side.
@@ -31,17 +33,6 @@ class Excerpt:
         cuts = [f"the {self.which} {rows:,} of {self.rows:,} rows"] * (rows < self.rows)
         cuts += [f"the first {columns:,} of {self.columns:,} columns"] * (columns < self.columns)
         return f"(Showing {', and '.join(cuts)}.)" if cuts else ""
-
-
-def printable(text: str) -> str:
-    """The text with its control codes spelt out, so that a terminal shows and never obeys them."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
 
 
 def number_text(value: float) -> str:

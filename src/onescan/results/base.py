@@ -1,12 +1,13 @@
 """What every fitted model declares once, for its `repr`, the command line's tables and JSON."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
 from onescan.core.archive import Saveable
-from onescan.output.text import Excerpt, printable_lines, table_text
+from onescan.output.printable import printable_lines
+from onescan.output.text import Excerpt, table_text
 
 TOP_ROWS = 20
 _REPR_WIDTH = 100
@@ -30,6 +31,8 @@ class Result(Saveable, ABC):
 
     SCALARS: ClassVar[tuple[str, ...]]
     TABLES: ClassVar[tuple[Table, ...]]
+    # The table to write when only a file is named, if not the first.
+    MAIN_TABLE: ClassVar[str | None] = None
 
     @property
     @abstractmethod
@@ -41,9 +44,13 @@ class Result(Saveable, ABC):
     def notes(self) -> tuple[str, ...]:
         """What was left out, and what to beware of."""
 
+    def member(self, name: str) -> Any:
+        """The value of one of `SCALARS` or `TABLES`."""
+        return getattr(self, name)
+
     def excerpt(self, name: str, top: int) -> Excerpt | None:
         """The part of a table to show. A result may pick better rows than the first."""
-        frame: pd.DataFrame | None = getattr(self, name)
+        frame: pd.DataFrame | None = self.member(name)
         return None if frame is None else Excerpt.of(frame, top)
 
     def text(

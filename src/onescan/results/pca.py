@@ -28,6 +28,7 @@ class PCA(LinearResult):
 
     SCALARS = ("n", "dropped", "scale", "variances", "explained", "total_variance", "constant")
     TABLES = (Table("components", "Components", top=10), Table("loadings", "Loadings"))
+    MAIN_TABLE = "loadings"
 
     @property
     def n(self) -> int | float:

@@ -54,6 +54,11 @@ class LinearResult(Result):
         """The numeric variables that held only 0 and 1, which a database may store as booleans."""
         return ()
 
+    def scorer(self, interval: float | None = None) -> Scorer:
+        if interval is not None:
+            raise Error("`interval` is for predictions, and this model gives scores.")
+        return self.linear_map
+
     def sql(self, dialect: str = "duckdb", table: str = "data", *, keep: Columns = None) -> str:
         """The SELECT that scores `table` in the database, copying the columns in `keep`."""
         from onescan.output.scoring_sql import scoring_sql
@@ -147,7 +152,7 @@ class ScoringJob:
             yield from (batch for batch, _ in numbered)
 
     def write(self, output: PathLike) -> None:
-        files.check_not_input(output, self.data if isinstance(self.data, list) else [self.data])
+        files.check_not_input(output, [self.source])
         with closing(self.batches()) as batches:
             files.write_batches(batches, output)
 

@@ -16,8 +16,9 @@ from onescan.sources.base import BLOCK_ROWS, Block, Request
 from onescan.summary.rows import Rows, stripes
 
 _BLOCK_CELLS = 2**22
-# A scorer may build terms of its own, such as products, so no stripe is taken to be narrower.
-_LEAST_WIDTH = 256
+# The widths that stripes are cut for. A narrow scorer may build many terms of its own, and a very
+# wide one would spend its time fetching weights if it took a row or two at once.
+_STRIPE_WIDTHS = (256, 2**17)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Scoring:
         cells = dict.fromkeys((*self.copies.values(), *self.factors.values(), *self.by))
         rows = _BLOCK_CELLS // (len(self.numbers) + len(self.outputs))
         return Request(
-            tuple(self.numbers.values()), tuple(cells), min(max(rows, 8), BLOCK_ROWS), threads
+            tuple(self.numbers.values()), tuple(cells), min(max(rows, 16), BLOCK_ROWS), threads
         )
 
     def __call__(self, block: Block) -> pa.RecordBatch:
@@ -70,7 +71,7 @@ class Scoring:
         whole = np.all([~np.isnan(values).any(axis=0), *(c >= 0 for c in codes.values())], axis=0)
         rows = Rows(layout, values, codes)
         scores = np.full((len(scorer.outputs), len(block)), np.nan)
-        for stripe in stripes(len(block), max(layout.width, _LEAST_WIDTH)):
+        for stripe in stripes(len(block), int(np.clip(layout.width, *_STRIPE_WIDTHS))):
             kept = stripe if whole[stripe].all() else stripe.start + np.flatnonzero(whole[stripe])
             if whole[stripe].any():
                 scores[:, kept] = scorer(rows.take(kept).matrix())

@@ -1,0 +1,5 @@
+"""`python -m onescan`."""
+
+from onescan.cli import main
+
+main()

@@ -1,0 +1,74 @@
+"""The command line: options in, tables out, and no statistics.
+
+Nothing heavy is imported until a command runs, so that `--help` is quick.
+"""
+
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from types import FrameType
+
+INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def main() -> None:
+    pressed = threading.Event()
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        pressed.set()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = run(sys.argv[1:])
+    except BrokenPipeError:
+        status = _BROKEN_PIPE
+    except BaseException:
+        # Native code and imports may turn Ctrl-C into an error of their own.
+        if not pressed.is_set():
+            raise
+        print("Interrupted.", file=sys.stderr, flush=True)
+        status = INTERRUPTED
+    if status == INTERRUPTED and threading.active_count() > 1:
+        os._exit(status)  # A usual exit would wait for a thread that is still inside LAPACK.
+    if status:  # Python would otherwise try again to flush what could not be written.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    from cyclopts import CycloptsError
+
+    from onescan.cli.app import app
+    from onescan.cli.terminal import reporter
+    from onescan.cli.wording import without_passwords
+    from onescan.core import progress
+    from onescan.core.errors import Error
+
+    terminal = reporter()
+    try:
+        with progress.reporting(terminal):
+            command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+            outcome = command(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        status, message = 2, f"{str(error).strip()}\nAdd --help to see the options."
+    except Error as error:
+        status, message = 1, str(error)
+    except MemoryError:
+        status, message = 1, "Out of memory. Name fewer columns, or use fewer threads."
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        status, message = 1, f"{error}."
+    else:
+        return outcome if isinstance(outcome, int) else 0
+    terminal.note(f"Error: {without_passwords(message, arguments)}")
+    return status

@@ -1,0 +1,88 @@
+"""From a command's paths and source options to the data that the library takes."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onescan
+from onescan.cli.options import Open, Text
+from onescan.core import archive
+from onescan.core.errors import DataError, Error
+from onescan.core.names import Names
+from onescan.results.groups import Groups
+from onescan.sources.files import expand
+from onescan.summary.summary import Summary
+
+_SEPARATOR_WORDS = {"\\t": "\t", "tab": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class Input:
+    """An open source or loaded summaries, and its column names."""
+
+    data: object
+    names: Names
+
+    @classmethod
+    def of(cls, paths: Sequence[str] | None, how: Open, text: Text) -> "Input":
+        if not paths:
+            raise Error("Name the data. Put it before any option that takes several words.")
+        if archive.is_saved(_files(paths[:1])[0]):
+            if (how, text) != (Open(), Text()):
+                raise Error("A saved summary takes no source options. Give the table itself.")
+            saved = merged(paths)
+            first = next(iter(saved.values())) if isinstance(saved, Groups) else saved
+            return cls(saved, Names(first.layout.variables, "the summary"))
+        options = vars(how) | vars(text)
+        joined = options.pop("join")
+        options["separator"] = _SEPARATOR_WORDS.get(options["separator"], options["separator"])
+        if how.long and len(how.long) == 1:
+            options["long"] = how.long[0]
+        opened = onescan.source(paths[0] if len(paths) == 1 else list(paths), **options)
+        if joined:
+            opened = onescan.join(opened, *joined)
+        return cls(opened, opened.names)
+
+    def split(self, words: Sequence[str] | None) -> list[str]:
+        """Column names, cut at commas unless a column has that very name."""
+        pieces = (
+            [word] if "," not in word or word in self.names else map(str.strip, word.split(","))
+            for word in words or ()
+        )
+        return [name for names in pieces for name in names if name]
+
+
+def merged(paths: Sequence[str]) -> Any:
+    """The sum of saved summaries. Those made with `by` are added group by group."""
+    files = [file for path in paths for file in _files([path])]
+    if len({Path(file).resolve() for file in files}) < len(files):
+        raise Error("A summary is named twice, so its rows would count twice. Name each once.")
+    by, total = _summaries(files[0])
+    for file in files[1:]:
+        other_by, more = _summaries(file)
+        if other_by != by:
+            raise Error(f"{file} and {files[0]} were not summarised with the same `by`.")
+        try:
+            total |= {
+                key: total[key] + part if key in total else part for key, part in more.items()
+            }
+        except Error as error:
+            raise type(error)(f"Cannot merge {file} with those before it. {error}") from error
+    return Groups(by, total) if by else total[()]
+
+
+def _files(paths: Sequence[str]) -> list[str]:
+    """The files that a quoted glob or a folder stands for. Anything else is left as typed."""
+    with contextlib.suppress(DataError):
+        return list(map(str, expand(paths)[0]))
+    return list(paths)
+
+
+def _summaries(file: str) -> tuple[tuple[str, ...], dict[Any, Summary]]:
+    saved = onescan.load(file)
+    by, parts = (saved.by, dict(saved)) if isinstance(saved, Groups) else ((), {(): saved})
+    if not all(isinstance(part, Summary) for part in parts.values()):
+        raise Error(f"{file} is a fitted model. Give a table or a summary, or use show or predict.")
+    return by, parts

@@ -1,0 +1,67 @@
+"""Applying a saved model from the command line."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from onescan.cli.outputs import by_group, kind_of
+from onescan.cli.terminal import Notes
+from onescan.core import progress
+from onescan.core.errors import Error
+from onescan.output import files
+from onescan.output.json import LABEL, write_json
+from onescan.output.printable import printable_lines
+from onescan.results.scoring import LinearResult, ScoringJob
+
+
+def check_destination(output: str | None, json: bool, inputs: Sequence[str]) -> None:
+    if output is None:
+        return
+    if json:
+        raise Error("Give `output` or `json`, not both.")
+    files.check_not_input(output, inputs)
+    files.table_suffix(output)
+    files.check_writable(output)
+
+
+def scoring_job(saved: object, interval: float | None, data: object, options: Any) -> ScoringJob:
+    """With a model for each group, each row is scored by its own group's."""
+    by, models = by_group(_model(saved))
+    scorers = {group: model.scorer(interval) for group, model in models.items()}
+    return ScoringJob.of(scorers, by, data, options)
+
+
+def scoring_select(saved: object, dialect: str, table: str) -> str:
+    model = _model(saved)
+    if not isinstance(model, LinearResult):
+        raise Error("`sql` needs one model, and this file has one for each group.")
+    return model.sql(dialect, table)
+
+
+def deliver_scores(job: ScoringJob, output: str | None, json: bool) -> None:
+    if output is not None:
+        job.write(output)
+        progress.note(f"Wrote {output}.")
+        return
+    # A bar would be drawn over the rows.
+    quiet = progress.reporting(Notes()) if sys.stdout.isatty() else contextlib.nullcontext()
+    with quiet, contextlib.closing(job.batches()) as batches:
+        if json:
+            names = job.fields().names
+            if job.label is not None and LABEL not in names:
+                names[0] = LABEL
+            rows = (row for batch in batches for row in batch.rename_columns(names).to_pylist())
+            write_json({"rows": rows}, sys.stdout)
+        else:
+            for text in files.as_text(batches):
+                if sys.stdout.isatty():
+                    sys.stdout.write(printable_lines(text.decode()))
+                else:
+                    sys.stdout.buffer.write(text)
+
+
+def _model(saved: object) -> object:
+    if not issubclass(kind_of(saved), LinearResult):
+        raise Error("The file is a summary. Fit a model to it with pca, regress or select first.")
+    return saved
