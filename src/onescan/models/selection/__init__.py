@@ -1,0 +1,1 @@
+"""Bayesian variable selection: priors, enumeration, samplers and what follows from them."""

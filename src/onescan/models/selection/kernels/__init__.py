@@ -1,0 +1,1 @@
+"""The compiled code. It allocates nothing: callers bring every array."""

@@ -1,0 +1,114 @@
+"""Scoring, adding and dropping a candidate. `place` is its place in the panel's scope."""
+
+import math
+
+from onescan.models.selection.kernels.evidence import log_evidence
+from onescan.models.selection.kernels.factor import add_column, drop_column, misfit_of
+from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.state import (
+    COLUMNS,
+    EXTRA_COLUMNS,
+    MEMBERS,
+    SINGULAR,
+    WORK,
+    Chain,
+    Panel,
+)
+
+
+@inner
+def standing(chain: Chain) -> tuple[float, float]:
+    """The model's misfit, and the bar that a model with one more member is measured against."""
+    model, size_prior = chain.model, chain.space.size_prior
+    misfit, size = misfit_of(model), model.counts[MEMBERS]
+    evidence = log_evidence(chain.prior, model.counts[COLUMNS], misfit)
+    return misfit, evidence + size_prior[size] - size_prior[size + 1]
+
+
+@inlined
+def log_odds_of(chain: Chain, panel: Panel, place: int, misfit: float, bar: float) -> float:
+    """The log posterior odds of adding a candidate that is out, given the model's `standing`."""
+    space, model, scope = chain.space, chain.model, panel.scope
+    start, candidate = scope.starts[place], scope.candidates[place]
+    if scope.starts[place + 1] == start + 1 and not model.uses[scope.columns[start]]:
+        at = start - panel.span[0]
+        if panel.s[at] < SINGULAR:
+            return -math.inf
+        added, gain = 1, panel.r[0, at] ** 2
+        if len(panel.r) > 1:
+            gain -= panel.r[1, at] ** 2
+        gain /= panel.s[at]
+    else:
+        added, gain = _joint_gain(chain, panel, place)
+    k = model.counts[COLUMNS] + added
+    size = k - model.counts[EXTRA_COLUMNS] - space.extra_columns[candidate]
+    if added < 0 or k > space.max_columns or size > space.max_size:
+        return -math.inf
+    return float(log_evidence(chain.prior, k, misfit - gain) - bar + space.log_odds[candidate])
+
+
+@inner
+def _joint_gain(chain: Chain, panel: Panel, place: int) -> tuple[int, float]:
+    """How many columns a candidate would add, or −1 if singular, and the misfit they remove."""
+    model, scope, square, new = chain.model, panel.scope, chain.scratch.square, chain.scratch.positions
+    start, width = scope.starts[place], scope.starts[place + 1] - scope.starts[place]
+    block = chain.space.blocks[chain.space.block_starts[scope.candidates[place]] :]
+    offset, targets, k = start - panel.span[0], len(panel.r), model.counts[COLUMNS]
+    added, gain = 0, 0.0
+    for own in range(width):
+        if model.uses[scope.columns[start + own]]:
+            continue
+        # One more row of the Cholesky factor of what is left of the candidate's columns.
+        row, left = square[added], panel.s[offset + own]
+        for target in range(targets):
+            row[target] = panel.r[target, offset + own]
+        for earlier in range(added):
+            above, product = square[earlier], block[own * width + new[earlier]]
+            for a in range(k):
+                product -= panel.w[a, offset + own] * panel.w[a, offset + new[earlier]]
+            for b in range(targets, targets + earlier):
+                product -= row[b] * above[b]
+            row[targets + earlier] = product = product / above[targets + earlier]
+            left -= product * product
+            for target in range(targets):
+                row[target] -= product * above[target]
+        if left < SINGULAR:
+            return -1, 0.0
+        row[targets + added] = math.sqrt(left)
+        for target in range(targets):
+            row[target] /= row[targets + added]
+            gain += (1 - 2 * target) * row[target] ** 2
+        new[added] = own
+        added += 1
+    model.counts[WORK] += 60 + added * added * (k + added) // 2
+    return (added if width else -1), gain
+
+
+@inner
+def add(chain: Chain, panel: Panel, place: int) -> None:
+    model, scope = chain.model, panel.scope
+    for position in range(scope.starts[place], scope.starts[place + 1]):
+        if not model.uses[scope.columns[position]]:
+            add_column(chain.gram, model, panel, position - panel.span[0])
+        model.uses[scope.columns[position]] += 1
+    candidate = scope.candidates[place]
+    model.included[candidate] = True
+    model.members[model.counts[MEMBERS]] = candidate
+    model.counts[MEMBERS] += 1
+    model.counts[EXTRA_COLUMNS] += chain.space.extra_columns[candidate]
+
+
+@inner
+def drop(chain: Chain, panel: Panel, place: int) -> None:
+    model, scope = chain.model, panel.scope
+    for position in range(scope.starts[place + 1] - 1, scope.starts[place] - 1, -1):
+        model.uses[scope.columns[position]] -= 1
+        if not model.uses[scope.columns[position]]:
+            drop_column(model, panel, scope.columns[position])
+    candidate = scope.candidates[place]
+    model.included[candidate] = False
+    model.counts[MEMBERS] -= 1
+    model.counts[EXTRA_COLUMNS] -= chain.space.extra_columns[candidate]
+    for member in range(model.counts[MEMBERS]):
+        if model.members[member] == candidate:
+            model.members[member] = model.members[model.counts[MEMBERS]]

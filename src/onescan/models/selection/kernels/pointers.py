@@ -1,0 +1,82 @@
+"""Passing named tuples by address.
+
+Numba copies a tuple's every field into each call. A chain has hundreds, which made calls cost more
+than their work and tripled the time to compile. Code reads the same either way.
+"""
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+)
+
+Fields = TypeVar("Fields")
+
+
+class _Pointer(types.Type):  # type: ignore[misc]
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(f"pointer({target})")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return f"{self.target.instance_class.__name__}Pointer", ()
+
+    def field(self, name: str) -> tuple[int, Any]:
+        place = self.target.fields.index(name)
+        return place, self.target[place]
+
+
+@register_model(_Pointer)
+class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, pointer: _Pointer) -> None:
+        fields = manager.lookup(pointer.target).get_value_type()
+        super().__init__(manager, pointer, fields.as_pointer())
+
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
+    key = _Pointer
+
+    def generic_resolve(self, pointer: _Pointer, name: str) -> Any:
+        _, field = pointer.field(name)
+        return _Pointer(field) if isinstance(field, types.BaseNamedTuple) else field
+
+
+@lower_getattr_generic(_Pointer)  # type: ignore[untyped-decorator]
+def _read_field(context: Any, builder: Any, pointer: _Pointer, address: Any, name: str) -> Any:
+    place, field = pointer.field(name)
+    field_address = cgutils.gep_inbounds(builder, address, 0, place)
+    if isinstance(field, types.BaseNamedTuple):
+        return field_address
+    value = builder.load(field_address)
+    # A tuple never changes, so the optimiser may move this load out of loops.
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _address_of(_: Any, fields: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = cgutils.alloca_once_value(builder, arguments[0])
+        # An opaque copy of the address keeps those loads from moving above this store.
+        copy = ir.FunctionType(address.type, [address.type])
+        return builder.asm(copy, "", "=r,0,~{memory}", [address], side_effect=True)
+
+    return _Pointer(fields)(fields), generate
+
+
+if TYPE_CHECKING:
+
+    def by_address(fields: Fields) -> Fields:
+        """Valid until the kernel that calls this returns."""
+
+else:
+    by_address = _address_of

@@ -1,0 +1,114 @@
+"""What a chain holds. X is the standardised columns, less what the `always` columns explain."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onescan.core.arrays import Bools, Floats, Ints
+from onescan.models.selection.kernels.evidence import Evidence
+
+# A column with less than this share of its variance left is a combination of the model's.
+SINGULAR = 1e-10
+
+# Places in `Model.counts`. WORK is about nanoseconds, and lets a run end without reading a clock.
+COLUMNS, MEMBERS, EXTRA_COLUMNS, WORK = range(4)
+
+
+class Space(NamedTuple):
+    """The candidates and their prior. A model's columns are the union of its candidates'.
+
+    Candidate c has `columns[starts[c]:starts[c + 1]]`: one for a number, several for a factor, and
+    for a product its parents' and then its own. With several, their square of XᵀX is flattened
+    in `blocks` from `block_starts[c]`.
+    """
+
+    starts: Ints
+    columns: Ints
+    blocks: Floats
+    block_starts: Ints
+    # A factor's columns beyond the first, which do not count towards `max_size`.
+    extra_columns: Ints
+    # log prior = size_prior[number of candidates in] + the sum of their log_odds.
+    log_odds: Floats
+    size_prior: Floats
+    max_size: int
+    max_columns: int
+
+
+class Gram(NamedTuple):
+    """XᵀX: stored whole in `rows`, or computed a row at a time from `data` and cached there."""
+
+    rows: Floats
+    diagonal: Floats
+    data: Floats
+    slot_of_column: Ints
+    column_in_slot: Ints
+    last_used: Ints
+    slots_wanted: int
+
+
+class Model(NamedTuple):
+    """The current model γ, with upperᵀ·upper = X_γᵀX_γ and upperᵀ·zᵀ = X_γᵀy.
+
+    `targets` is Xᵀy for a unit-length y. A prior mean adds a second row, whose fit counts against
+    the model: misfit = 1 − ‖z[0]‖² + ‖z[1]‖².
+    """
+
+    upper: Floats
+    z: Floats
+    targets: Floats
+    columns: Ints
+    # How many of the members hold each column.
+    uses: Ints
+    members: Ints
+    included: Bools
+    counts: Ints
+
+
+class Scope(NamedTuple):
+    """The candidates that a pass visits, with their columns laid end to end from `starts`.
+
+    A shortlist keeps its own part of XᵀX in `rows`, so that passes over it need no full row.
+    """
+
+    candidates: Ints
+    place_of_candidate: Ints
+    starts: Ints
+    columns: Ints
+    rows: Floats
+    row_of_column: Ints
+    # For each column, its candidate's prior odds if that has no other column, else 0.
+    lone_odds: Floats
+    wide_places: Ints
+
+
+class Panel(NamedTuple):
+    """The look-ahead for the scope's columns `span[0]` up to `span[1]`.
+
+    upperᵀ·w = X_γᵀX; s = diag(XᵀX) − ‖w‖² is what is left of each column, and r = Xᵀy − z·w its
+    product with the residual. Adding a column lowers the misfit by r²/s.
+    """
+
+    w: Floats
+    s: Floats
+    r: Floats
+    span: Ints
+    scope: Scope
+
+
+class Scratch(NamedTuple):
+    square: Floats
+    positions: Ints
+    order: Ints
+    weights: Floats
+
+
+class Chain(NamedTuple):
+    space: Space
+    prior: Evidence
+    gram: Gram
+    model: Model
+    scratch: Scratch
+    rng: np.random.Generator
+    # Set to 1 from another thread to abandon the work under way.
+    stop: Ints

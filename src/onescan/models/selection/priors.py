@@ -1,0 +1,145 @@
+"""The priors that users name: one on the coefficients, and one on which variables are in."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+
+from onescan.core.errors import Error
+from onescan.core.words import listed
+
+_LARGEST = 1e100
+
+
+@dataclass(frozen=True)
+class NamedPrior:
+    """A prior that one string gives in full, such as `hyper-g:3`. `g:n` has no parameter."""
+
+    name: str
+    parameters: tuple[float, ...] = ()
+
+    def __str__(self) -> str:
+        values = ",".join(f"{value:.10g}" for value in self.parameters)
+        return f"{self.name}:{values}" if values else self.name
+
+
+@dataclass(frozen=True)
+class MarinRobert:
+    """The papers' g-prior, with the intercept under it, centred on `mean` instead of zero.
+
+    `mean` maps coefficient names, `(Intercept)` among them, to values in the data's units. Each
+    model's prior mean is the projection of that regression onto the model's columns.
+    """
+
+    c: float = 100
+    mean: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _check("marin-robert's c", self.c, 1 / _LARGEST, _LARGEST, "above 0")
+        object.__setattr__(self, "mean", _by_name(self.mean, "mean"))
+        for name, value in self.mean.items():
+            _check(f"The prior mean of {name!r}", value, -_LARGEST, _LARGEST, "finite")
+
+    def __str__(self) -> str:
+        return f"marin-robert:{self.c:.10g}" + (" with a prior mean" if self.mean else "")
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    """Each variable is in with its own probability, or with `default` if it is not named."""
+
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    default: float = 0.5
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "probabilities", _by_name(self.probabilities, "probabilities"))
+        _check("An inclusion probability", self.default, 0, 1, "between 0 and 1")
+        for name, value in self.probabilities.items():
+            rule = "between 0 and 1 (for 1 use `always`, and for 0 `exclude`)"
+            _check(f"The inclusion probability of {name!r}", value, 0, 1, rule)
+
+    def __str__(self) -> str:
+        own = " with probabilities by variable" if self.probabilities else ""
+        return f"bernoulli:{self.default:.10g}{own}"
+
+
+CoefficientPrior = NamedPrior | MarinRobert
+ModelPrior = NamedPrior | Bernoulli
+
+
+@dataclass(frozen=True)
+class _Form:
+    example: str
+    # The number of parameters, each above `least`, and what stands for them when omitted.
+    count: int = 0
+    least: float = 0
+    default: tuple[float, ...] | None = None
+
+
+_PRIORS = {
+    "zellner-siow": _Form("zellner-siow"),
+    "g": _Form("g:100", 1),
+    "g:n": _Form("g:n"),
+    "bric": _Form("bric"),
+    "hyper-g": _Form("hyper-g:3", 1, 2, (3,)),
+    "hyper-g/n": _Form("hyper-g/n:3", 1, 2, (3,)),
+    "robust": _Form("robust"),
+    "eb-local": _Form("eb-local"),
+    "bic": _Form("bic"),
+    "marin-robert": _Form("marin-robert:100", 1, 0, (100,)),
+}
+_MODEL_PRIORS = {
+    "uniform": _Form("uniform"),
+    "bernoulli": _Form("bernoulli:0.01", 1),
+    "beta-binomial": _Form("beta-binomial:1,1", 2, 0, (1, 1)),
+}
+
+
+def coefficient_prior(given: object) -> CoefficientPrior:
+    if isinstance(given, MarinRobert):
+        return given
+    prior = _parsed(given, "prior", _PRIORS)
+    if prior.name.startswith("hyper-g"):
+        _check(f"The parameter of {prior.name}", prior.parameters[0], 2, 1000, "between 2 and 1000")
+    return MarinRobert(prior.parameters[0]) if prior.name == "marin-robert" else prior
+
+
+def model_prior(given: object) -> ModelPrior | None:
+    """None is the default, which depends on the number of candidates."""
+    if given is None or isinstance(given, Bernoulli):
+        return given
+    prior = _parsed(given, "model_prior", _MODEL_PRIORS)
+    return Bernoulli(default=prior.parameters[0]) if prior.name == "bernoulli" else prior
+
+
+def _parsed(given: object, option: str, forms: Mapping[str, _Form]) -> NamedPrior:
+    text = "".join(str(given).lower().replace("_", "-").split())
+    name, _, values = (text, "", "") if text in forms else text.partition(":")
+    if not isinstance(given, str) or name not in forms:
+        near = difflib.get_close_matches(name[:40], forms, n=1)
+        examples = [form.example for form in forms.values()]
+        hint = f"Did you mean {forms[near[0]].example!r}?" if near else f"Use {listed(examples, 12)}."
+        raise Error(f"There is no {option} {str(given)[:60]!r}. {hint}")
+    form = forms[name]
+    try:
+        parameters = tuple(map(float, values.split(","))) if values else form.default or ()
+    except ValueError:
+        parameters = (math.nan,)
+    usable = all(form.least + 1 / _LARGEST < value < _LARGEST for value in parameters)
+    if len(parameters) != form.count or not usable:
+        needs = ("no number", "one number", "two numbers")[form.count]
+        needs += f" above {form.least:g}" if form.count else ""
+        raise Error(f"{option} {given[:60]!r} takes {needs}, as in {form.example!r}.")
+    return NamedPrior(name, parameters)
+
+
+def _check(what: str, value: object, low: float, high: float, rule: str) -> None:
+    if not (isinstance(value, Real) and low < float(value) < high):
+        raise Error(f"{what} must be {rule}, not {value!r}.")
+
+
+def _by_name(values: Mapping[str, float], argument: str) -> dict[str, float]:
+    if not hasattr(values, "items"):
+        raise Error(f"`{argument}` maps names to numbers, such as {{'age': 0.5}}.")
+    return {str(name): value for name, value in values.items()}

@@ -1,0 +1,118 @@
+"""A selection problem in the form that enumeration and the samplers take."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError
+from onescan.core.names import Names
+from onescan.core.words import counted
+from onescan.models.selection.design import Design
+from onescan.models.selection.kernels import evidence as kinds
+from onescan.models.selection.kernels.evidence import Evidence
+from onescan.models.selection.kernels.latent import Latent
+from onescan.models.selection.kernels.state import SINGULAR
+from onescan.models.selection.priors import CoefficientPrior, MarinRobert, NamedPrior
+from onescan.models.selection.space import Search
+from onescan.summary.summary import INTERCEPT
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """response = centre + scale · ([1/√n, Q]·a + X·β + noise), in the design's terms.
+
+    Whatever the model, a has mean `fixed_mean` and variance `fixed_share` · σ². β's mean is its
+    shrunk fit to `targets[0]` or, with a prior mean, that fit less `second_share` times the fit
+    to `targets[1]`.
+    """
+
+    design: Design
+    search: Search
+    evidence: Evidence
+    targets: Floats
+    centre: float
+    scale: float
+    # The share of the response's variance that the `always` columns leave.
+    unexplained: float
+    fixed_mean: Floats
+    fixed_share: float = 1.0
+    second_share: float = 0.0
+    latent: Latent | None = None
+
+
+def check_response(design: Design, y: str) -> None:
+    column, needed = design.layout.position[y], len(design.fixed) + 4
+    if design.n < needed:
+        rows = counted(design.n, "row")
+        raise DataError(f"Selection needs at least {needed} rows here, and the data has {rows}.")
+    if not design.lengths[column]:
+        raise DataError(
+            f"The response {y!r} is constant: {design.mean[column]:g} in every row used. "
+            "Choose a response that varies."
+        )
+    if design.diagonal[column] < SINGULAR:
+        raise DataError(f"The `always` columns fit {y!r} perfectly, which leaves nothing to select.")
+
+
+def problem_of(design: Design, search: Search, y: str, prior: CoefficientPrior) -> Problem:
+    column = design.layout.position[y]
+    unexplained = float(design.diagonal[column])
+    response = np.zeros(design.layout.width)
+    response[column] = 1 / math.sqrt(unexplained)
+    dof = design.n - 1 - len(design.fixed)
+    named = NamedPrior("g", (prior.c,)) if isinstance(prior, MarinRobert) else prior
+    problem = Problem(
+        design,
+        search,
+        evidence_of(named, design, search, dof),
+        design.products_with(response)[None],
+        float(design.mean[column]),
+        float(design.lengths[column] / response[column]),
+        unexplained,
+        np.r_[0, design.shared @ response],
+    )
+    return _under_marin_robert(problem, response, prior) if isinstance(prior, MarinRobert) else problem
+
+
+def evidence_of(prior: NamedPrior, design: Design, search: Search, dof: float) -> Evidence:
+    n, fixed = float(design.n), 1.0 + len(design.fixed)
+    plain = Evidence(kinds.FIXED, float(dof), n, fixed, 1.0, 0.0, 0.0, 1.0, 0.0, n, np.zeros((0, 0, 0)))
+    if prior.name in ("g", "g:n", "bric"):
+        g = float({"g:n": n, "bric": max(n, search.count**2)}.get(prior.name) or prior.parameters[0])
+        return plain._replace(g=g, penalty=math.log1p(g) / 2, offset=1 / g, spread=g / (1 + g))
+    if prior.name == "bic":
+        return plain._replace(kind=kinds.BIC, dof=n, penalty=math.log(n) / 2)
+    if prior.name == "eb-local":
+        return plain._replace(kind=kinds.EMPIRICAL)
+    mixture = plain._replace(table=kinds.empty_table(search.capacity, dof))
+    if prior.name.startswith("hyper-g"):
+        scale = n if prior.name == "hyper-g/n" else 1.0
+        return mixture._replace(kind=kinds.HYPER_G, shape=float(prior.parameters[0]), scale=scale)
+    return mixture._replace(kind=kinds.ROBUST if prior.name == "robust" else kinds.ZELLNER_SIOW)
+
+
+def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) -> Problem:
+    """With w = y − the prior's regression, the bracket is RSS(y) + ‖fit of w‖²/(c + 1)."""
+    design, slack = problem.design, 1 / (1 + prior.c)
+    guess = np.zeros(design.layout.width + 1)
+    labels = (*design.layout.labels, INTERCEPT)
+    known = Names(labels, "the candidates")
+    place = {name: at for at, name in enumerate(labels)} if prior.mean else {}
+    for name, value in prior.mean.items():
+        guess[place[known.one(name)]] = value
+    w = response - guess[:-1] * design.lengths / problem.scale
+    level = (problem.centre - guess[-1] - guess[:-1] @ design.mean) / problem.scale
+    fixed_fit = np.r_[math.sqrt(design.n) * level, design.shared @ w]
+    evidence = problem.evidence._replace(dof=float(design.n))
+    problem = replace(problem, fixed_mean=problem.fixed_mean - slack * fixed_fit, fixed_share=1 - slack)
+    if not guess[:-1].any():  # Then X fits w just as it fits y, and one target serves.
+        offset = float(1 + fixed_fit @ fixed_fit) / prior.c
+        return replace(problem, evidence=evidence._replace(offset=offset))
+    return replace(
+        problem,
+        evidence=evidence._replace(offset=float(slack * fixed_fit @ fixed_fit), spread=1.0),
+        targets=np.vstack([problem.targets, math.sqrt(slack) * design.products_with(w)]),
+        second_share=math.sqrt(slack),
+    )

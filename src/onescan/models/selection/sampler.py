@@ -1,0 +1,180 @@
+"""Running the chains together, for a set number of sweeps or until they are accurate."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core import memory, progress
+from onescan.core.arrays import Floats, Ints
+from onescan.core.progress import Advance
+from onescan.core.threads import ordered_map
+from onescan.models.selection.chains import GRAM_CACHE_BYTES, Batch, Drawn, Runner, scope_of
+from onescan.models.selection.diagnostics import ACCURACY, Estimate, estimate
+from onescan.models.selection.problem import Problem
+from onescan.models.selection.settings import Settings
+
+# A run is 10 to 20 batches, the first two being burn-in. At 20, neighbours merge.
+_BURN_BATCHES, _FEWEST_BATCHES = 2, 10
+_PASSES_PER_BATCH, _SWEEPS_PER_BATCH = 100, 8
+# Work is counted in the kernels, at about a nanosecond a unit.
+_WORK_BUDGET, _WORK_BUDGET_PER_CELL = 2.4e11, 6e3
+# Where more accuracy costs under a second, users would rather have it.
+_CHEAP_WORK, _CHEAP_ACCURACY = 1e9, ACCURACY / 4
+_MOST_DRAWN_ITEMS = 2e7
+_SHORTLIST_COLUMNS = 256
+_MOST_SHORT_PASSES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`drawn` has each chain's draws after burn-in. `sweeps` and `burn` count per chain."""
+
+    estimate: Estimate
+    drawn: list[list[Drawn]]
+    sweeps: int
+    burn: int
+    interrupted: bool
+
+
+def sample(problem: Problem, settings: Settings) -> Run:
+    chains = _Chains(problem, settings)
+    total = settings.sweeps and settings.sweeps * settings.chains
+    with progress.task("Sampling", total) as advance:
+        try:
+            chains.start(advance)
+            if settings.sweeps is None:
+                chains.run_until_accurate()
+            else:
+                chains.run_for(settings.sweeps)
+        except KeyboardInterrupt:
+            if not any(batch.sweeps for batches in chains.batches for batch in batches):
+                raise
+            return chains.result(interrupted=True)
+    return chains.result(interrupted=False)
+
+
+class _Chains:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        _require_room(problem, settings)
+        self._problem, self._settings = problem, settings
+        self._swaps = settings.sampler != "gibbs"
+        self._stop = np.zeros(1, np.int64)
+        self._rngs = np.random.default_rng(settings.seed).spawn(settings.chains)
+        scope = scope_of(problem)
+        self._runners = [Runner(problem, scope, self._swaps, rng, self._stop) for rng in self._rngs]
+        self.batches: list[list[Batch]] = [[] for _ in self._runners]
+        self._burn_batches, self._discarded, self._passes = _BURN_BATCHES, 0, 1
+
+    def start(self, advance: Advance) -> None:
+        self._advance = advance
+        if self._swaps:
+            self._each(lambda at: self._runners[at].start_from(self._dispersed(at)))
+
+    def run_for(self, sweeps: int) -> None:
+        burn = sweeps // 10 if self._settings.burn is None else self._settings.burn
+        self._burn_in(burn)
+        self._burn_batches = 0
+        self._add_batches(_even_parts(sweeps - burn, 16))
+
+    def run_until_accurate(self) -> None:
+        self._burn_in(max(self._settings.burn or 0, 2 * _SWEEPS_PER_BATCH))
+        length = max(_SWEEPS_PER_BATCH, _PASSES_PER_BATCH // self._passes)
+        self._add_batches([length] * _FEWEST_BATCHES)
+        while not self._is_finished(found := estimate(self._kept())):
+            if len(self.batches[0]) == 2 * _FEWEST_BATCHES:
+                length *= 2
+                self.batches = [[a + b for a, b in zip(c[::2], c[1::2], strict=True)] for c in self.batches]
+            if len(self.batches[0]) == _FEWEST_BATCHES:
+                self._shortlist(found.pip, length)
+            self._add_batches([length] * (2 if self._work() > _CHEAP_WORK / 2 else 10))
+
+    def result(self, interrupted: bool) -> Run:
+        if not any(batch.sweeps for batches in self._kept() for batch in batches):
+            self._burn_batches = 0
+        kept = self._kept()
+        sweeps = max(sum(batch.sweeps for batch in batches) for batches in self.batches)
+        burn = sum(batch.sweeps for batch in self.batches[0][: self._burn_batches])
+        drawn = [[part for batch in batches for part in batch.drawn] for batches in kept]
+        return Run(estimate(kept), drawn, sweeps + self._discarded, burn + self._discarded, interrupted)
+
+    def _kept(self) -> list[list[Batch]]:
+        return [batches[self._burn_batches :] for batches in self.batches]
+
+    def _work(self) -> int:
+        return sum(runner.work for runner in self._runners)
+
+    def _is_finished(self, found: Estimate) -> bool:
+        work, design = self._work(), self._problem.design
+        budget = max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * design.data.size)
+        drawn = [part.models for batches in self._kept() for batch in batches for part in batch.drawn]
+        cap = self._problem.search.default_cap
+        # More sweeps cannot mend a posterior that lives at the cap.
+        at_cap = sum(int((part.sizes == cap).sum()) for part in drawn) > sum(map(len, drawn)) / 10
+        return (
+            found.is_within(ACCURACY if work > _CHEAP_WORK else _CHEAP_ACCURACY)
+            or (at_cap and work > _CHEAP_WORK)
+            or work > budget
+            or sum(len(part) + len(part.items) for part in drawn) > _MOST_DRAWN_ITEMS
+        )
+
+    def _burn_in(self, sweeps: int) -> None:
+        for part in _even_parts(sweeps, 2):
+            self._add_batches([part])
+            self._shortlist(estimate([batches[-1:] for batches in self.batches]).pip, _SWEEPS_PER_BATCH)
+        self.batches, self._discarded = [[] for _ in self._runners], sweeps
+
+    def _add_batches(self, lengths: list[int]) -> None:
+        def extend(at: int) -> None:
+            for sweeps in lengths:
+                self.batches[at].append(batch := Batch(np.zeros(count, np.float32 if count > 10**4 else float)))
+                self._runners[at].extend(batch, sweeps, self._advance)
+
+        count = len(self._problem.search.names)
+        self._each(extend)
+
+    def _each(self, work: Callable[[int], None]) -> None:
+        chains, threads = range(len(self._runners)), self._settings.threads
+        with closing(ordered_map(work, chains, threads, lambda: self._stop.fill(1))) as done:
+            list(done)
+
+    def _shortlist(self, pip: Floats, sweeps_per_batch: int) -> None:
+        """Spend most passes on the candidates that matter. Any list leaves the posterior as it is."""
+        widths = self._problem.search.widths
+        share = widths.sum() / _SHORTLIST_COLUMNS
+        if not self._swaps or share < 2:
+            return
+        order = np.argsort(-pip, kind="stable")
+        room = max(_SHORTLIST_COLUMNS, 4 * max(runner.columns for runner in self._runners))
+        scope = scope_of(self._problem, np.sort(order[: max(1, np.searchsorted(np.cumsum(widths[order]), room))]))
+        passes = min(_MOST_SHORT_PASSES, round(FACTOR * widths.sum() / len(scope.columns)))
+        self._passes = passes + 1
+        # A run of set length has one draw for each sweep. Others keep some thousands at least.
+        draws = 1 if self._settings.sweeps else math.ceil(4 * _PASSES_PER_BATCH / sweeps_per_batch)
+        for runner in self._runners:
+            runner.use_shortlist(scope, passes, math.ceil(self._passes / draws))
+
+    def _dispersed(self, chain: int) -> Ints:
+        """From the empty model up to the full one, or to a tenth of the rows where that is less."""
+        count, rows = len(self._problem.search.names), self._problem.design.n
+        most = count if count <= min(rows * 0.6, 200) else min(rows / 10, 20)
+        size = round(most * chain / max(len(self._runners) - 1, 1))
+        return self._rngs[chain].choice(count, min(size, count), replace=False)
+
+FACTOR=3
+
+def _even_parts(total: int, most: int) -> list[int]:
+    return [part for part in np.diff(np.linspace(0, total, most + 1).round()).astype(int).tolist() if part]
+
+
+def _require_room(problem: Problem, settings: Settings) -> None:
+    search, width = problem.search, problem.design.layout.width
+    # Chains are expected to stay small unless the model prior prefers larger models.
+    growing = np.diff(search.space.size_prior)[0] > -np.log(len(search.names) / 30)
+    size = search.capacity if growing else min(search.capacity, 30)
+    cache = 0 if len(problem.design.gram) else max(GRAM_CACHE_BYTES, 8 * width * size)
+    each = cache + 8 * width * (size + 16) + 16 * (settings.sweeps or 0) * (min(size, 30) + 3)
+    way_out = "Use fewer chains or sweeps, a lower `max_size`, or `screen`."
+    memory.require(settings.chains * each, f"Running {settings.chains} chains", way_out)

@@ -1,0 +1,146 @@
+"""The set of models to search: each candidate's columns, the prior over models, and the cap."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.core.names import Names
+from onescan.models.candidates import Candidates
+from onescan.models.selection.design import Design, independent, own_columns
+from onescan.models.selection.kernels.state import Space
+from onescan.models.selection.priors import Bernoulli, ModelPrior, NamedPrior
+
+_EXPECTED_SIZE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A `Space` with its names. `parents` gives, for each product, the candidates that it holds in."""
+
+    space: Space
+    names: tuple[str, ...]
+    parents: Mapping[int, tuple[int, ...]]
+    model_prior: ModelPrior
+    # The candidates that the model prior counts, screened out or not.
+    count: int
+    # The size cap, if it is the default one and rules any model out.
+    default_cap: int | None
+
+    @property
+    def widths(self) -> Ints:
+        return np.diff(self.space.starts)
+
+    @property
+    def capacity(self) -> int:
+        """The most columns that a model can have."""
+        extra = np.sort(self.space.extra_columns)[::-1][: self.space.max_size].sum()
+        return int(min(self.space.max_columns, self.space.max_size + extra))
+
+
+def search_of(
+    design: Design,
+    candidates: Candidates,
+    names: tuple[str, ...],
+    prior: ModelPrior | None,
+    max_size: int | None,
+) -> Search:
+    place = {name: at for at, name in enumerate(names)} if candidates.products else {}
+    parents = {
+        place[name]: tuple(dict.fromkeys(place[parent] for parent in pair if parent in place))
+        for name, pair in candidates.products.items()
+        if name in place
+    }
+    starts, columns, extra = _columns(design, names, parents)
+    blocks, block_starts = _blocks(design, starts, columns)
+
+    free = design.n - 1 - len(design.fixed)
+    max_columns = int(min(free - 2, len(names) + extra.sum()))
+    default_cap = None
+    if max_size is None:
+        crowded = len(names) + extra.sum() > free - 2
+        max_size = max(1, int(free // 2)) if crowded else len(names)
+        default_cap = max_size if max_size < len(names) else None
+    max_size = min(max_size, len(names), max_columns)
+
+    count = candidates.count + candidates.product_count
+    log_odds = _own_log_odds(prior, candidates, names, parents)
+    prior = prior or NamedPrior("beta-binomial", (1, max(1, count / _EXPECTED_SIZE)))
+    size_prior = _size_prior(prior, count, max_size)
+    space = Space(
+        starts, columns, blocks, block_starts, extra, log_odds, size_prior, max_size, max_columns
+    )
+    return Search(space, names, parents, prior, count, default_cap)
+
+
+def _columns(
+    design: Design, names: tuple[str, ...], parents: Mapping[int, tuple[int, ...]]
+) -> tuple[Ints, Ints, Ints]:
+    layout = design.layout
+    first = layout.starts[np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))]
+    several = {at: first[[*held, at]] for at, held in parents.items()}
+    extra = np.zeros(len(names), np.int64)
+    for at in np.flatnonzero(first >= len(layout.numbers)).tolist():
+        # A level that `always` or the other levels explain would make the whole factor singular.
+        levels = np.array(own_columns(layout, names[at]), np.int64)
+        kept = levels[independent(design.block(levels, levels))[0]]
+        several[at] = kept if len(kept) else first[[at]]
+        extra[at] = len(several[at]) - 1
+    widths = np.ones(len(names), np.int64)
+    widths[list(several)] = [len(own) for own in several.values()]
+    starts = np.r_[0, np.cumsum(widths)]
+    columns = np.repeat(first, widths)
+    for at, own in several.items():
+        columns[starts[at] : starts[at + 1]] = own
+    return starts, columns, extra
+
+
+def _blocks(design: Design, starts: Ints, columns: Ints) -> tuple[Floats, Ints]:
+    widths = np.diff(starts)
+    cells = np.where(widths > 1, widths**2, 0)
+    block_starts = np.cumsum(cells) - cells
+    blocks = np.empty(cells.sum())
+    for width in np.unique(widths[widths > 1]):
+        alike = np.flatnonzero(widths == width)
+        squares = design.blocks(columns[starts[alike, None] + np.arange(width)])
+        blocks[block_starts[alike, None] + np.arange(width**2)] = squares.reshape(len(alike), -1)
+    return blocks, block_starts
+
+
+def _size_prior(prior: ModelPrior, count: int, max_size: int) -> Floats:
+    """The log prior of one model of each size. One size past the cap keeps differences finite."""
+    sizes = np.arange(max_size + 1)
+    if isinstance(prior, Bernoulli):
+        steps = np.full(len(sizes), _logit(prior.default))
+    elif prior.name == "uniform":
+        steps = np.zeros(len(sizes))
+    else:
+        a, b = prior.parameters
+        steps = np.log(a + sizes) - np.log(b + np.maximum(count - 1 - sizes, 0))
+    return np.r_[0, np.cumsum(steps)]
+
+
+def _own_log_odds(
+    prior: ModelPrior | None,
+    candidates: Candidates,
+    names: tuple[str, ...],
+    parents: Mapping[int, tuple[int, ...]],
+) -> Floats:
+    log_odds = np.zeros(len(names))
+    if prior is None and candidates.product_count > candidates.count:
+        # Else the far more numerous products would take nearly all the prior from the variables.
+        half = (candidates.count + candidates.product_count) / 2
+        log_odds[:] = np.log(half / max(candidates.count, 1))
+        log_odds[list(parents)] = np.log(half / candidates.product_count)
+    if isinstance(prior, Bernoulli) and prior.probabilities:
+        known, place = Names(names, "the candidates"), {name: at for at, name in enumerate(names)}
+        screened = len(names) < candidates.count + candidates.product_count
+        for name, probability in prior.probabilities.items():
+            if name in known or not screened:
+                log_odds[place[known.one(name)]] = _logit(probability) - _logit(prior.default)
+    return log_odds
+
+
+def _logit(probability: float) -> float:
+    return float(np.log(probability) - np.log1p(-probability))
