@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DATA := examples/wpbc.csv
+
+.PHONY: demo test lint
+
+demo: .venv/.plain
+	$(BIN)/onescan pca $(DATA) --columns 'mean_*' --scale --components 2
+	$(BIN)/onescan regress $(DATA) -y time --columns 'mean_*'
+	$(BIN)/onescan select $(DATA) -y time --columns 'mean_*'
+
+# Tests of an engine that is not installed are skipped.
+test: .venv/.dev
+	$(BIN)/pytest
+
+lint: .venv/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Each of these files records an install, which is repeated when pyproject.toml changes.
+.venv/.plain: PACKAGE := .
+.venv/.dev: PACKAGE := .[dev]
+.venv/.all: PACKAGE := .[dev,all]
+.venv/.plain .venv/.dev .venv/.all: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '$(PACKAGE)'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("onescan needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
