@@ -112,3 +112,15 @@ def test_a_perfect_fit_leaves_the_rounds_finite():
 def test_mistakes_are_named(change, arguments, message):
     with pytest.raises(onescan.Error, match=message):
         onescan.screen(noise(30, 4)[0].assign(**change), "y", **arguments)
+
+
+def test_a_join_shows_each_markers_file(tmp_path):
+    table, _ = noise(30, 2)
+    table = table.assign(y=table.y + 5 * table.x1).rename(index=lambda row: f"s{row}")
+    table[["y", "x0"]].to_csv(tmp_path / "clinic.csv")
+    table[["x1"]][::-1].to_csv(tmp_path / "genes.csv")
+    joined = onescan.join(tmp_path / "clinic.csv", tmp_path / "genes.csv")
+    result = onescan.screen(joined, "y", keep=2)
+    assert_ranks(result, partial_correlations(table), 2)
+    assert result.loc["x1", "file"].endswith("genes.csv")
+    assert result.loc["x0", "file"].endswith("clinic.csv")

@@ -34,7 +34,7 @@ def candidates(
     if screen is not None:
         check_counts("screen", screen, rounds)
     elif rounds != 1:
-        raise Error("`rounds` repeats the screening, so it needs `screen`: how many to keep.")
+        raise Error("Rounds repeat the screening, which needs `screen`: how many columns to keep.")
     if hold:
         reading.rows_for("This family")
     count = len(numeric_candidates(reading))
