@@ -1,0 +1,114 @@
+"""The table functions that PL/Python runs inside PostgreSQL. They see no path and no URL."""
+
+import ctypes
+import signal
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import onescan
+from onescan.api.tidy import loadings_of, pairs_of
+from onescan.core.errors import DataError, Error
+from onescan.sources.arrow import check_unique
+from onescan.sources.sql.aggregate import unpack
+from onescan.summary.summary import Summary
+
+# The rows, and the notes to send as NOTICEs.
+Answer = tuple[pd.DataFrame, Sequence[str]]
+
+SETTINGS = (
+    *("prior", "model_prior", "always", "max_size", "sampler"),
+    *("sweeps", "burn", "chains", "seed", "threads"),
+)
+_SECONDS_BETWEEN_CHECKS = 0.05
+
+
+def call(plpy: Any, function: Callable[..., Answer], arguments: Sequence[Any]) -> list[list[Any]]:
+    packed, names, *settings = arguments
+    try:
+        frame, notes = _cancellable(plpy, lambda: function(_summary(packed, names), *settings))
+    except Error as error:
+        plpy.error(str(error), sqlstate="22023")
+    for note in notes:
+        plpy.notice(note)
+    rows: list[list[Any]] = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return rows
+
+
+def covariance(summary: Summary) -> Answer:
+    return pairs_of(summary), summary.notes
+
+
+def pca(summary: Summary, components: float | None, scale: bool | None) -> Answer:
+    if components is not None and components.is_integer():
+        components = int(components)
+    result = onescan.pca(summary, components=components, scale=bool(scale))
+    shares = result.components.assign(number=lambda rows: np.arange(len(rows)) + 1)
+    rows = loadings_of(result).join(shares, on="component")
+    return rows[["number", "variance", "explained", "variable", "loading"]], result.notes
+
+
+def regress(summary: Summary, y: str, level: float) -> Answer:
+    result = onescan.regress(summary, y, level=level)
+    return result.coefficients.reset_index(), (*result.headline.splitlines(), *result.notes)
+
+
+def inclusion(summary: Summary, y: str, *settings: Any) -> Answer:
+    result = _selection(summary, y, settings)
+    rows = result.inclusion[["pip", "mcse", "rhat"]].join(result.coefficients[["mean", "sd"]])
+    return rows.reset_index().assign(converged=result.converged), result.notes
+
+
+def models(summary: Summary, y: str, *settings: Any) -> Answer:
+    result = _selection(summary, y, settings)
+    rows = result.models[["variables", "size", "probability", "r2"]]
+    lists = rows["variables"].map(list)
+    return rows.assign(variables=lists, converged=result.converged), result.notes
+
+
+def _selection(summary: Summary, y: str, settings: Sequence[Any]) -> Any:
+    given: dict[str, Any] = dict(zip(SETTINGS, settings, strict=True))
+    return onescan.select(
+        summary, y, **{name: one for name, one in given.items() if one is not None}
+    )
+
+
+def _summary(packed: list[Any] | None, names: list[Any] | None) -> Summary:
+    if packed is None:
+        raise DataError("The summary is NULL: onescan.summarize was given no rows.")
+    found = unpack(np.array(packed, dtype=float))
+    width = len(found.moments.origin)
+    if names is None or len(names) != width or not all(isinstance(name, str) for name in names):
+        raise Error(f"`names` must be an array of {width} names, one for each column summarised.")
+    check_unique(names, "The summary")
+    summary = Summary(*found.named(names, None))
+    if not summary.n:
+        raise DataError(f"The summary has no complete row. {' '.join(summary.notes)}")
+    return summary
+
+
+def _cancellable(plpy: Any, work: Callable[[], Answer]) -> Answer:
+    """Work on a thread that takes no signal, and is stopped before the server acts on one.
+
+    The server cannot interrupt Python, and must not exit while other threads are computing.
+    """
+    server = ctypes.CDLL(None)
+    flags = [ctypes.c_int.in_dll(server, name) for name in ("QueryCancelPending", "ProcDiePending")]
+    with ThreadPoolExecutor(1) as pool:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            worker = ctypes.c_ulong(pool.submit(get_ident).result())
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        outcome = pool.submit(work)
+        while wait([outcome], _SECONDS_BETWEEN_CHECKS).not_done:
+            if any(flag.value for flag in flags):
+                stop = ctypes.py_object(KeyboardInterrupt)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(worker, stop)
+                break
+    plpy.execute("SELECT 1")  # Raises if the statement was cancelled.
+    return outcome.result()

@@ -1,0 +1,31 @@
+"""Results as SQL likes them: plain columns, and no more of them for more variables."""
+
+import numpy as np
+import pandas as pd
+
+from onescan.results.pca import PCA
+from onescan.summary.summary import Summary
+
+
+def pairs_of(summary: Summary) -> pd.DataFrame:
+    """A row for each ordered pair of variables. `mean` is that of `variable`."""
+    names = pd.Categorical(summary.names, categories=dict.fromkeys(summary.names))
+    variable, other = np.indices((len(names), len(names))).reshape(2, -1)
+    enough = summary.n > 1
+    return pd.DataFrame(
+        {
+            "variable": names[variable],
+            "other": names[other],
+            "n": float(summary.n),
+            "mean": summary.mean.to_numpy()[variable] if summary.n else np.nan,
+            "covariance": summary.cov().to_numpy().ravel() if enough else np.nan,
+            "correlation": summary.corr().to_numpy().ravel(),
+        }
+    )
+
+
+def loadings_of(pca: PCA) -> pd.DataFrame:
+    """A row for each component and variable."""
+    by_variable = pca.loadings.rename_axis("variable").reset_index()
+    rows = by_variable.melt("variable", var_name="component", value_name="loading")
+    return rows[["component", "variable", "loading"]]

@@ -1,0 +1,160 @@
+"""Writing tables to a database, all or none of them, and reading a saved result back."""
+
+import contextlib
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from onescan.core import archive
+from onescan.core.errors import DataError, Error
+from onescan.core.words import listed
+from onescan.sources.sql.database import locate_database
+from onescan.sources.sql.relation import find_table, table_named
+from onescan.sources.sql.session import Session
+
+# By the ending of its name, each table's rows. None is a table that this result does not have.
+Tables = Mapping[str, pa.Table | None]
+
+SAVED = "_saved"
+_PIECE_BYTES = 2**18
+_BATCH_ROWS = 2**16
+_LONGEST_NAME = 63
+_TYPES = (
+    (pa.types.is_boolean, "BOOLEAN", "BOOLEAN"),
+    (pa.types.is_integer, "BIGINT", "BIGINT"),
+    (pa.types.is_floating, "DOUBLE PRECISION", "DOUBLE"),
+    (pa.types.is_date, "DATE", "DATE"),
+    (lambda type_: pa.types.is_timestamp(type_) and type_.tz, "TIMESTAMPTZ", "DATETIME(6)"),
+    (pa.types.is_timestamp, "TIMESTAMP", "DATETIME(6)"),
+    (pa.types.is_binary, "BYTEA", "MEDIUMBLOB"),
+    (lambda type_: True, "TEXT", "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"),
+)
+
+
+def saved_table(result: archive.Saveable) -> pa.Table:
+    """The result's saved file, in pieces that fit any server's packets."""
+    with tempfile.TemporaryDirectory() as folder:
+        result.save(Path(folder, "result"))
+        with Path(folder, "result").open("rb") as file:
+            pieces = list(iter(lambda: file.read(_PIECE_BYTES), b""))
+    return pa.table({"piece": range(len(pieces)), "content": pieces})
+
+
+def read_saved(location: object, table: str) -> archive.Saveable:
+    database = locate_database(location)
+    with database.session() as session, tempfile.TemporaryDirectory() as folder:
+        named = _with_ending(table_named(table, session.dialect), SAVED)
+        if not named.db:
+            named = find_table(session, database.title, named.name)
+        path = Path(folder, "result")
+        with path.open("wb") as file:
+            for (piece,) in session.rows(exp.select("content").from_(named).order_by("piece")):
+                file.write(piece)
+        try:
+            return archive.read(path)
+        except DataError as error:
+            title = f"Table {named.name!r} of {database.title}"
+            raise DataError(str(error).replace(str(path), title)) from None
+
+
+def write_tables(tables: Tables, location: object, table: str, replace: bool) -> tuple[str, ...]:
+    """Returns the names of the tables made. `replace` also drops those that are now None."""
+    database = locate_database(location, create=True)
+    with database.session(writing=True) as session:
+        base = _in_own_schema(session, table_named(table, session.dialect))
+        targets = {ending: _with_ending(base, ending) for ending in tables}
+        new = {targets[ending]: rows for ending, rows in tables.items() if rows is not None}
+        if long := [one.name for one in targets.values() if len(one.name.encode()) > _LONGEST_NAME]:
+            raise Error(
+                f"{long[0]!r} is over {_LONGEST_NAME} bytes long. Choose a shorter `table`."
+            )
+        old = _existing(session, targets.values() if replace else new)
+        if old and not replace:
+            raise Error(
+                f"{database.title} already has {listed([one.name for one in old])}. "
+                "Choose another name, or write over it with replace=True."
+            )
+        (_swap_in if session.dialect == "mysql" else _replace)(session, old, new)
+    return tuple(one.name for one in new)
+
+
+def _in_own_schema(session: Session, table: exp.Table) -> exp.Table:
+    """Unqualified, a name could drop a table of one schema and make one in another."""
+    if table.db:
+        return table
+    if session.dialect == "sqlite":
+        return exp.table_(table.name, "main", quoted=True)
+    ((schema,),) = session.rows(exp.select(exp.CurrentSchema()))
+    if schema is None:
+        raise Error("There is no schema or database to write in. Give `table` as schema.table.")
+    return exp.table_(table.name, schema, quoted=True)
+
+
+def _with_ending(table: exp.Table, ending: str) -> exp.Table:
+    return exp.table_(table.name + ending, table.db or None, table.catalog or None, quoted=True)
+
+
+def _existing(session: Session, tables: Iterable[exp.Table]) -> list[exp.Table]:
+    found = []
+    for table in tables:
+        kind = session.kind_of_table(table)
+        if kind is not None and "VIEW" in kind.upper():
+            raise Error(
+                f"{table.name!r} is a view, which is never written over. Choose another name."
+            )
+        found += [] if kind is None else [table]
+    return found
+
+
+def _replace(session: Session, old: list[exp.Table], new: Mapping[exp.Table, pa.Table]) -> None:
+    for table in old:
+        session.rows(f"DROP TABLE {session.sql(table)}")
+    for table, rows in new.items():
+        _create(session, table, rows)
+
+
+def _swap_in(session: Session, old: list[exp.Table], new: Mapping[exp.Table, pa.Table]) -> None:
+    """MariaDB commits each CREATE and DROP, but one RENAME of many tables is atomic."""
+    with _spare_names(session, [*old, *new]) as spares:
+        retired, drafts = spares[: len(old)], spares[len(old) :]
+        for draft, rows in zip(drafts, new.values(), strict=True):
+            _create(session, draft, rows)
+        moves = zip([*old, *drafts], [*retired, *new], strict=True)
+        session.rows(
+            "RENAME TABLE " + ", ".join(" TO ".join(map(session.sql, move)) for move in moves)
+        )
+
+
+@contextlib.contextmanager
+def _spare_names(session: Session, beside: list[exp.Table]) -> Iterator[list[exp.Table]]:
+    spares = [exp.table_(f"onescan_{secrets.token_hex(8)}", one.db, quoted=True) for one in beside]
+    try:
+        yield spares
+    finally:
+        if session.connection.open:
+            session.rows(f"DROP TABLE IF EXISTS {', '.join(map(session.sql, spares))}")
+
+
+def _create(session: Session, table: exp.Table, rows: pa.Table) -> None:
+    is_mysql = session.dialect == "mysql"
+    columns = [
+        f"{session.sql(exp.to_identifier(field.name, quoted=True))} "
+        + next(names[is_mysql] for test, *names in _TYPES if test(field.type))
+        for field in rows.schema
+    ]
+    session.rows(f"CREATE TABLE {session.sql(table)} ({', '.join(columns)})")
+    for batch in rows.to_batches(_BATCH_ROWS):
+        session.insert(table, _without_infinities(batch) if is_mysql else batch)
+
+
+def _without_infinities(batch: pa.RecordBatch) -> pa.RecordBatch:
+    columns = [
+        pc.if_else(pc.is_inf(column), None, column) if pa.types.is_floating(column.type) else column
+        for column in batch.columns
+    ]
+    return pa.record_batch(columns, schema=batch.schema)

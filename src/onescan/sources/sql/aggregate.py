@@ -1,0 +1,61 @@
+"""Sums from the C aggregate in PostgreSQL. extension/summary.h has its result's layout."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlglot import exp
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError
+from onescan.summary.layout import Layout
+from onescan.summary.moments import Moments
+from onescan.summary.sums import Sums
+from onescan.summary.tally import Tally
+
+_FORMAT = 1
+_HEADER = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregated:
+    """`gaps` has a count for each column, and then one for the weight."""
+
+    moments: Moments
+    used: int
+    dropped: int
+    gaps: Floats
+
+    def named(self, names: Sequence[str], weights: str | None) -> tuple[Sums, Tally]:
+        counts = zip([*names, weights or "the weight"], self.gaps, strict=True)
+        tally = Tally(self.used, self.dropped, {name: int(gaps) for name, gaps in counts if gaps})
+        return Sums(Layout(tuple(names)), self.moments), tally
+
+
+def summarize_call(values: Sequence[exp.Expr], weight: exp.Expr | None) -> exp.Expr:
+    arguments = [exp.Array(expressions=list(values)), *([] if weight is None else [weight])]
+    call = exp.Anonymous(this="summarize", expressions=arguments)
+    return exp.Dot(this=exp.to_identifier("onescan"), expression=call)
+
+
+def unpack(packed: Floats) -> Aggregated:
+    sound = packed.ndim == 1 and len(packed) > _HEADER and np.isfinite(packed).all()
+    width = int(packed[1]) if sound else 0
+    if width < 1 or len(packed) != _HEADER + 3 * width + math.comb(width + 1, 2):
+        raise _not_a_summary()
+    form, _, used, dropped, weight, unweighed = packed[:_HEADER]
+    gaps, origin, offset = packed[_HEADER : _HEADER + 3 * width].reshape(3, width)
+    scatter, upper = np.empty((width, width)), np.triu_indices(width)
+    scatter[upper] = scatter.T[upper] = packed[_HEADER + 3 * width :]
+    if form != _FORMAT or (packed[: _HEADER + width] < 0).any() or scatter.diagonal().min() < 0:
+        raise _not_a_summary()
+    moments = Moments(float(weight), origin, offset, scatter)
+    return Aggregated(moments, int(used), int(dropped), np.append(gaps, unweighed))
+
+
+def _not_a_summary() -> DataError:
+    return DataError(
+        "This is not a result of onescan.summarize, or it is of another version's. "
+        "After an upgrade, run `onescan postgres install` again."
+    )

@@ -1,0 +1,160 @@
+"""From a location to sessions on it, with the driver's errors as ours."""
+
+import contextlib
+import os
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import sqlglot
+
+from onescan.core.errors import DataError, Error
+from onescan.sources.files import Format, format_of
+from onescan.sources.sql.embedded import connect_duckdb, connect_sqlite
+from onescan.sources.sql.login import parse_login
+from onescan.sources.sql.session import NaNSession, Session
+
+# For each driver that we know: its dialect, and its session's module and class.
+_DRIVERS = {
+    "psycopg": ("postgres", "postgres", "Postgres"),
+    "pymysql": ("mysql", "mysql", "MySQL"),
+    "sqlite3": ("sqlite", "embedded", "SQLite"),
+    "duckdb": ("duckdb", "embedded", "DuckDB"),
+}
+_SERVERS = {
+    "postgresql": "psycopg",
+    "postgres": "psycopg",
+    "mysql": "pymysql",
+    "mariadb": "pymysql",
+}
+# Other drivers that are not named after their dialect.
+_DIALECTS = {
+    "psycopg2": "postgres",
+    "pg8000": "postgres",
+    "adbc_driver_postgresql": "postgres",
+    "MySQLdb": "mysql",
+    "mariadb": "mysql",
+    "oracledb": "oracle",
+    "pymssql": "tsql",
+    "redshift_connector": "redshift",
+    "clickhouse_driver": "clickhouse",
+}
+_SUFFIXES = {
+    **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sqlite3"),
+    **dict.fromkeys((".duckdb", ".ddb"), "duckdb"),
+}
+
+
+class EngineError(DataError):
+    """What a database refused or failed to do. `state` is its SQLSTATE, where it gives one."""
+
+    state: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Database:
+    """Each session opens its own connection with `connect(writing)`, or borrows the user's."""
+
+    title: str
+    driver: str
+    connect: Callable[[bool], Any] = field(repr=False)
+    owned: bool = True
+
+    @contextlib.contextmanager
+    def session(self, writing: bool = False) -> Iterator[Session]:
+        kind, dialect = self._session_class()
+        connection = self._connection(writing)
+        try:
+            session = kind(connection, dialect, self.owned)
+            with session.transaction(writing):
+                yield session
+        except self._driver_error(connection) as error:
+            raise self._failure("write to" if writing else "read from", error) from None
+        finally:
+            if self.owned:
+                connection.close()
+
+    def _session_class(self) -> tuple[type[Session], str]:
+        if self.driver in _DRIVERS:
+            dialect, module, name = _DRIVERS[self.driver]
+            return getattr(import_module(f"onescan.sources.sql.{module}"), name), dialect
+        dialect = _DIALECTS.get(self.driver, self.driver)
+        return (NaNSession if dialect == "postgres" else Session), dialect
+
+    def _connection(self, writing: bool) -> Any:
+        try:
+            return self.connect(writing)
+        except Error:
+            raise
+        except Exception as error:
+            failure = self._failure("connect to", error)
+        # Raised out here, it has no link to the driver's error, whose frames hold the password.
+        raise failure
+
+    def _driver_error(self, connection: Any) -> Any:
+        return getattr(connection, "Error", None) or getattr(sys.modules[self.driver], "Error", ())
+
+    def _failure(self, action: str, error: Exception) -> EngineError:
+        said = error.args[-1] if self.driver == "pymysql" and error.args else error
+        reason = str(said).strip().partition("\n")[0].rstrip(".") or "the connection is closed"
+        failure = EngineError(f"Cannot {action} {self.title}: {reason}.")
+        failure.state = getattr(error, "sqlstate", None)
+        return failure
+
+
+def locate_database(location: object, create: bool = False) -> Database:
+    """`create` allows a file that does not exist yet."""
+    if isinstance(location, str) and "://" in location:
+        scheme, _, rest = location.partition("://")
+        scheme = scheme.partition("+")[0].lower()
+        if scheme in _SERVERS:
+            return _server(location, _SERVERS[scheme])
+        if scheme in ("sqlite", "duckdb") and rest.startswith("/"):
+            return _file(Path(rest[1:]), "sqlite3" if scheme == "sqlite" else scheme, create)
+    elif isinstance(location, str | os.PathLike):
+        path = Path(location).expanduser()
+        if driver := _driver_of_file(path):
+            return _file(path, driver, create)
+    elif hasattr(location, "cursor"):
+        return _borrowed(location)
+    # The location is not repeated: it may be a mistyped URL with a password.
+    raise Error(
+        "That is not a database. Give a connection, a .sqlite or .duckdb file, or a URL that "
+        "starts with postgresql://, mysql://, mariadb://, sqlite:/// or duckdb:///."
+    )
+
+
+def _server(url: str, driver: str) -> Database:
+    login = parse_login(url)
+    module = import_module(f"onescan.sources.sql.{_DRIVERS[driver][1]}")
+    return Database(login.title, driver, lambda writing: module.connect(login))
+
+
+def _driver_of_file(path: Path) -> str | None:
+    if path.is_file() and path.stat().st_size:
+        return {Format.SQLITE: "sqlite3", Format.DUCKDB: "duckdb"}.get(format_of([path]))
+    return _SUFFIXES.get(path.suffix.lower())
+
+
+def _file(typed: Path, driver: str, create: bool) -> Database:
+    path = typed.expanduser().absolute()
+    if not create and not path.is_file():
+        raise DataError(f"There is no file {path}.")
+    connect = connect_sqlite if driver == sqlite3.__name__ else connect_duckdb
+    return Database(str(typed), driver, lambda writing: connect(path, writing))
+
+
+def _borrowed(connection: object) -> Database:
+    drivers = [cls.__module__.partition(".")[0].lstrip("_") for cls in type(connection).__mro__]
+    known = {*_DRIVERS, *_DIALECTS, *(dialect.value for dialect in sqlglot.Dialects)}
+    driver = next((name for name in drivers if name and name in known), None)
+    if driver is None:
+        raise Error(
+            f"The SQL dialect behind a {drivers[0]} connection is unknown. "
+            "Give a URL, or the connection of the engine's own driver."
+        )
+    return Database(f"the {driver} connection", driver, lambda writing: connection, owned=False)

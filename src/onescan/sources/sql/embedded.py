@@ -1,0 +1,150 @@
+"""SQLite and DuckDB, which run inside this process."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from onescan.core.errors import Error
+from onescan.sources.arrow import kind_of, plain
+from onescan.sources.base import Kind
+from onescan.sources.sql.session import Batches, Column, NaNSession, Session, cast, null_if
+
+_STEPS_BETWEEN_SIGNAL_CHECKS = 1_000_000
+
+
+def connect_sqlite(path: Path, writing: bool) -> sqlite3.Connection:
+    uri = f"{path.resolve().as_uri()}?mode={'rwc' if writing else 'ro'}"
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    # Python sees Ctrl-C only while it runs code of its own.
+    connection.set_progress_handler(lambda: None, _STEPS_BETWEEN_SIGNAL_CHECKS)
+    return connection
+
+
+def connect_duckdb(path: Path, writing: bool) -> Any:
+    import duckdb
+
+    config: dict[str, Any] = {"autoinstall_known_extensions": False}
+    return duckdb.connect(path, read_only=not writing, config=config)
+
+
+class SQLite(Session):
+    """A column's values may be of any type, so words are left in place for others to report."""
+
+    widest_for_sums = 0
+    offset_is_fence = True
+
+    @contextlib.contextmanager
+    def transaction(self, writing: bool) -> Iterator[None]:
+        self.rows("SAVEPOINT onescan")
+        try:
+            yield
+            self.rows("RELEASE onescan")
+        except BaseException as error:
+            if self.connection.in_transaction:
+                self.rows("ROLLBACK TO onescan")
+                self.rows("RELEASE onescan")
+            # The driver swallows what the progress handler raised.
+            if self.owned and getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT:
+                raise KeyboardInterrupt from None
+            raise
+
+    @contextlib.contextmanager
+    def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
+        with contextlib.closing(self.connection.cursor()) as cursor:
+            cursor.row_factory = None
+            yield cursor.execute(self.sql(statement))
+
+    def tables(self) -> list[str]:
+        found = self.rows("""
+            SELECT name FROM (SELECT * FROM sqlite_master UNION SELECT * FROM sqlite_temp_master)
+            WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1""")
+        return [name for (name,) in found]
+
+    def kind_of_table(self, table: exp.Table) -> str | None:
+        catalog = self.sql(exp.table_("sqlite_master", table.db, quoted=True))
+        name = self.sql(exp.convert(table.name))
+        found = self.rows(f"SELECT type FROM {catalog} WHERE name = {name} COLLATE NOCASE")
+        return str(found[0][0]) if found else None
+
+    def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
+        columns = [
+            (one.cast(pa.string()) if pa.types.is_temporal(one.type) else one).to_pylist()
+            for one in rows.columns
+        ]
+        statement = f"INSERT INTO {self.sql(table)} VALUES ({', '.join('?' * len(columns))})"
+        self.connection.executemany(statement, zip(*columns, strict=True))
+
+    def value(self, column: Column) -> exp.Expr:
+        """A CSV file's gaps keep their spelling when SQLite imports it."""
+        is_number = kind_of(column.type) is Kind.NUMBER
+        return null_if(null_if(column.ref, ""), "NA") if is_number else column.ref
+
+    def number(self, column: Column) -> exp.Expr:
+        choice = exp.case(exp.Anonymous(this="typeof", expressions=[column.ref]))
+        choice = choice.when("'real'", column.ref).when("'integer'", cast(column.ref, "DOUBLE"))
+        return choice.else_(self.value(column))
+
+    def text(self, column: Column) -> exp.Expr:
+        return exp.Collate(this=super().text(column), expression=exp.var("BINARY"))
+
+
+class DuckDB(NaNSession):
+    """Statements run on the connection itself: a cursor would not see its temporary tables."""
+
+    widest_for_sums = 0
+
+    @contextlib.contextmanager
+    def transaction(self, writing: bool) -> Iterator[None]:
+        # Outside a transaction, each statement has its own number.
+        if self.rows("SELECT txid_current()") == self.rows("SELECT txid_current()"):
+            if writing:
+                raise Error("DuckDB cannot undo a part of your open transaction. End it first.")
+            yield
+            return
+        self.connection.begin()
+        try:
+            yield
+        except BaseException as error:
+            self.connection.interrupt()
+            self.connection.rollback()
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+        self.connection.commit()
+
+    @contextlib.contextmanager
+    def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
+        yield self.connection.execute(self.sql(statement))
+
+    def tables(self) -> list[str]:
+        return [name for (name,) in self.rows("SHOW TABLES")]
+
+    def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
+        self.connection.register("onescan_rows", pa.table(rows))
+        self.rows(exp.insert("SELECT * FROM onescan_rows", table))
+        self.connection.unregister("onescan_rows")
+
+    def columns(self, source: exp.Expr) -> list[Column]:
+        with self.executed(exp.select("*").from_(source).limit(0)) as result:
+            fields = result.to_arrow_table().schema
+        return [
+            Column(field.name, pa.string() if kind_of(field.type) is Kind.TEXT else field.type)
+            for field in fields
+        ]
+
+    def batches(
+        self, rows: exp.Select, numbers: Sequence[Column], cells: Sequence[Column], size: int
+    ) -> Batches:
+        outputs = [*map(self.raw_number, numbers), *map(self.cell, cells)] or [exp.null()]
+        with self.executed(rows.select(*outputs)) as result:
+            for batch in result.to_arrow_reader(size):
+                values = np.empty((len(numbers), batch.num_rows))
+                for place in range(len(numbers)):
+                    values[place] = batch.column(place)
+                yield values, [plain(batch.column(len(numbers) + at)) for at in range(len(cells))]

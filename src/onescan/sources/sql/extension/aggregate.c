@@ -1,0 +1,199 @@
+/* The aggregates' steps as PostgreSQL calls them. Every array and state is checked here. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "utils/array.h"
+
+#include "summary.h"
+
+PG_MODULE_MAGIC;
+
+PG_FUNCTION_INFO_V1(onescan_accumulate);
+PG_FUNCTION_INFO_V1(onescan_accumulate_summary);
+PG_FUNCTION_INFO_V1(onescan_combine);
+PG_FUNCTION_INFO_V1(onescan_serialize);
+PG_FUNCTION_INFO_V1(onescan_deserialize);
+PG_FUNCTION_INFO_V1(onescan_finalize);
+
+#define STATE(n) (PG_ARGISNULL(n) ? NULL : (Summary *) PG_GETARG_POINTER(n))
+#define REFUSE(code, ...) ereport(ERROR, (errcode(code), errmsg(__VA_ARGS__)))
+
+static MemoryContext
+aggregate_context(FunctionCallInfo fcinfo)
+{
+	MemoryContext context;
+
+	if (!AggCheckCallContext(fcinfo, &context))
+		REFUSE(ERRCODE_FEATURE_NOT_SUPPORTED, "this function is only a step of an aggregate");
+	return context;
+}
+
+static Datum
+unchanged(FunctionCallInfo fcinfo)
+{
+	fcinfo->isnull = PG_ARGISNULL(0);
+	return PG_GETARG_DATUM(0);
+}
+
+static int
+checked_length(ArrayType *array)
+{
+	if (ARR_ELEMTYPE(array) != FLOAT8OID || ARR_NDIM(array) != 1)
+		REFUSE(ERRCODE_INVALID_PARAMETER_VALUE,
+			   "expected a float8 array of one dimension, and this has %d", ARR_NDIM(array));
+	return ARR_DIMS(array)[0];
+}
+
+/* The aggregate's state, made if need be, and known to have this many columns. */
+static Summary *
+state_for(FunctionCallInfo fcinfo, int columns)
+{
+	MemoryContext context = aggregate_context(fcinfo);
+	Summary    *summary = STATE(0);
+
+	if (columns < 1 || columns > MOST_COLUMNS)
+		REFUSE(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+			   "a row must have 1 to %d values, and this has %d", MOST_COLUMNS, columns);
+	if (summary == NULL)
+		return summary_new(context, columns);
+	if (summary->columns != columns)
+		REFUSE(ERRCODE_INVALID_PARAMETER_VALUE,
+			   "expected %d columns, as before, and got %d", summary->columns, columns);
+	return summary;
+}
+
+/* Copy an array to the summary's next row, counting its gaps. Says whether it had none. */
+static bool
+read_row(Summary *summary, ArrayType *array)
+{
+	const double *value = (const double *) ARR_DATA_PTR(array);
+	const bits8 *present = ARR_NULLBITMAP(array);
+	double	   *row = summary_next_row(summary);
+	bool		complete = true;
+
+	for (int i = 0; i < summary->columns; i++)
+	{
+		row[i] = present == NULL || present[i / 8] & (1 << i % 8) ? *value++ : NAN;
+		if (likely(isfinite(row[i])))
+			continue;
+		if (isinf(row[i]))
+			REFUSE(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value %d of a row is infinite", i + 1);
+		summary->gaps[i]++;
+		complete = false;
+	}
+	return complete;
+}
+
+/* (state, row [, weight]). A NULL or NaN in either drops the row, and a NULL row is ignored. */
+Datum
+onescan_accumulate(PG_FUNCTION_ARGS)
+{
+	double		weight = PG_NARGS() < 3 ? 1 : PG_ARGISNULL(2) ? NAN : PG_GETARG_FLOAT8(2);
+	ArrayType  *array;
+	Summary    *summary;
+
+	if (PG_ARGISNULL(1))
+		return unchanged(fcinfo);
+	if (weight < 0 || isinf(weight))
+		REFUSE(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+			   "a weight must be finite and not negative, and this is %g", weight);
+	array = PG_GETARG_ARRAYTYPE_P(1);
+	summary = state_for(fcinfo, checked_length(array));
+	if (isnan(weight))
+		summary->unweighed++;
+	if (!read_row(summary, array) || isnan(weight))
+		summary->dropped++;
+	else if (weight > 0)
+		summary_add_row(summary, weight);
+	PG_RETURN_POINTER(summary);
+}
+
+static Datum
+merged(FunctionCallInfo fcinfo, Summary *other)
+{
+	Summary    *summary = state_for(fcinfo, other->columns);
+
+	summary_merge(summary, other);
+	PG_RETURN_POINTER(summary);
+}
+
+/* (state, finished summary) */
+Datum
+onescan_accumulate_summary(PG_FUNCTION_ARGS)
+{
+	ArrayType  *array;
+	int			length;
+
+	if (PG_ARGISNULL(1))
+		return unchanged(fcinfo);
+	array = PG_GETARG_ARRAYTYPE_P(1);
+	length = checked_length(array);
+	if (array_contains_nulls(array))
+		REFUSE(ERRCODE_INVALID_PARAMETER_VALUE,
+			   "this is not a result of onescan.summarize: it holds NULL");
+	return merged(fcinfo, summary_unpack((const double *) ARR_DATA_PTR(array), length));
+}
+
+/* (state, a worker's state) */
+Datum
+onescan_combine(PG_FUNCTION_ARGS)
+{
+	return PG_ARGISNULL(1) ? unchanged(fcinfo) : merged(fcinfo, STATE(1));
+}
+
+Datum
+onescan_finalize(PG_FUNCTION_ARGS)
+{
+	Summary    *summary = STATE(0);
+	Size		length;
+	Size		bytes;
+	ArrayType  *array;
+
+	aggregate_context(fcinfo);
+	if (summary == NULL)
+		PG_RETURN_NULL();
+	length = PACKED_LENGTH(summary->columns);
+	bytes = ARR_OVERHEAD_NONULLS(1) + length * sizeof(double);
+	array = palloc0(bytes);
+	SET_VARSIZE(array, bytes);
+	array->ndim = 1;
+	array->elemtype = FLOAT8OID;
+	ARR_DIMS(array)[0] = length;
+	ARR_LBOUND(array)[0] = 1;
+	summary_pack(summary, (double *) ARR_DATA_PTR(array));
+	PG_RETURN_ARRAYTYPE_P(array);
+}
+
+/* A bytea's data is not aligned for doubles, so both directions copy. */
+Datum
+onescan_serialize(PG_FUNCTION_ARGS)
+{
+	Summary    *summary = STATE(0);
+	Size		bytes;
+	double	   *packed;
+	bytea	   *serial;
+
+	aggregate_context(fcinfo);
+	bytes = PACKED_LENGTH(summary->columns) * sizeof(double);
+	packed = palloc(bytes);
+	summary_pack(summary, packed);
+	serial = palloc(VARHDRSZ + bytes);
+	SET_VARSIZE(serial, VARHDRSZ + bytes);
+	memcpy(VARDATA(serial), packed, bytes);
+	PG_RETURN_BYTEA_P(serial);
+}
+
+Datum
+onescan_deserialize(PG_FUNCTION_ARGS)
+{
+	bytea	   *serial = PG_GETARG_BYTEA_PP(0);
+	Size		bytes = VARSIZE_ANY_EXHDR(serial);
+	double	   *packed = palloc(bytes);
+
+	aggregate_context(fcinfo);
+	memcpy(packed, VARDATA_ANY(serial), bytes);
+	PG_RETURN_POINTER(summary_unpack(packed, bytes / sizeof(double)));
+}

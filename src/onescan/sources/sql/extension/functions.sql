@@ -1,0 +1,47 @@
+-- Table functions over a result of onescan.summarize. The installer fills in the loader.
+
+CREATE OR REPLACE FUNCTION onescan._load() RETURNS void LANGUAGE plpython3u AS {loader};
+
+CREATE OR REPLACE FUNCTION onescan.covariance(summary float8[], names text[])
+RETURNS TABLE (
+    variable text, other text, n float8, mean float8, covariance float8, correlation float8
+) LANGUAGE plpython3u AS $$
+plpy.execute("SELECT onescan._load()")
+from onescan.api import in_server
+return in_server.call(plpy, in_server.covariance, args)
+$$;
+
+CREATE OR REPLACE FUNCTION onescan.pca(
+    summary float8[], names text[], components float8 DEFAULT NULL, scale boolean DEFAULT false
+) RETURNS TABLE (component int, variance float8, explained float8, variable text, loading float8)
+LANGUAGE plpython3u AS $$
+plpy.execute("SELECT onescan._load()")
+from onescan.api import in_server
+return in_server.call(plpy, in_server.pca, args)
+$$;
+
+CREATE OR REPLACE FUNCTION onescan.regress(
+    summary float8[], names text[], y text, level float8 DEFAULT 0.95
+) RETURNS TABLE (
+    variable text, estimate float8, se float8, t float8, p float8, lower float8, upper float8
+) LANGUAGE plpython3u AS $$
+plpy.execute("SELECT onescan._load()")
+from onescan.api import in_server
+return in_server.call(plpy, in_server.regress, args)
+$$;
+
+CREATE OR REPLACE FUNCTION onescan.select({selection}) RETURNS TABLE (
+    variable text, pip float8, mcse float8, rhat float8, mean float8, sd float8, converged boolean
+) LANGUAGE plpython3u AS $$
+plpy.execute("SELECT onescan._load()")
+from onescan.api import in_server
+return in_server.call(plpy, in_server.inclusion, args)
+$$;
+
+CREATE OR REPLACE FUNCTION onescan.models({selection})
+RETURNS TABLE (variables text[], size int, probability float8, r2 float8, converged boolean)
+LANGUAGE plpython3u AS $$
+plpy.execute("SELECT onescan._load()")
+from onescan.api import in_server
+return in_server.call(plpy, in_server.models, args)
+$$;

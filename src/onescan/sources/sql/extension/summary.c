@@ -1,0 +1,259 @@
+/* The arithmetic of a summary. Rows wait in a block, which is centred and then merged. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+
+#include "summary.h"
+
+#define BLOCK_ROWS 64
+#define LANES 4
+#define TILE_ROWS 4
+#define TILE_COLUMNS (2 * LANES)
+
+typedef double Lanes __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+
+/* The library may be copied to an older processor, so the loader picks the kernel. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define FOR_EACH_PROCESSOR __attribute__((target_clones("fma", "default")))
+#else
+#define FOR_EACH_PROCESSOR
+#endif
+
+/* Initialise. */
+Summary *
+summary_new(MemoryContext context, int columns)
+{
+	Size		stride = TYPEALIGN(TILE_COLUMNS, columns);
+	Size		doubles = (3 + stride + BLOCK_ROWS + 1) * stride + BLOCK_ROWS;
+	Summary    *summary = MemoryContextAllocZero(context, sizeof(Summary));
+
+	summary->columns = columns;
+	summary->stride = stride;
+	summary->gaps = MemoryContextAllocZero(context, doubles * sizeof(double));
+	summary->origin = summary->gaps + stride;
+	summary->offset = summary->origin + stride;
+	summary->scatter = summary->offset + stride;
+	summary->block = summary->scatter + stride * stride;
+	summary->block_weights = summary->block + (BLOCK_ROWS + 1) * stride;
+	return summary;
+}
+
+/* scatter += block' * block, a tile at a time, with the tile held in registers. */
+FOR_EACH_PROCESSOR static void
+add_products(double *scatter, const double *block, int rows, Size stride)
+{
+	for (Size i = 0; i < stride; i += TILE_ROWS)
+		for (Size j = i - i % TILE_COLUMNS; j < stride; j += TILE_COLUMNS)
+		{
+			Lanes		tile[TILE_ROWS][2] = {{{0}}};
+
+			for (const double *row = block; row < block + rows * stride; row += stride)
+			{
+				const Lanes *right = (const Lanes *) (row + j);
+
+#pragma GCC unroll 4
+				for (int k = 0; k < TILE_ROWS; k++)
+				{
+					tile[k][0] += row[i + k] * right[0];
+					tile[k][1] += row[i + k] * right[1];
+				}
+			}
+#pragma GCC unroll 4
+			for (int k = 0; k < TILE_ROWS; k++)
+			{
+				Lanes	   *total = (Lanes *) (scatter + (i + k) * stride + j);
+
+				total[0] += tile[k][0];
+				total[1] += tile[k][1];
+			}
+		}
+}
+
+/*
+ * Chan's formula, for `weight` more rows whose mean lies `gap` from the summary's. Leaves in `gap`
+ * the row whose products the scatter still lacks.
+ */
+static void
+move_mean(Summary *summary, double weight, double *gap)
+{
+	double		share = weight / (summary->weight + weight);
+	double		scale = sqrt(summary->weight * share);
+
+	for (int i = 0; i < summary->columns; i++)
+	{
+		summary->offset[i] += share * gap[i];
+		gap[i] *= scale;
+	}
+	summary->weight += weight;
+}
+
+FOR_EACH_PROCESSOR static void
+flush(Summary *summary)
+{
+	int			columns = summary->columns;
+	Size		stride = summary->stride;
+	double	   *restrict mean = summary->block + summary->pending * stride;
+	double		weight = 0;
+
+	if (summary->pending == 0)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	memset(mean, 0, stride * sizeof(double));
+	for (int r = 0; r < summary->pending; r++)
+	{
+		double		count = summary->block_weights[r];
+
+		weight += count;
+		for (int i = 0; i < columns; i++)
+			mean[i] += count * summary->block[r * stride + i];
+	}
+	for (int i = 0; i < columns; i++)
+		mean[i] /= weight;
+	for (int r = 0; r < summary->pending; r++)
+	{
+		double	   *row = summary->block + r * stride;
+		double		scale = sqrt(summary->block_weights[r]);
+
+		for (int i = 0; i < columns; i++)
+			row[i] = (row[i] - mean[i]) * scale;
+	}
+	for (int i = 0; i < columns; i++)
+		mean[i] -= summary->offset[i];
+	move_mean(summary, weight, mean);
+	add_products(summary->scatter, summary->block, summary->pending + 1, stride);
+	summary->pending = 0;
+}
+
+/* Where to write a row's values, before summary_add_row. */
+double *
+summary_next_row(Summary *summary)
+{
+	return summary->block + summary->pending * (Size) summary->stride;
+}
+
+/* Accumulate. Measured from the first row, a constant column is exactly zero. */
+void
+summary_add_row(Summary *summary, double weight)
+{
+	double	   *row = summary_next_row(summary);
+
+	if (summary->weight == 0 && summary->pending == 0)
+		memcpy(summary->origin, row, summary->columns * sizeof(double));
+	for (int i = 0; i < summary->columns; i++)
+		row[i] -= summary->origin[i];
+	summary->used++;
+	summary->block_weights[summary->pending++] = weight;
+	if (summary->pending == BLOCK_ROWS)
+		flush(summary);
+}
+
+/* Merge. The two must have the same number of columns. */
+void
+summary_merge(Summary *summary, Summary *other)
+{
+	Size		stride = summary->stride;
+	double	   *gap = summary->block;
+
+	flush(summary);
+	flush(other);
+	summary->used += other->used;
+	summary->dropped += other->dropped;
+	summary->unweighed += other->unweighed;
+	for (int i = 0; i < summary->columns; i++)
+		summary->gaps[i] += other->gaps[i];
+	if (other->weight == 0)
+		return;
+	if (summary->weight == 0)
+		memcpy(summary->origin, other->origin, stride * sizeof(double));
+	for (int i = 0; i < summary->columns; i++)
+		gap[i] = (other->origin[i] - summary->origin[i]) + (other->offset[i] - summary->offset[i]);
+	move_mean(summary, other->weight, gap);
+	add_products(summary->scatter, gap, 1, stride);
+	for (Size i = 0; i < stride * stride; i++)
+		summary->scatter[i] += other->scatter[i];
+}
+
+static bool
+all_finite(const double *values, Size length)
+{
+	for (Size i = 0; i < length; i++)
+		if (!isfinite(values[i]))
+			return false;
+	return true;
+}
+
+void
+summary_pack(Summary *summary, double *packed)
+{
+	int			columns = summary->columns;
+	double	   *next = packed + HEADER;
+
+	flush(summary);
+	packed[0] = FORMAT;
+	packed[1] = columns;
+	packed[2] = summary->used;
+	packed[3] = summary->dropped;
+	packed[4] = summary->weight;
+	packed[5] = summary->unweighed;
+	for (int i = 0; i < columns; i++)
+	{
+		next[i] = summary->gaps[i];
+		next[columns + i] = summary->origin[i];
+		next[2 * columns + i] = summary->offset[i];
+	}
+	next += 3 * columns;
+	for (Size i = 0; i < (Size) columns; next += columns - i, i++)
+		memcpy(next, summary->scatter + i * (summary->stride + 1), (columns - i) * sizeof(double));
+	if (!all_finite(packed, PACKED_LENGTH(columns)))
+		ereport(ERROR,
+				(errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				 errmsg("the values are too large to square"),
+				 errhint("Rescale them.")));
+}
+
+static void
+require(bool holds, const char *fault)
+{
+	if (!holds)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("this is not a result of onescan.summarize: %s", fault)));
+}
+
+/* Nothing is allocated until the length has vouched for the number of columns. */
+Summary *
+summary_unpack(const double *packed, Size length)
+{
+	const double *next = packed + HEADER;
+	Summary    *summary;
+	int			columns;
+
+	require(length >= HEADER && packed[0] == FORMAT, "its format is unknown");
+	require(all_finite(packed, length), "it holds NaN or an infinity");
+	require(packed[1] >= 1 && packed[1] <= MOST_COLUMNS, "its number of columns is out of range");
+	columns = (int) packed[1];
+	require(packed[1] == columns && length == PACKED_LENGTH(columns), "its length is wrong");
+	for (int i = 0; i < HEADER + columns; i++)
+		require(packed[i] >= 0, "a count is negative");
+
+	summary = summary_new(CurrentMemoryContext, columns);
+	summary->used = packed[2];
+	summary->dropped = packed[3];
+	summary->weight = packed[4];
+	summary->unweighed = packed[5];
+	for (int i = 0; i < columns; i++)
+	{
+		summary->gaps[i] = next[i];
+		summary->origin[i] = next[columns + i];
+		summary->offset[i] = next[2 * columns + i];
+	}
+	next += 3 * columns;
+	for (Size i = 0; i < (Size) columns; next += columns - i, i++)
+	{
+		require(next[0] >= 0, "a variance is negative");
+		memcpy(summary->scatter + i * (summary->stride + 1), next, (columns - i) * sizeof(double));
+	}
+	return summary;
+}

@@ -1,0 +1,116 @@
+"""Factors in the engine, by grouping: what comes back is no larger than the summary."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core.arrays import Floats
+from onescan.scan.labels import level_name
+from onescan.sources.sql.census import Census
+from onescan.sources.sql.products import check_counts
+from onescan.sources.sql.statements import Statements, Terms, count, factor, term
+from onescan.summary.layout import Layout, level_order
+from onescan.summary.plan import Key
+from onescan.summary.sums import require_room
+
+_MOST_CELLS_AT_ONCE = 100_000
+# For each key, the sums of each combination of levels.
+_Cells = dict[Key, dict[tuple[str, ...], Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """One key's 0/1 columns: their means, and their scatter with themselves and with each term."""
+
+    layout: Layout
+    mean: Floats
+    scatter: Floats
+    beside: Floats
+
+
+def level_sums(
+    statements: Statements, census: dict[Key, Census], terms: Terms, factors: Sequence[str]
+) -> dict[Key, Levels]:
+    places = {name: statements.plan.factors.index(name) for name in factors}
+    alone = {
+        name: _cells(statements, census, terms, [at], len(terms)) for name, at in places.items()
+    }
+    results = {
+        key: _levels({name: cells[key] for name, cells in alone.items()}, len(terms))
+        for key, one in census.items()
+        if one.tally.used
+    }
+    sizes = [sum(map(len, cells.values())) for cells in alone.values()]
+    at_once = len(factors) > 2 and math.prod(sizes) <= _MOST_CELLS_AT_ONCE
+    for names in [factors] if at_once else itertools.combinations(factors, 2):
+        together = _cells(statements, census, terms, [places[name] for name in names], 0)
+        for key, cells in together.items():
+            _count_pairs(statements, results[key], names, cells)
+    return results
+
+
+def _cells(
+    statements: Statements, census: dict[Key, Census], terms: Terms, places: list[int], width: int
+) -> _Cells:
+    """The weight and then the sums of the first `width` terms."""
+    cells: _Cells = {}
+    step = statements.room - len(statements.plan.factors)
+    for start in range(0, max(width, 1), step):
+        some = range(start, min(start + step, width))
+        outputs = [count(), statements.total(), *(statements.total(term(at)) for at in some)]
+        within, rows = list(map(factor, places)), Counter[Key]()
+        for key, row in statements.grouped(outputs, statements.shifted(terms, some), within):
+            levels = tuple(map(level_name, row[: len(places)]))
+            size, weight, *sums = row[len(places) :]
+            rows[key] += size
+            cell = cells.setdefault(key, {}).setdefault(levels, np.zeros(1 + width))
+            cell[0] += 0 if start else weight
+            cell[1 + start : 1 + some.stop] += sums
+        check_counts(statements, census, dict(rows))
+    return cells
+
+
+def _levels(found: dict[str, dict[tuple[str, ...], Floats]], width: int) -> Levels:
+    names = {
+        name: tuple(sorted((level for (level,) in cells), key=level_order))
+        for name, cells in found.items()
+    }
+    layout = Layout((), names)
+    require_room(layout, 3)
+    mean, beside = np.empty(layout.width), np.empty((width, layout.width))
+    weight = 0.0
+    for name, levels in names.items():
+        sums, columns = np.array([found[name][level,] for level in levels]), layout.columns_of(name)
+        weight = sums[:, 0].sum()
+        mean[columns] = sums[:, 0] / weight
+        beside[:, columns] = sums[:, 1:].T - np.outer(sums[:, 1:].sum(axis=0), mean[columns])
+    return Levels(layout, mean, weight * (np.diag(mean) - np.outer(mean, mean)), beside)
+
+
+def _count_pairs(
+    statements: Statements,
+    levels: Levels,
+    names: Sequence[str],
+    cells: dict[tuple[str, ...], Floats],
+) -> None:
+    layout = levels.layout
+    column_of = [
+        dict(zip(layout.levels[name], layout.columns_of(name), strict=True)) for name in names
+    ]
+    hits = np.array(
+        [
+            [known.get(level, -1) for known, level in zip(column_of, cell, strict=True)]
+            for cell in cells
+        ]
+    )
+    if (hits < 0).any():
+        raise statements.changed()
+    weights = np.concatenate(list(cells.values()))
+    for rows, columns in itertools.permutations(hits.T, 2):
+        np.add.at(levels.scatter, (rows, columns), weights)
+    # A factor with one level is constant, exactly.
+    levels.scatter[levels.mean == 1] = levels.scatter[:, levels.mean == 1] = 0

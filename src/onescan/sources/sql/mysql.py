@@ -1,0 +1,147 @@
+"""MariaDB and MySQL, through PyMySQL."""
+
+import contextlib
+import os
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from sqlglot import exp
+
+from onescan.core.errors import Error
+from onescan.core.extras import import_extra
+from onescan.sources.sql.login import Login, check_options
+from onescan.sources.sql.session import Column, Row, Session, cast
+
+pymysql = import_extra("pymysql", "mysql")
+
+_FIELD = pymysql.constants.FIELD_TYPE
+_WHOLE = (_FIELD.TINY, _FIELD.SHORT, _FIELD.INT24, _FIELD.LONG, _FIELD.LONGLONG, _FIELD.YEAR)
+_TYPES = {
+    **dict.fromkeys((*_WHOLE, _FIELD.BIT), pa.int64()),
+    **dict.fromkeys((_FIELD.FLOAT, _FIELD.DOUBLE, _FIELD.NEWDECIMAL), pa.float64()),
+    **dict.fromkeys((_FIELD.DATETIME, _FIELD.TIMESTAMP), pa.timestamp("us")),
+    _FIELD.DATE: pa.date32(),
+    _FIELD.TIME: pa.duration("us"),
+    _FIELD.NULL: pa.null(),
+}
+# A FLOAT is sent with only six digits.
+_VIA = {_FIELD.BIT: "UBIGINT", _FIELD.FLOAT: "DOUBLE"}
+_OPTIONS = {"unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file"}
+
+
+def connect(login: Login) -> Any:
+    check_options(login, _OPTIONS)
+    host, colon, port = login.hosts.rpartition(":")
+    if not colon or port.endswith("]"):
+        host, port = login.hosts, ""
+    verified = "ssl_ca" in login.options
+    return pymysql.connect(
+        host=unquote(host).strip("[]") or None,
+        port=int(port or 0),
+        user=login.user or None,
+        password=login.secrets.get("password", os.environ.get("MYSQL_PWD", "")).encode(),
+        database=login.database or None,
+        autocommit=True,
+        ssl_verify_cert=verified or None,
+        ssl_verify_identity=verified or None,
+        **login.options,
+    )
+
+
+class MySQL(Session):
+    widest_for_sums = 32
+
+    @contextlib.contextmanager
+    def transaction(self, writing: bool) -> Iterator[None]:
+        self.rows("DO 0")  # The driver learns of an open transaction only from such a reply.
+        if self.connection.server_status & pymysql.constants.SERVER_STATUS.SERVER_STATUS_IN_TRANS:
+            if writing:
+                raise Error("Making a table would commit your open transaction. End it first.")
+            yield
+            return
+        if not writing:
+            self.rows("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            self.rows("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        try:
+            yield
+        finally:
+            if self.connection.open:
+                self.connection.rollback()
+
+    @contextlib.contextmanager
+    def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
+        cursor = pymysql.cursors.Cursor(self.connection)
+        try:
+            cursor.execute(self.sql(statement))
+        except KeyboardInterrupt:
+            self._cancel()
+            raise
+        yield cursor
+
+    def fetched(self, select: exp.Expr, size: int) -> Generator[Sequence[Row], None, None]:
+        cursor = pymysql.cursors.SSCursor(self.connection)
+        try:
+            cursor.execute(self.sql(select))
+            while rows := cursor.fetchmany(size):
+                yield rows
+        except (KeyboardInterrupt, GeneratorExit):
+            self._cancel()
+            raise
+        finally:
+            self._discard(cursor)
+
+    def _discard(self, cursor: Any) -> None:
+        """Read to the end of a result, as the protocol demands, unless the connection is lost."""
+        if self.connection.open:
+            with contextlib.suppress(pymysql.Error):
+                cursor.close()
+        if cursor._result is not None:
+            # Or the driver's finalisers would try again, and print their failure.
+            cursor._result.unbuffered_active = False
+
+    def _cancel(self) -> None:
+        """The protocol has no cancel message: a second connection must ask."""
+        busy = self.connection
+        place = {name: getattr(busy, name) for name in ("host", "port", "unix_socket", "user")}
+        with (
+            contextlib.suppress(pymysql.Error),
+            pymysql.connect(
+                **place, password=busy.password, ssl=getattr(busy, "ctx", None)
+            ) as other,
+        ):
+            other.query(f"KILL QUERY {busy.thread_id():d}")
+
+    def tables(self) -> list[str] | None:
+        chosen = self.rows("SELECT DATABASE()")[0][0]
+        return [name for (name,) in self.rows("SHOW TABLES")] if chosen else None
+
+    def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
+        marks = ", ".join(["%s"] * rows.num_columns)
+        statement = f"INSERT INTO {self.sql(table).replace('%', '%%')} VALUES ({marks})"
+        values = list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
+        pymysql.cursors.Cursor(self.connection).executemany(statement, values)
+        self.connection.commit()
+
+    def columns(self, source: exp.Expr) -> list[Column]:
+        with self.executed(exp.select("*").from_(source).limit(0)) as cursor:
+            described = [entry[:2] for entry in cursor.description]
+        columns = [
+            Column(name, _TYPES.get(code, pa.string()), _VIA.get(code)) for name, code in described
+        ]
+        # The driver gives text and bytes the same type codes.
+        charsets = [exp.func("CHARSET", exp.Max(this=column.ref)) for column in columns]
+        (found,) = self.rows(exp.select(*charsets).from_(source).where(exp.false()))
+        return [
+            Column(one.name, pa.binary()) if (one.type, charset) == (pa.string(), "binary") else one
+            for one, charset in zip(columns, found, strict=True)
+        ]
+
+    def value(self, column: Column) -> exp.Expr:
+        return cast(column.ref, column.via) if column.via else column.ref
+
+    def text(self, column: Column) -> exp.Expr:
+        is_mariadb = "MariaDB" in self.connection.get_server_info()
+        collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
+        return exp.Var(this=f"CONVERT({self.sql(column.ref)} USING utf8mb4) COLLATE {collation}")

@@ -1,0 +1,155 @@
+"""PostgreSQL, through psycopg 3."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from onescan.core.arrays import Floats
+from onescan.core.extras import import_extra
+from onescan.sources.sql.login import Login, check_options
+from onescan.sources.sql.session import Batches, Column, NaNSession, cast, cell_arrays
+
+psycopg = import_extra("psycopg", "postgres")
+
+# Compiling thousands of sums takes minutes, and cannot be cancelled.
+_SETTINGS = """
+SET LOCAL jit = off; SET LOCAL synchronize_seqscans = off; SET LOCAL cursor_tuple_fraction = 1;
+SET LOCAL standard_conforming_strings = on
+"""
+_TYPES = {
+    "bool": pa.bool_(),
+    "int2": pa.int64(),
+    "int4": pa.int64(),
+    "int8": pa.int64(),
+    "float4": pa.float64(),
+    "float8": pa.float64(),
+    "numeric": pa.float64(),
+    "money": pa.float64(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+    "time": pa.time64("us"),
+    "interval": pa.duration("us"),
+    "uuid": pa.string(),
+    "char": pa.string(),
+}
+_VIA = {"bool": "INT", "money": "DECIMAL"}
+# Of pg_type: strings, enums and network addresses.
+_TEXT_CATEGORIES = "SEI"
+_ARRAY_HEADER_BYTES = 20
+
+
+def connect(login: Login) -> Any:
+    check_options(login, {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()})
+    user, database = quote(login.user, safe=""), quote(login.database, safe="")
+    return psycopg.connect(
+        f"postgresql://{user}@{login.hosts}/{database}",
+        autocommit=True,
+        **{"fallback_application_name": "onescan", "client_encoding": "utf8"}
+        | login.options
+        | login.secrets,
+    )
+
+
+def sent(array: exp.Expr) -> exp.Expr:
+    """A float8[] with no NULL as bytes, which `received` reads with no work for each value."""
+    return exp.Anonymous(this="array_send", expressions=[array])
+
+
+def received(arrays: Sequence[bytes]) -> Floats:
+    """Arrays of one length, as the rows of a matrix."""
+    element = np.dtype([("length", ">i4"), ("value", ">f8")])
+    count = (len(arrays[0]) - _ARRAY_HEADER_BYTES) // element.itemsize
+    layout = np.dtype([("header", f"V{_ARRAY_HEADER_BYTES}"), ("elements", element, (count,))])
+    return np.frombuffer(b"".join(arrays), layout)["elements"]["value"].astype(float)
+
+
+class Postgres(NaNSession):
+    widest_for_sums = 4
+    offset_is_fence = True
+
+    @contextlib.contextmanager
+    def transaction(self, writing: bool) -> Iterator[None]:
+        """Within a user's transaction this is a savepoint, whose rollback undoes our settings."""
+        idle = self.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+        if not idle:
+            self.rows("SELECT 1")  # A failed transaction says so here, and is left as it is.
+        with self.connection.transaction(force_rollback=not writing):
+            if not writing:
+                snapshot = "ISOLATION LEVEL REPEATABLE READ, " if idle else ""
+                self.script(f"SET TRANSACTION {snapshot}READ ONLY; {_SETTINGS}")
+            yield
+
+    def script(self, statements: str) -> None:
+        psycopg.Cursor(self.connection).execute(statements, prepare=False)
+
+    @contextlib.contextmanager
+    def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
+        # Binary results are exact, whatever the session's extra_float_digits.
+        with psycopg.Cursor(self.connection, row_factory=psycopg.rows.tuple_row) as cursor:
+            yield cursor.execute(self.sql(statement), prepare=False, binary=True)
+
+    def tables(self) -> list[str]:
+        found = self.rows("""
+            SELECT relname::text FROM pg_class
+            WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND pg_table_is_visible(oid)
+              AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY 1""")
+        return [name for (name,) in found]
+
+    def estimated_rows(self, source: exp.Expr) -> int:
+        plans = self.rows(f"EXPLAIN (FORMAT JSON) {self.sql(exp.select('1').from_(source))}")
+        return int(plans[0][0][0]["Plan"]["Plan Rows"])
+
+    def has_aggregate(self) -> bool:
+        # Only a superuser can make a function in C, so no one else's can pass for ours.
+        return bool(
+            self.rows("""
+                SELECT 1 FROM pg_proc p JOIN pg_namespace s ON s.oid = pronamespace
+                JOIN pg_roles r ON r.oid = nspowner
+                WHERE nspname = 'onescan' AND proname = 'summarize' AND prokind = 'a' AND rolsuper
+                  AND has_schema_privilege(s.oid, 'USAGE')
+                  AND has_function_privilege(p.oid, 'EXECUTE')""")
+        )
+
+    def keep_row_order(self) -> None:
+        self.script("SET LOCAL max_parallel_workers_per_gather = 0")
+
+    def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
+        with psycopg.Cursor(self.connection).copy(f"COPY {self.sql(table)} FROM STDIN") as copy:
+            for row in zip(*(column.to_pylist() for column in rows.columns), strict=True):
+                copy.write_row(row)
+
+    def columns(self, source: exp.Expr) -> list[Column]:
+        with self.executed(exp.select("*").from_(source).limit(0)) as cursor:
+            described = [(entry.name, entry.type_code) for entry in cursor.description]
+        codes = ", ".join({"0", *(str(code) for _, code in described)})
+        types = {
+            code: (_TYPES.get(name, pa.string() if kind in _TEXT_CATEGORIES else pa.binary()), name)
+            for code, name, kind in self.rows(
+                f"SELECT oid, typname::text, typcategory::text FROM pg_type WHERE oid IN ({codes})"
+            )
+        }
+        return [Column(name, types[code][0], _VIA.get(types[code][1])) for name, code in described]
+
+    def value(self, column: Column) -> exp.Expr:
+        is_money = column.via == _VIA["money"]
+        return cast(column.ref, _VIA["money"]) if is_money else super().value(column)
+
+    def batches(
+        self, rows: exp.Select, numbers: Sequence[Column], cells: Sequence[Column], size: int
+    ) -> Batches:
+        nan = cast(exp.Literal.string("NaN"), "DOUBLE")
+        filled = [exp.Coalesce(this=self.raw_number(one), expressions=[nan]) for one in numbers]
+        select = rows.select(sent(exp.Array(expressions=filled or [nan])), *map(self.cell, cells))
+        name, factory = f"onescan_{secrets.token_hex(8)}", psycopg.rows.tuple_row
+        with psycopg.ServerCursor(self.connection, name, row_factory=factory) as cursor:
+            cursor.execute(self.sql(select), binary=True)
+            while batch := cursor.fetchmany(size):
+                arrays, *found = zip(*batch, strict=True)
+                yield received(arrays).T[: len(numbers)], cell_arrays(found, cells)

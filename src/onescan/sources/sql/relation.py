@@ -1,0 +1,100 @@
+"""The table or query that a user means, as something to select from."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+
+from onescan.core.errors import DataError, Error
+from onescan.core.words import listed
+from onescan.sources.arrow import check_unique
+from onescan.sources.sql.session import Column, Session
+from onescan.sources.where import Condition
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """`source` has the alias `t`. `columns` are by the names that the user knows."""
+
+    title: str
+    source: exp.Expr
+    columns: Mapping[str, Column]
+
+    def meeting(self, conditions: Iterable[Condition], session: Session) -> "Relation":
+        title, source = self.title, self.source
+        for condition in conditions:
+            values = {name: session.value(self.columns[name]) for name in condition.columns}
+            test = exp.Var(this=condition.sql(session.dialect, values))
+            title = condition.title_of(title)
+            source = exp.select("*").from_(source).where(test).subquery("t")
+        return Relation(title, source, self.columns)
+
+
+def find_relation(session: Session, place: str, table: str | None, query: str | None) -> Relation:
+    source: exp.Expr
+    if query is not None:
+        title, source = f"the query on {place}", _subquery(query, session.dialect)
+    else:
+        named = find_table(session, place, table)
+        title, source = f"table {named.name!r} of {place}", exp.alias_(named, "t", table=True)
+    columns = session.columns(source)
+    check_unique((column.name for column in columns), title)
+    return Relation(title, source, {column.name: column for column in columns})
+
+
+def find_table(session: Session, place: str, typed: str | None) -> exp.Table:
+    """An exact name wins, then a unique one in another case, and then `schema.table`."""
+    known = session.tables()
+    has = f"Its tables are {listed(known, 12)}." if known else "It has none."
+    if typed is None:
+        if known is None or len(known) != 1:
+            raise Error(f"Give `table` or `query` for {place}. {has if known is not None else ''}")
+        typed = known[0]
+    if known is None:
+        return table_named(typed, session.dialect)
+    alike = [name for name in known if name.casefold() == typed.casefold()]
+    if typed in known or len(alike) == 1:
+        return exp.table_(typed if typed in known else alike[0], quoted=True)
+    table = table_named(typed, session.dialect)
+    # MariaDB does not list temporary tables.
+    if table.db or table.name in known or (session.dialect == "mysql" and not session.owned):
+        return table
+    for near in difflib.get_close_matches(typed, known, n=1):
+        has = f"Did you mean {near!r}?"
+    raise DataError(f"There is no table {typed!r} in {place}. {has}")
+
+
+def table_named(typed: str, dialect: str) -> exp.Table:
+    """`schema.table` and quoted names are read as SQL reads them. All else is one name."""
+    if not isinstance(typed, str) or not typed:
+        raise Error(f"`table` is a table's name, not {typed!r}.")
+    try:
+        tokens = sqlglot.tokenize(typed, dialect)
+    except sqlglot.errors.SqlglotError:
+        tokens = []
+    parts = [
+        exp.Identifier(this=token.text, quoted=token.token_type is sqlglot.TokenType.IDENTIFIER)
+        for token in tokens[::2]
+    ]
+    if not 1 <= len(parts) <= 3 or ".".join(part.sql(dialect) for part in parts) != typed:
+        return exp.table_(typed, quoted=True)
+    if len(parts) > 1:
+        parts = [normalize_identifiers(part, dialect) for part in parts]
+    return exp.table_(*(part.name for part in reversed(parts)), quoted=True)
+
+
+def _subquery(query: str, dialect: str) -> exp.Subquery:
+    """The query goes in as typed, since the engine knows more SQL than any parser of ours."""
+    try:
+        tokens = sqlglot.tokenize(query, dialect)
+    except sqlglot.errors.SqlglotError:
+        raise Error("`query` has a quote or a comment that is never closed.") from None
+    while tokens and tokens[-1].token_type is sqlglot.TokenType.SEMICOLON:
+        tokens.pop()
+    if not tokens or any(token.token_type is sqlglot.TokenType.SEMICOLON for token in tokens):
+        raise Error("`query` must be one SELECT statement.")
+    text = query[: tokens[-1].end + 1]
+    return exp.Subquery(this=exp.Var(this=text), alias=exp.TableAlias(this=exp.to_identifier("t")))

@@ -1,0 +1,202 @@
+"""One transaction on a DB-API connection. Each engine that we know better has a subclass."""
+
+import contextlib
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError, Error
+
+Row = tuple[Any, ...]
+# Each has the numbers × rows, with NaN for a gap, and the cells.
+Batches = Generator[tuple[Floats, list[pa.Array]], None, None]
+
+_SAMPLE_ROWS = 1000
+_CONVERSION_ERRORS = (pa.ArrowException, OverflowError)
+
+
+@dataclass(frozen=True)
+class Column:
+    """`via` is a type to pass through, for one that has no direct cast to a double."""
+
+    name: str
+    type: pa.DataType
+    via: str | None = None
+
+    @property
+    def ref(self) -> exp.Expr:
+        return exp.column(self.name, table="t", quoted=True)
+
+
+def cast(value: exp.Expr, type_name: str) -> exp.Expr:
+    return exp.Cast(this=value, to=exp.DataType.build(type_name))
+
+
+def null_if(value: exp.Expr, text: str) -> exp.Expr:
+    return exp.Nullif(this=value, expression=exp.Literal.string(text))
+
+
+def stray_value(name: str, value: object, title: str) -> DataError:
+    return DataError(
+        f"Column {name!r} of {title} holds {repr(value)[:60]} among its numbers. "
+        "Correct it, leave the row out with `where`, or exclude the column."
+    )
+
+
+class Session:
+    """`owned` says that we opened the connection, and are not borrowing a user's."""
+
+    # The most numbers for which generated sums beat streaming.
+    widest_for_sums = 32
+    # PostgreSQL's select list holds 1,664 entries, and SQLite's 2,000.
+    most_outputs = 1600
+    # Whether OFFSET 0 makes the engine work out a subquery's columns once, not at each use.
+    offset_is_fence = False
+
+    def __init__(self, connection: Any, dialect: str, owned: bool) -> None:
+        self.connection, self.dialect, self.owned = connection, dialect, owned
+
+    @contextlib.contextmanager
+    def transaction(self, writing: bool) -> Iterator[None]:
+        """One snapshot for reading, or all or nothing for writing."""
+        if writing:
+            raise Error("Tables can be written to PostgreSQL, MariaDB, SQLite and DuckDB only.")
+        yield
+
+    def sql(self, statement: exp.Expr | str) -> str:
+        return statement if isinstance(statement, str) else statement.sql(self.dialect)
+
+    def rows(self, statement: exp.Expr | str) -> list[Row]:
+        with self.executed(statement) as cursor:
+            return list(cursor.fetchall()) if cursor.description else []
+
+    @contextlib.contextmanager
+    def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
+        with contextlib.closing(self.connection.cursor()) as cursor:
+            cursor.execute(self.sql(statement))
+            yield cursor
+
+    def tables(self) -> list[str] | None:
+        """The tables and views that need no schema's name, if the engine can list them."""
+        return None
+
+    def kind_of_table(self, table: exp.Table) -> str | None:
+        """What a name that has its schema stands for, such as VIEW, if it is taken."""
+        found = self.rows(
+            exp.select("table_name", "table_type")
+            .from_("information_schema.tables")
+            .where(exp.column("table_schema").eq(exp.convert(table.db)))
+            .where(exp.func("LOWER", "table_name").eq(exp.func("LOWER", exp.convert(table.name))))
+        )
+        alike = (kind for name, kind in found if name == table.name or self.dialect == "duckdb")
+        return next(alike, None)
+
+    def estimated_rows(self, source: exp.Expr) -> int | None:
+        return None
+
+    def has_aggregate(self) -> bool:
+        return False
+
+    def keep_row_order(self) -> None:
+        """Make every later statement meet the rows in the same order."""
+
+    def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
+        raise NotImplementedError
+
+    def columns(self, source: exp.Expr) -> list[Column]:
+        """With no types from the driver, the first values tell them."""
+        with self.executed(exp.select("*").from_(source).limit(_SAMPLE_ROWS)) as cursor:
+            names, sample = [entry[0] for entry in cursor.description], cursor.fetchall()
+        if not sample:
+            return [Column(name, pa.float64()) for name in names]
+        return [
+            self._typed_by(name, values, source)
+            for name, values in zip(names, zip(*sample, strict=True), strict=True)
+        ]
+
+    def _typed_by(self, name: str, values: Sequence[object], source: exp.Expr) -> Column:
+        present = [value for value in values if value not in (None, "", "NA")]
+        if not present:
+            value = self.value(Column(name, pa.int64()))
+            later = exp.select(value).from_(source).where(value.is_(exp.null()).not_()).limit(1)
+            present = [row[0] for row in self.rows(later)]
+        # One number makes it a numeric column, whose words are then mistakes to report.
+        typed = [value for value in present if not isinstance(value, str | bytes)]
+        type_ = pa.infer_type(typed or present[:1])
+        return Column(name, type_, "INT" if pa.types.is_boolean(type_) else None)
+
+    def value(self, column: Column) -> exp.Expr:
+        """The column, with NULL for whatever else the engine can hold as a gap."""
+        return column.ref
+
+    def raw_number(self, column: Column) -> exp.Expr:
+        """The column as a double, in which a gap may be NaN."""
+        return cast(cast(column.ref, column.via) if column.via else column.ref, "DOUBLE")
+
+    def number(self, column: Column) -> exp.Expr:
+        """The column as a double, with NULL for a gap."""
+        return self.raw_number(column)
+
+    def text(self, column: Column) -> exp.Expr:
+        """The column as text that equals only itself, whatever its collation."""
+        return cast(column.ref, "TEXT")
+
+    def cell(self, column: Column) -> exp.Expr:
+        """The column as a group, a level or a label."""
+        return self.text(column) if pa.types.is_string(column.type) else self.value(column)
+
+    def fenced(self, select: exp.Select) -> exp.Select:
+        return select.offset(0, copy=False) if self.offset_is_fence else select
+
+    def batches(
+        self, rows: exp.Select, numbers: Sequence[Column], cells: Sequence[Column], size: int
+    ) -> Batches:
+        """Run `rows`, a SELECT that has no outputs yet, for these columns."""
+        outputs = [*map(self.number, numbers), *map(self.cell, cells)] or [exp.null()]
+        with contextlib.closing(self.fetched(rows.select(*outputs), size)) as batches:
+            for batch in batches:
+                found = list(zip(*batch, strict=True))
+                values = np.empty((len(numbers), len(batch)))
+                for place, column in enumerate(numbers):
+                    values[place] = arrow_array(found[place], column.name, pa.float64())
+                yield values, cell_arrays(found[len(numbers) :], cells)
+
+    def fetched(self, select: exp.Expr, size: int) -> Generator[Sequence[Row], None, None]:
+        with self.executed(select) as cursor:
+            while rows := cursor.fetchmany(size):
+                yield rows
+
+
+class NaNSession(Session):
+    """An engine whose floats may be NaN, which it ranks above every number."""
+
+    def value(self, column: Column) -> exp.Expr:
+        return null_if(column.ref, "NaN") if pa.types.is_floating(column.type) else column.ref
+
+    def number(self, column: Column) -> exp.Expr:
+        return null_if(self.raw_number(column), "NaN")
+
+    def text(self, column: Column) -> exp.Expr:
+        exact = exp.to_identifier("C", quoted=True)
+        return exp.Collate(this=super().text(column), expression=exact)
+
+
+def cell_arrays(found: Sequence[Sequence[object]], cells: Sequence[Column]) -> list[pa.Array]:
+    return [
+        arrow_array(values, cell.name, cell.type)
+        for values, cell in zip(found, cells, strict=False)
+    ]
+
+
+def arrow_array(values: Sequence[object], name: str, type_: pa.DataType) -> pa.Array:
+    """The values in the column's type, or in their own where they do not fit it."""
+    with contextlib.suppress(*_CONVERSION_ERRORS):
+        return pa.array(values, type_)
+    if words := [value for value in values if isinstance(value, str | bytes)]:
+        raise stray_value(name, words[0], "the table")
+    return pa.array(values)

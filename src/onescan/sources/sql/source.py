@@ -1,0 +1,211 @@
+"""A table in a SQL engine as a source, and the choice of how to read it."""
+
+import contextlib
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Self
+from weakref import WeakValueDictionary
+
+import pyarrow as pa
+from sqlglot import exp
+
+from onescan.core import progress
+from onescan.core.errors import Error
+from onescan.core.words import listed
+from onescan.sources.arrow import plain, schema_of
+from onescan.sources.base import Block, Part, Request, Schema, Source, Value, numbered
+from onescan.sources.sql.census import take_census
+from onescan.sources.sql.database import Database, EngineError
+from onescan.sources.sql.relation import Relation
+from onescan.sources.sql.session import Batches, Session
+from onescan.sources.sql.statements import Statements
+from onescan.sources.sql.sums import crosses_in_engine, sums_in_engine
+from onescan.sources.where import Condition, parse_condition
+from onescan.summary.crosses import Crosses
+from onescan.summary.plan import Key, Plan
+from onescan.summary.sums import Sums
+from onescan.summary.tally import Tally
+
+_REMARKS = {
+    "sql": "Method sql: the database summed the rows, and none left it.",
+    "aggregate": "Method aggregate: the database summed the rows, and none left it.",
+    "stream": "Method stream: the rows were read from the database and summed here.",
+}
+_OUT_OF_RANGE = "22003"
+
+
+def check_method(method: str) -> None:
+    if method != "auto" and method not in _REMARKS:
+        raise Error(f"method must be one of {listed(['auto', *_REMARKS])}, not {method!r}.")
+
+
+class DatabaseSource(Source):
+    """What tables stored wide and stored long share."""
+
+    def __init__(self, database: Database, title: str, method: str) -> None:
+        self.title, self._database, self._method = title, database, method
+        self._conditions: tuple[Condition, ...] = ()
+        self._last_method: str | None = None
+        self._streams: WeakValueDictionary[Request, Generator[Part, None, None]]
+        self._streams = WeakValueDictionary()
+
+    @abstractmethod
+    def _relation(self, session: Session, names: tuple[str, ...]) -> Relation:
+        """The rows that meet the conditions, with these columns at least."""
+
+    @abstractmethod
+    def _batches(self, session: Session, request: Request) -> Batches: ...
+
+    def _obstacle(self, plan: Plan) -> str | None:
+        """Why the engine cannot sum this plan, if it cannot."""
+        return None
+
+    def remarks(self) -> tuple[str, ...]:
+        picked = (condition.remark for condition in self._conditions)
+        return (*([_REMARKS[self._last_method]] if self._last_method else []), *picked)
+
+    def filtered(self, condition: str) -> Self:
+        parsed, narrower = parse_condition(condition, self.names), copy(self)
+        narrower.title = parsed.title_of(self.title)
+        narrower._conditions = (*self._conditions, parsed)
+        return narrower
+
+    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:
+        if self._must_stream(self._obstacle(plan)):
+            return None
+        try:
+            with self._database.session() as session:
+                return self._sums(session, plan)
+        except EngineError as error:
+            if error.state != _OUT_OF_RANGE:
+                raise
+            failure = error
+        # The aggregate knows no names. A census finds the column and the value that it refused.
+        with self._database.session() as session:
+            take_census(self._statements(session, plan))
+        raise failure
+
+    def _sums(self, session: Session, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:
+        self._last_method = self._chosen(session, plan)
+        if self._last_method == "stream":
+            return None
+        statements = self._statements(session, plan)
+        if self._last_method == "sql":
+            return sums_in_engine(statements)
+        from onescan.sources.sql.through_aggregate import aggregated_sums
+
+        with progress.task(f"Summing {self.title}"):
+            return aggregated_sums(statements)
+
+    def _chosen(self, session: Session, plan: Plan) -> str:
+        if self._method != "sql" and session.has_aggregate():
+            return "aggregate" if plan.numbers else "sql"
+        if self._method == "aggregate":
+            raise Error(
+                f"{self._database.title} has no onescan aggregate. On PostgreSQL, add it with "
+                '`onescan postgres install URL`. method="sql" needs nothing installed.'
+            )
+        narrow = len(plan.numbers) <= session.widest_for_sums
+        return "sql" if narrow or self._method == "sql" else "stream"
+
+    def crosses_in_place(
+        self, plan: Plan, given: tuple[str, ...]
+    ) -> dict[Key, tuple[Crosses, Tally]] | None:
+        if self._method == "stream":
+            return None
+        with self._database.session() as session:
+            if self._method == "auto" and not self._screens_faster(session, given):
+                return None
+            self._last_method = "sql"
+            return self._crosses(session, plan, given)
+
+    def _screens_faster(self, session: Session, given: tuple[str, ...]) -> bool:
+        """Whether sums beat streaming. A column needs as many as in a summary twice as wide."""
+        return 2 * len(given) <= session.widest_for_sums
+
+    def _crosses(
+        self, session: Session, plan: Plan, given: tuple[str, ...]
+    ) -> dict[Key, tuple[Crosses, Tally]]:
+        return crosses_in_engine(self._statements(session, plan), given)
+
+    def _statements(self, session: Session, plan: Plan) -> Statements:
+        weights = () if plan.weights is None else (plan.weights,)
+        return Statements(
+            session, self._relation(session, plan.variables + plan.by + weights), plan
+        )
+
+    def _must_stream(self, obstacle: str | None) -> bool:
+        if obstacle and self._method in ("sql", "aggregate"):
+            raise Error(
+                f'method="{self._method}" keeps the rows in the database, but {obstacle}. '
+                'If they may be read out, use method="stream".'
+            )
+        return obstacle is not None or self._method == "stream"
+
+    def reduce(
+        self,
+        request: Request,
+        digest: Callable[[Iterator[Block]], Value],
+        merge: Callable[[Value, Value], Value],
+    ) -> Value:
+        self._must_stream("this model needs them one by one")
+        return super().reduce(request, digest, merge)
+
+    def map(
+        self, request: Request, digest: Callable[[Iterator[Block]], Value]
+    ) -> Generator[Value, None, None]:
+        try:
+            yield from super().map(request, digest)
+        finally:
+            # A traceback may keep the stream alive, and with it a transaction.
+            if stream := self._streams.get(request):
+                stream.close()
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        if self._method in ("sql", "aggregate"):
+            progress.note(f"This reads the rows out of {self.title}: it needs each of them.")
+        self._last_method = "stream"
+        stream = self._streams[request] = self._stream(request)
+        return stream
+
+    def _stream(self, request: Request) -> Generator[Part, None, None]:
+        rows_before = 0
+        with (
+            self._database.session() as session,
+            contextlib.closing(self._batches(session, request)) as batches,
+        ):
+            for values, cells in batches:
+                named = dict(zip(request.cells, map(plain, cells), strict=True))
+                block = Block(values, named, self.title, numbered(rows_before, values.shape[1]))
+                rows_before += len(block)
+                yield partial(list, [block])
+
+
+class TableSource(DatabaseSource):
+    def __init__(self, database: Database, whole: Relation, method: str, id: str | None) -> None:
+        super().__init__(database, whole.title, method)
+        self._whole, self._id = whole, id
+
+    @cached_property
+    def schema(self) -> Schema:
+        fields = pa.schema((name, column.type) for name, column in self._whole.columns.items())
+        return schema_of(fields, self.title, self._id)
+
+    def estimated_rows(self) -> int | None:
+        with self._database.session() as session:
+            return session.estimated_rows(self._relation(session, ()).source)
+
+    def _relation(self, session: Session, names: tuple[str, ...]) -> Relation:
+        return self._whole.meeting(self._conditions, session)
+
+    def _batches(self, session: Session, request: Request) -> Batches:
+        columns, label = dict(self._whole.columns), self.schema.label
+        numbers = [columns[name] for name in request.numbers]
+        if label is not None:
+            columns[label] = replace(columns[label], type=pa.string())
+        cells = [columns[name] for name in request.cells]
+        rows = exp.Select().from_(self._relation(session, ()).source)
+        return session.batches(rows, numbers, cells, request.block_rows)

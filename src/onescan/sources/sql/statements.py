@@ -1,0 +1,207 @@
+"""A plan's rows as SQL, in layers that every statement of a scan shares.
+
+Past the first layer, names are our own: x0… for the numbers, w for the weight, k0… for the groups,
+f0… for the factors, and u0… for the terms that are summed.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sqlglot import exp
+
+from onescan.core import memory
+from onescan.core.errors import DataError, TooLargeError
+from onescan.core.words import listed
+from onescan.scan.labels import group_value
+from onescan.sources.sql.relation import Relation
+from onescan.sources.sql.session import Row, Session, cast
+from onescan.summary.plan import Key, Plan
+
+USED, DROPPED, WEIGHTLESS = range(3)
+_PRIME = 2**31 - 1
+_BYTES_OF_BOOKKEEPING = 2000
+_BYTES_OF_A_FETCHED_VALUE = 80
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What is summed: each number less its shift, then a 0/1 gap marker for each of `gapped`.
+
+    A gap is 0 once shifted, so the shift is its fill. A number in `local` is shifted by its own
+    group's mean instead, which costs the engine a sort.
+    """
+
+    shifts: Sequence[float]
+    gapped: Sequence[int] = ()
+    local: frozenset[int] = field(default_factory=frozenset)
+
+    def __len__(self) -> int:
+        return len(self.shifts) + len(self.gapped)
+
+
+def number(place: int) -> exp.Expr:
+    return exp.column(f"x{place}")
+
+
+def term(place: int) -> exp.Expr:
+    return exp.column(f"u{place}")
+
+
+def shift(place: int) -> exp.Expr:
+    """The shift that a group's rows really got: SQLite may misread a literal's last digit."""
+    return exp.Max(this=exp.column(f"s{place}"))
+
+
+def factor(place: int) -> exp.Expr:
+    return exp.column(f"f{place}")
+
+
+def double(value: float) -> exp.Expr:
+    return cast(exp.Literal.number(f"{value:.17e}"), "DOUBLE")
+
+
+def count() -> exp.Expr:
+    return exp.Count(this=exp.Star())
+
+
+@dataclass(frozen=True, eq=False)
+class Statements:
+    session: Session
+    relation: Relation
+    plan: Plan
+
+    @cached_property
+    def keys(self) -> list[exp.Expr]:
+        groups = [exp.column(f"k{place}") for place in range(len(self.plan.by))]
+        return [*groups, exp.column("fold")] if self.plan.folds else [*groups]
+
+    @property
+    def weight(self) -> exp.Expr | None:
+        return None if self.plan.weights is None else exp.column("w")
+
+    @property
+    def room(self) -> int:
+        """How many outputs a statement may have beside its keys and totals."""
+        return self.session.most_outputs - len(self.keys) - 4
+
+    def imputes(self, name: str) -> bool:
+        return self.plan.missing == "mean" and name not in self.plan.responses
+
+    def total(self, value: exp.Expr | None = None) -> exp.Expr:
+        """The weighted sum of a value, or of the rows."""
+        if value is None:
+            return count() if self.weight is None else exp.Sum(this=self.weight)
+        return exp.Sum(this=value if self.weight is None else self.weight * value)
+
+    def read(self, raw: bool = False) -> exp.Subquery:
+        """The plan's columns under our names. If `raw`, a gap may be NaN and not NULL."""
+        session, plan, columns = self.session, self.plan, self.relation.columns
+        as_number = session.raw_number if raw else session.number
+        outputs = {f"x{at}": as_number(columns[name]) for at, name in enumerate(plan.numbers)}
+        outputs |= {f"k{at}": session.cell(columns[name]) for at, name in enumerate(plan.by)}
+        outputs |= {f"f{at}": session.cell(columns[name]) for at, name in enumerate(plan.factors)}
+        if plan.weights is not None:
+            outputs["w"] = as_number(columns[plan.weights])
+        if plan.folds:
+            outputs["n"] = exp.Window(this=exp.RowNumber(), over="OVER")
+        rows = _select(outputs).from_(self.relation.source.copy(), copy=False)
+        rows = rows if raw else session.fenced(rows)
+        if plan.folds:
+            rows = exp.select("r.*", self._fold().as_("fold")).from_(rows.subquery("r"), copy=False)
+        return rows.subquery("r", copy=False)
+
+    def _fold(self) -> exp.Expr:
+        """Each run of `folds` rows is dealt to the folds from a random start, so sizes stay even."""
+        row, folds = exp.column("n") - 1, self.plan.folds
+        mixed = (row - row % folds + (self.plan.seed + 1) * 0x632BE5AB % _PRIME) % _PRIME
+        mixed = mixed * 0x4F1BBCDD % _PRIME
+        return (row + mixed * mixed % _PRIME) % folds
+
+    @cached_property
+    def judged(self) -> exp.Subquery:
+        """Every row, with its `status`."""
+        plan = self.plan
+        needed = [number(at) for at, name in enumerate(plan.numbers) if not self.imputes(name)]
+        needed += map(factor, range(len(plan.factors)))
+        tests = [(value.is_(exp.null()), DROPPED) for value in needed]
+        if self.weight is not None:
+            tests += [(self.weight.is_(exp.null()), DROPPED), (self.weight.eq(0), WEIGHTLESS)]
+        # A CASE is flat, where a chain of ORs would nest too deeply for SQLite.
+        cases = [exp.If(this=test, true=exp.convert(status)) for test, status in tests]
+        status = exp.Case(ifs=cases, default=exp.convert(USED)) if cases else exp.convert(USED)
+        rows = exp.select("r.*", status.as_("status")).from_(self.read(), copy=False)
+        return rows.subquery("j", copy=False)
+
+    def shifted(
+        self, terms: Terms, places: Iterable[int], shifts: Iterable[int] = ()
+    ) -> exp.Subquery:
+        """The rows in use, with the terms at `places` and the shifts of the numbers at `shifts`."""
+        outputs = {key.name: key for key in self.keys}
+        outputs |= {f"f{at}": factor(at) for at in range(len(self.plan.factors))}
+        outputs |= {} if self.weight is None else {"w": self.weight}
+        outputs |= {f"u{place}": self._term(terms, place) for place in places}
+        outputs |= {f"s{place}": self._shift(terms, place) for place in shifts}
+        rows = _select(outputs).from_(self.judged.copy(), copy=False)
+        rows = rows.where(exp.column("status").eq(USED), copy=False)
+        return self.session.fenced(rows).subquery("u", copy=False)
+
+    def _term(self, terms: Terms, place: int) -> exp.Expr:
+        if place >= len(terms.shifts):
+            absent = number(terms.gapped[place - len(terms.shifts)]).is_(exp.null())
+            return exp.case().when(absent, double(1)).else_(double(0))
+        value = number(place) - self._shift(terms, place)
+        return exp.Coalesce(this=value, expressions=[double(0)]) if terms.gapped else value
+
+    def _shift(self, terms: Terms, place: int) -> exp.Expr:
+        if place not in terms.local:
+            return double(terms.shifts[place])
+
+        def in_group(value: exp.Expr) -> exp.Expr:
+            keys = [key.copy() for key in self.keys]
+            return exp.Window(this=self.total(value), partition_by=keys, over="OVER")
+
+        seen = exp.case().when(number(place).is_(exp.null()).not_(), double(1))
+        mean = exp.Div(this=in_group(number(place)), expression=in_group(seen), typed=True)
+        return exp.Coalesce(this=mean, expressions=[double(0)])
+
+    def grouped(
+        self, outputs: Sequence[exp.Expr], rows: exp.Expr, within: Sequence[exp.Expr] = ()
+    ) -> list[tuple[Key, Row]]:
+        """The values of `within` and then the outputs, for each key and each of those values."""
+        keys = [key.copy() for key in (*self.keys, *within)]
+        select = exp.Select(expressions=[*keys, *outputs]).from_(rows.copy(), copy=False)
+        most = self._most_groups(len(outputs), 0 if within else len(self.plan.numbers))
+        if keys:
+            select = select.group_by(*keys, copy=False).limit(most + 1, copy=False)
+        found = self.session.rows(select)
+        if len(found) > most:
+            raise TooLargeError(
+                f"There are over {most:,} groups or levels, which would not fit in memory. "
+                "Use a column with fewer values, or name fewer columns."
+            )
+        groups, folded = len(self.plan.by), self.plan.folds > 0
+        keyed = [
+            (
+                Key(tuple(map(group_value, row[:groups])), int(row[groups]) if folded else 0),
+                row[groups + folded :],
+            )
+            for row in found
+        ]
+        if len({(key, row[: len(within)]) for key, row in keyed}) < len(keyed):
+            raise DataError(f"Two groups of {listed(self.plan.by)} differ only past 16 digits.")
+        return keyed
+
+    def _most_groups(self, outputs: int, width: int) -> int:
+        each = _BYTES_OF_BOOKKEEPING + _BYTES_OF_A_FETCHED_VALUE * outputs + 32 * width**2
+        return max(int(memory.available() // each), 4)
+
+    def changed(self) -> DataError:
+        return DataError(
+            f"The rows of {self.relation.title} changed from one statement to the next. "
+            'Copy them to a table first, or read them once with method="stream".'
+        )
+
+
+def _select(outputs: Mapping[str, exp.Expr]) -> exp.Select:
+    return exp.Select(expressions=[value.as_(name) for name, value in outputs.items()])

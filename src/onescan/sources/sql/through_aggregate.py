@@ -1,0 +1,49 @@
+"""A plan's sums through the C aggregate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onescan.sources.sql.aggregate import summarize_call, unpack
+from onescan.sources.sql.census import Census
+from onescan.sources.sql.postgres import received, sent
+from onescan.sources.sql.products import Products, check_counts
+from onescan.sources.sql.statements import Statements, Terms, number, shift, term
+from onescan.sources.sql.sums import sums_in_engine
+from onescan.summary.plan import Key
+from onescan.summary.sums import Sums
+from onescan.summary.tally import Tally
+
+
+def aggregated_sums(statements: Statements) -> dict[Key, tuple[Sums, Tally]]:
+    """One statement, unless there are levels to find or gaps to fill."""
+    plan = statements.plan
+    if plan.factors or plan.missing == "mean":
+        return sums_in_engine(statements, _aggregated_products)
+    if plan.folds:
+        statements.session.keep_row_order()
+    call = summarize_call([number(place) for place in range(len(plan.numbers))], statements.weight)
+    return {
+        key: unpack(received([packed])[0]).named(plan.numbers, plan.weights)
+        for key, (packed,) in statements.grouped([sent(call)], statements.read(raw=True))
+        if packed is not None
+    }
+
+
+def _aggregated_products(
+    statements: Statements, census: dict[Key, Census], terms: Terms, beside: Sequence[int]
+) -> dict[Key, Products]:
+    places, local = range(len(terms)), sorted(terms.local)
+    call = summarize_call([term(place) for place in places], statements.weight)
+    rows = statements.shifted(terms, places, shifts=local)
+    results, counts = {}, {}
+    for key, (packed, *shifts) in statements.grouped([sent(call), *map(shift, local)], rows):
+        if packed is not None:
+            found = unpack(received([packed])[0])
+            moments, counts[key] = found.moments, found.used
+            origin = np.pad(terms.shifts, (0, len(terms.gapped)))
+            origin[local] = shifts
+            squares, scatter = moments.scatter.diagonal().copy(), moments.scatter[:, beside]
+            results[key] = Products(moments.weight, origin, moments.mean, squares, scatter)
+    check_counts(statements, census, counts)
+    return results

@@ -1,0 +1,102 @@
+import contextlib
+import importlib
+import os
+import shutil
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from databases import servers
+from databases.stores import ENGINES, Store
+
+import onescan
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(what))
+
+
+@contextlib.contextmanager
+def started(server, driver):
+    with contextlib.ExitStack() as stack:
+        try:
+            importlib.import_module(driver)
+            running = stack.enter_context(server())
+        except (ImportError, servers.NotInstalledError) as error:
+            lacking(error)
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with started(servers.postgres, "psycopg") as server:
+        yield Store("postgres", server.url(), server)
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with started(servers.mariadb, "pymysql") as server:
+        yield Store("mysql", server.url(), server)
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return Store("sqlite", str(tmp_path / "shop.sqlite"))
+
+
+@pytest.fixture
+def duckdb(tmp_path):
+    return Store("duckdb", str(tmp_path / "shop.duckdb"))
+
+
+@pytest.fixture(params=ENGINES)
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def installing(postgres):
+    """What `onescan postgres install` printed. The database `bare` is left without it."""
+    server = postgres.server
+    server.run("CREATE DATABASE bare")
+    ((headers,),) = server.run("SELECT setting FROM pg_config WHERE name = 'INCLUDEDIR-SERVER'")
+    if not Path(headers, "postgres.h").exists() or not shutil.which("cc"):
+        lacking("PostgreSQL's headers or a C compiler are not installed")
+    folders = [Path(onescan.__file__).parents[1], *map(Path, site.getsitepackages())]
+    paths = [f"--python-path={readable(one, server.folder)}" for one in folders if one.exists()]
+    command = [sys.executable, "-m", "onescan", "postgres", "install", postgres.location, *paths]
+    run = subprocess.run([*command, f"--folder={server.folder}"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return run
+
+
+@pytest.fixture(scope="session")
+def aggregate(postgres, installing):
+    """PostgreSQL with the aggregate."""
+    return postgres
+
+
+@pytest.fixture(scope="session")
+def functions(postgres, installing):
+    """PostgreSQL with the table functions too."""
+    if "onescan.covariance" not in installing.stdout:
+        lacking(installing.stderr)
+    return postgres
+
+
+def readable(folder, place):
+    """The folder, or a copy of it in `place` if the server's own user could not reach it."""
+    folder = folder.resolve()
+    if os.geteuid() or all(one.stat().st_mode & 0o001 for one in (folder, *folder.parents)):
+        return folder
+    skipped = shutil.ignore_patterns("pyspark", "tiledb*", "mypy*", "*polars*", "sklearn")
+
+    def link_or_copy(source, target):
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy(source, target)
+
+    return shutil.copytree(folder, place / folder.name, ignore=skipped, copy_function=link_or_copy)
