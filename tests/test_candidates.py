@@ -78,14 +78,14 @@ def test_every_fold_finds_a_hidden_marker():
     assert all({"x0", "x1"} <= set(names) for names in (found.chosen, *found.chosen_without_fold))
 
 
-@pytest.mark.parametrize("width", [20, 1200])
+@pytest.mark.parametrize("width", [20, 300, 1200])
 def test_gaps_in_screened_out_columns_drop_the_same_rows(width):
     table, _ = noise(60, width)
     table["y"] += 3 * table.x1 + 3 * table.x2
-    table.loc[:4, "x9"] = np.nan
+    table.iloc[:5, 9:-1] = np.nan
     found = choose(table, screen=2)
     assert found.chosen == ("x1", "x2")
-    assert (found.data.n, found.data.tally.gaps) == (55, {"x9": 5})
+    assert (found.data.n, found.data.tally.dropped, found.data.tally.gaps["x9"]) == (55, 5, 5)
     assert "screened out: 'x9'" in " ".join(found.notes)
     assert_data_is(found, table.dropna())
     filled = choose(table, screen=2, missing="mean").data

@@ -35,6 +35,8 @@ Label = TypeVar("Label", bound=Hashable)
 
 _BLOCK_CELLS = 2**23
 _TOTAL = "response total"
+# An ordinary summary, which an engine can make in place, is worth this many unwanted columns.
+_SPARE_COLUMNS = 200
 
 
 class Streamed(RowPasses):
@@ -72,7 +74,7 @@ class Streamed(RowPasses):
         if self.plan.folds:
             return super().sums(designs)
         made = self._summaries({case.group: design for case, design in designs.items()})
-        return {case: made[case.group].sums for case in designs}
+        return {Case(group): summary.sums for group, summary in made.items()}
 
     def narrowed(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary | Sample]:
         widths = sum(design.width**2 for design in designs.values())
@@ -98,11 +100,12 @@ class Streamed(RowPasses):
         return made
 
     def _summaries(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary]:
-        plan, first = self._plan_for(designs.values()), next(iter(designs.values()))
-        if not (plan.by or plan.folds or first.products) and len(plan.variables) == first.width:
-            # The plain case, which an engine may be able to sum in place.
-            return {(): summaries(self._source, plan)[()].keep(first.variables)}
+        plan = self._plan_for(designs.values())
         widest = max(design.width for design in designs.values())
+        plain = not plan.folds and not any(design.products for design in designs.values())
+        if plain and len(plan.variables) <= widest + _SPARE_COLUMNS:
+            made = summaries(self._source, plan).items()
+            return {at: whole.keep(designs[at].variables) for at, whole in made if at in designs}
         copies = (in_flight(plan.threads) + plan.threads + len(designs)) * max(plan.folds, 1)
         require_room(Layout(()), copies, widest)
         found = self._by_fold(designs, partial(sums_of, impute=plan.missing == "mean"))
