@@ -126,6 +126,20 @@ def test_tables_are_cut_on_screen_and_whole_in_files(shell):
     assert_allclose(pd.read_parquet("c.parquet").groupby("status").explained.sum(), 1)
 
 
+def test_a_table_that_is_absent_loses_no_result(shell):
+    found = shell("regress wpbc.csv -y time --export cross_validation=cv.csv", 1)
+    assert "Coefficients" in found.out and "no table 'cross_validation'" in found.err
+
+
+def test_join_and_where(shell, wpbc):
+    wpbc = wpbc.rename(index="p{}".format)
+    wpbc[["time", "status"]].to_csv("outcome.csv")
+    wpbc[["tsize"]][::-1].to_csv("size.csv")
+    line = "regress outcome.csv --join size.csv -y time --where \"status = 'R'\" --json"
+    estimates = [row["estimate"] for row in shell(line).json["coefficients"]]
+    assert_allclose(estimates[::-1], line_of(wpbc[wpbc.status == "R"], "tsize"))
+
+
 def test_screen(shell, wpbc):
     found = shell("screen wpbc.csv -y time --columns 'mean_*' --keep 3 --json").json
     expected = wpbc.filter(like="mean_").corrwith(wpbc.time).abs().nlargest(3)

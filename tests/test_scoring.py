@@ -105,6 +105,16 @@ def test_mistakes(model, tmp_path):
             model.predict(data, **options)
 
 
+def test_output_spares_the_files_of_a_join(model, tmp_path):
+    data, paths = table().rename(index="p{}".format), [tmp_path / "1.csv", tmp_path / "2.csv"]
+    data[["a", "b"]].to_csv(paths[0])
+    data[["shop"]].to_csv(paths[1])
+    assert_allclose(model.predict(onescan.join(*paths)), data.y)
+    for path in paths:
+        with pytest.raises(onescan.Error, match="destroy the input"):
+            model.predict(onescan.join(*paths), output=path, where="b > 0")
+
+
 def test_an_array_gives_columns_by_name_or_else_in_order():
     values = table()[["a", "b"]].to_numpy()
     y = values @ [3, 4]
@@ -130,6 +140,7 @@ def test_too_many_rows_for_memory_can_still_be_written(model, monkeypatch, tmp_p
     monkeypatch.setattr(memory, "available", lambda: 1e9)
     with pytest.raises(onescan.TooLargeError, match="output="):
         model.predict(table())
+    assert len(model.predict(table(), where="b > 4")) == sum(table().b > 4)
     model.predict(table(), output=tmp_path / "out.parquet")
     assert len(pd.read_parquet(tmp_path / "out.parquet")) == 50
 

@@ -1,6 +1,6 @@
 """Each command's own options, handed to the library's function of the same name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -220,4 +220,5 @@ def _fit(
     return delivery.deliver(function(table.data, **(given | lists)))
 
 
+ALL: Sequence[Callable[..., object]]
 ALL = (summarize, merge, pca, regress, select, screen, predict, show)

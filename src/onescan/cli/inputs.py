@@ -8,6 +8,7 @@ from typing import Any
 
 import onescan
 from onescan.cli.options import Open, Text
+from onescan.cli.outputs import kind_of
 from onescan.core import archive
 from onescan.core.errors import DataError, Error
 from onescan.core.names import Names
@@ -29,7 +30,7 @@ class Input:
     def of(cls, paths: Sequence[str] | None, how: Open, text: Text) -> "Input":
         if not paths:
             raise Error("Name the data. Put it before any option that takes several words.")
-        if archive.is_saved(_files(paths[:1])[0]):
+        if archive.is_saved(_files(paths[0])[0]):
             if (how, text) != (Open(), Text()):
                 raise Error("A saved summary takes no source options. Give the table itself.")
             saved = merged(paths)
@@ -56,33 +57,30 @@ class Input:
 
 def merged(paths: Sequence[str]) -> Any:
     """The sum of saved summaries. Those made with `by` are added group by group."""
-    files = [file for path in paths for file in _files([path])]
+    files = [file for path in paths for file in _files(path)]
     if len({Path(file).resolve() for file in files}) < len(files):
         raise Error("A summary is named twice, so its rows would count twice. Name each once.")
-    by, total = _summaries(files[0])
+    total = _summary(files[0])
     for file in files[1:]:
-        other_by, more = _summaries(file)
-        if other_by != by:
-            raise Error(f"{file} and {files[0]} were not summarised with the same `by`.")
+        more = _summary(file)
+        if type(more) is not type(total):
+            raise Error(f"Only one of {file} and {files[0]} was summarised with `by`.")
         try:
-            total |= {
-                key: total[key] + part if key in total else part for key, part in more.items()
-            }
+            total += more
         except Error as error:
             raise type(error)(f"Cannot merge {file} with those before it. {error}") from error
-    return Groups(by, total) if by else total[()]
+    return total
 
 
-def _files(paths: Sequence[str]) -> list[str]:
+def _files(path: str) -> list[str]:
     """The files that a quoted glob or a folder stands for. Anything else is left as typed."""
     with contextlib.suppress(DataError):
-        return list(map(str, expand(paths)[0]))
-    return list(paths)
+        return list(map(str, expand([path])[0]))
+    return [path]
 
 
-def _summaries(file: str) -> tuple[tuple[str, ...], dict[Any, Summary]]:
+def _summary(file: str) -> Any:
     saved = onescan.load(file)
-    by, parts = (saved.by, dict(saved)) if isinstance(saved, Groups) else ((), {(): saved})
-    if not all(isinstance(part, Summary) for part in parts.values()):
+    if kind_of(saved) is not Summary:
         raise Error(f"{file} is a fitted model. Give a table or a summary, or use show or predict.")
-    return by, parts
+    return saved

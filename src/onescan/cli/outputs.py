@@ -70,16 +70,27 @@ class Delivery:
         views = {group: view_of(one) for group, one in results.items()}
         if self.saved_as is not None:
             result.save(self.saved_as)
-        for path, table in self.exports.items():
-            files.write_frame(_stacked(by, views, table), path)
+        written = self._export(by, views)
         if self.options.json:
             write_json(self._record(result, by, views), sys.stdout)
         else:
             self._print(by, views)
         sys.stdout.flush()
-        for note in (*self._notes(by, views), *self._receipts()):
+        for note in (*self._notes(by, views), *self._receipts(written)):
             progress.note(note)
+        if absent := [table for path, table in self.exports.items() if path not in written]:
+            raise Error(f"This result has no table {listed(absent)} to write.")
         return INTERRUPTED * any(getattr(view, "interrupted", False) for view in views.values())
+
+    def _export(self, by: tuple[str, ...], views: Views) -> dict[str, str]:
+        """Write the tables that this result has. Some exist only with an option such as `folds`."""
+        written = {}
+        for path, table in self.exports.items():
+            frames = {group: view.member(table) for group, view in views.items()}
+            if all(frame is not None for frame in frames.values()):
+                files.write_frame(_stacked(by, frames), path)
+                written[path] = table
+        return written
 
     def _print(self, by: tuple[str, ...], views: Views) -> None:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
@@ -125,9 +136,9 @@ class Delivery:
         )
         return list(dict.fromkeys(told))
 
-    def _receipts(self) -> list[str]:
-        written = [f"Wrote the table {table!r} to {path}." for path, table in self.exports.items()]
-        return written if self.saved_as is None else [f"Saved {self.saved_as}.", *written]
+    def _receipts(self, written: Mapping[str, str]) -> list[str]:
+        tables = [f"Wrote the table {table!r} to {path}." for path, table in written.items()]
+        return tables if self.saved_as is None else [f"Saved {self.saved_as}.", *tables]
 
 
 def _names_a_table(path: str) -> bool:
@@ -156,11 +167,10 @@ def _title(by: tuple[str, ...], group: tuple[Hashable, ...]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in zip(by, values, strict=True))
 
 
-def _stacked(by: tuple[str, ...], views: Views, table: str) -> pd.DataFrame:
+def _stacked(
+    by: tuple[str, ...], frames: Mapping[tuple[Hashable, ...], pd.DataFrame]
+) -> pd.DataFrame:
     """Each group's table under the last, with the `by` columns first."""
-    frames = {group: view.member(table) for group, view in views.items()}
-    if any(frame is None for frame in frames.values()):
-        raise Error(f"This result has no table {table!r}. It was not asked for in the fit.")
     stacked = pd.concat(map(labelled, frames.values()), ignore_index=True)
     for place, name in enumerate(by):
         values = pd.Series([group[place] for group in frames], dtype=object)

@@ -142,7 +142,7 @@ def _from_scatter(scatter: Floats, divisor: Floats, wanted: _Wanted) -> Axes:
     width = len(scatter)
     memory.require(56.0 * width**2, f"PCA of {counted(width, 'column')}", "Name fewer columns.")
     squares, directions = _eigen(scatter / np.outer(divisor, divisor))
-    count = min(wanted.count(squares), np.count_nonzero(scatter.diagonal()))
+    count = min(wanted.count(squares), int(np.count_nonzero(scatter.diagonal())))
     if squares[count - 1] < _CLEAR * squares[0]:
         squares, directions = _graded_svd(_square_root(scatter) / divisor[:, None])
         count = wanted.count(squares)

@@ -67,7 +67,7 @@ class LinearFit:
 
     def estimates(self) -> Floats:
         """The intercept, then the kept columns' slopes."""
-        return np.r_[self.y_mean - self.slopes @ self.columns.mean, self.slopes[self.kept]]
+        return np.append(self.y_mean - self.slopes @ self.columns.mean, self.slopes[self.kept])
 
     def unit_errors(self) -> Floats:
         """The standard errors of `estimates`, if σ were 1."""

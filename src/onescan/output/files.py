@@ -50,8 +50,9 @@ def check_not_input(path: PathLike, inputs: Sequence[object]) -> None:
 
 
 def _files_of(location: object) -> Iterator[Path]:
-    if isinstance(location, Source) and location.opened_from is not None:
-        yield from _files_of(location.opened_from[0])
+    if isinstance(location, Source):
+        opened_from = location.opened_from and location.opened_from[0]
+        yield from _files_of([opened_from, *set(location.schema.origins.values())])
     elif isinstance(location, list | tuple):
         for item in location:
             yield from _files_of(item)

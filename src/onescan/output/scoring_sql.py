@@ -150,7 +150,7 @@ def _without_trailing_zeros(name: str) -> exp.Expr:
 
 
 def _case(
-    cell: exp.Expr, outcomes: list[tuple[str, exp.Expr]], default: exp.Expr | None = None
+    cell: exp.Expr, outcomes: Iterable[tuple[str, exp.Expr]], default: exp.Expr | None = None
 ) -> exp.Expr:
     ifs = [exp.If(this=exp.Literal.string(text), true=value) for text, value in outcomes]
     return exp.Case(this=cell, ifs=ifs, default=default)

@@ -157,7 +157,8 @@ class ScoringJob:
             files.write_batches(batches, output)
 
     def frame(self) -> pd.DataFrame:
-        rows = self.source.estimated_rows() or 0
+        filtered = self.source.opened_from and self.source.opened_from[1].where
+        rows = 0 if filtered else self.source.estimated_rows() or 0
         size = 16.0 * rows * (len(self.fields()) + 1)
         memory.require(size, f"Holding the scores of {counted(rows, 'row')}", _WAY_OUT)
         batches, numbers, held, checked = [], [], 0, 0
