@@ -5,7 +5,9 @@ from typing import Any, Unpack
 from onescan.api.reading import read
 from onescan.core import archive
 from onescan.core.atomic import PathLike
+from onescan.core.errors import DataError
 from onescan.scan.options import Columns, ReadOptions
+from onescan.summary.summary import Summary
 
 
 def summarize(
@@ -21,7 +23,14 @@ def summarize(
     `folds` also keeps the rows' summaries in that many random parts, for cross-validation.
     """
     reading = read(data, columns, options, folds=folds, seed=seed)
-    return reading.fit_each(reading.summaries(), lambda summary: summary)
+    return reading.fit_each(reading.summaries(), _with_rows)
+
+
+def _with_rows(summary: Summary) -> Summary:
+    if not summary.n:
+        why = f"has a gap, in {summary.tally.worst_gaps()}" if summary.dropped else "has weight 0"
+        raise DataError(f"Every row {why}.")
+    return summary
 
 
 def load(path: PathLike) -> Any:

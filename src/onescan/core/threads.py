@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -60,10 +61,17 @@ def ordered_map(
             stop()
             pool.shutdown(cancel_futures=True)
             raise
+        finally:
+            # A reader left in mid-table must let go of its file or query now, not when collected.
+            if isinstance(items, Generator):
+                items.close()
 
 
-def interruptible(work: Callable[[], Value]) -> Value:
-    """Run one long native call, such as LAPACK's, where Ctrl-C need not wait for it."""
+def interruptible(work: Callable[[], Value], cancel: Callable[[], object] | None = None) -> Value:
+    """Run one long native call, such as LAPACK's, where Ctrl-C need not wait for it.
+
+    A call that can be ended from outside is: `cancel` is called until it has returned.
+    """
     outcome: Future[Value] = Future()
 
     def run() -> None:
@@ -72,12 +80,19 @@ def interruptible(work: Callable[[], Value]) -> Value:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
-    return outcome.result()
+    thread = threading.Thread(target=run, daemon=True)
+    try:
+        thread.start()
+        return outcome.result()
+    finally:
+        while cancel is not None and not outcome.done() and thread.is_alive():
+            cancel()
+            thread.join(0.05)
 
 
 @cache
-def _blas() -> Any:
+def _blas(with_scipy: bool) -> Any:
+    """Finding the libraries is slow, so it is done again only once SciPy has brought its own."""
     return ThreadpoolController()
 
 
@@ -86,7 +101,8 @@ def single_threaded_blas() -> Iterator[None]:
     """Give each caller one BLAS thread, so that sums come out the same on any pool."""
     # The limit is the whole process's: overlapping scans share it, and the last one out lifts it.
     with _blas_lock:
-        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
+        blas = _blas("scipy.linalg" in sys.modules)
+        _blas_limits.append(None if _blas_limits else blas.limit(limits=1, user_api="blas"))
     try:
         yield
     finally:

@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from onescan.core.archive import Saveable, stored
-from onescan.core.words import counted
+from onescan.core.errors import ColumnError
+from onescan.core.words import counted, listed
 
 Result = TypeVar("Result")
 
@@ -30,6 +31,28 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
 
     def __len__(self) -> int:
         return len(self.results)
+
+    def __add__(self, other: "Groups[Any]") -> "Groups[Any]":
+        """Merge summaries group by group. A group that only one side has is kept as it is."""
+        if not isinstance(other, Groups):
+            return NotImplemented
+        if self.by != other.by:
+            raise ColumnError(
+                f"One side is grouped by {listed(self.by)} and the other by {listed(other.by)}. "
+                "Summarise both with the same `by`."
+            )
+        merged: dict[Hashable, Any] = dict(self.results)
+        # Even with no group in common, the two sides must have the same columns.
+        _ = next(iter(merged.values())) + next(iter(other.values()))
+        for group, summary in other.items():
+            merged[group] = merged[group] + summary if group in merged else summary
+        failed = {**self.failed, **other.failed}
+        return Groups(
+            self.by, merged, {key: why for key, why in failed.items() if key not in merged}
+        )
+
+    def __radd__(self, zero: int) -> "Groups[Result]":
+        return self if isinstance(zero, int) and zero == 0 else NotImplemented
 
     def __repr__(self) -> str:
         return f"{counted(len(self), 'group')} by {', '.join(self.by)}"

@@ -1,27 +1,28 @@
 """From a source's block to clean rows: bad values refused, gaps counted and dropped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.errors import DataError
-from onescan.scan.labels import coded, grouped
+from onescan.scan.labels import coded, runs
 from onescan.sources.base import BLOCK_ROWS, Block, Request
 from onescan.summary.layout import Layout
 from onescan.summary.plan import Key, Plan
 from onescan.summary.rows import Rows
-from onescan.summary.tally import Tally
+from onescan.summary.tally import Counts, Tally
 
 _BLOCK_CELLS = 2**23
-# Each group of a block costs a few calls, so grouped scans read more rows at a time.
+# Each group or level of a block has a cost of its own, so such scans read more rows at a time.
 _GROUPED_BLOCK_ROWS = 2**18
 
 
 def request_for(plan: Plan) -> Request:
     numbers = plan.numbers if plan.weights is None else (*plan.numbers, plan.weights)
-    most = _GROUPED_BLOCK_ROWS if plan.by or plan.folds else BLOCK_ROWS
+    most = _GROUPED_BLOCK_ROWS if plan.by or plan.folds or plan.factors else BLOCK_ROWS
     rows = min(most, max(8, _BLOCK_CELLS // max(len(numbers), 1)))
     return Request(numbers, tuple(dict.fromkeys(plan.factors + plan.by)), rows, plan.threads)
 
@@ -33,10 +34,21 @@ def split(block: Block, plan: Plan) -> Iterator[tuple[Key, Block]]:
     if not (plan.by or plan.folds):
         yield Key(), block
         return
-    folds = pa.array(fold_of(block.row_numbers, plan.folds or 1, plan.seed))
-    for (*group, fold), rows in grouped([*(block.cells[name] for name in plan.by), folds]):
-        assert isinstance(fold, int)
-        yield Key(tuple(group), fold), block.take(rows)
+    keys, order, starts = sorted_by_key(block, plan)
+    for key, rows in zip(keys, np.split(order, starts[1:]), strict=True):
+        yield key, block.take(rows)
+
+
+def sorted_by_key(block: Block, plan: Plan) -> tuple[list[Key], Ints, Ints]:
+    """The block's keys, an order of its rows that brings each one's together, and their starts."""
+    columns = [block.cells[name] for name in plan.by]
+    if not plan.folds:
+        groups, order, starts = runs(columns)
+        return [*map(Key, groups)], order, starts
+    folds = fold_of(block.rows_before_origin + block.row_numbers, plan.folds, plan.seed)
+    groups, order, starts = runs([*columns, pa.array(folds)])
+    pairs = zip(groups, folds[order[starts]].tolist(), strict=True)
+    return [Key(group[:-1], fold) for group, fold in pairs], order, starts
 
 
 def fold_of(row_numbers: Ints, folds: int, seed: int) -> Ints:
@@ -50,37 +62,48 @@ def fold_of(row_numbers: Ints, folds: int, seed: int) -> Ints:
     return fold
 
 
+class Gaps(NamedTuple):
+    """The places among a block's columns of those with gaps, and for each, the rows that lack it."""
+
+    places: Ints
+    absent: Bools
+
+
 def clean(block: Block, plan: Plan) -> tuple[Rows, Tally]:
-    values = block.values[: len(plan.numbers)]
-    weights = None if plan.weights is None else _checked_weights(block, plan.weights)
-    levels, codes = {}, {}
-    for name in plan.factors:
-        levels[name], codes[name] = coded(block.cells[name])
-    rows = Rows(Layout(plan.numbers, levels), values, codes, weights)
-
-    gaps = gaps_in(block, plan.numbers)
-    imputed = {}
-    if plan.missing == "mean":
-        imputed = {name: gaps.pop(name) for name in [*gaps] if name not in plan.responses}
-    gaps.update({name: absent for name in codes if (absent := codes[name] < 0).any()})
-    if plan.weights is not None and (absent := np.isnan(block.values[-1])).any():
-        gaps[plan.weights] = absent
-    if not gaps and not imputed and (weights is None or weights.all()):
+    rows, dropping, filling = inspect(block, plan)
+    weighed = rows.weights is None or rows.weights.all()
+    if weighed and not len(dropping.places) and not len(filling.places):
         return rows, Tally(used=len(block))
-
-    dropped = np.any([*gaps.values()], axis=0) if gaps else np.zeros(len(block), dtype=bool)
-    kept = ~dropped if weights is None else ~dropped & (weights > 0)
+    dropped = dropping.absent.any(axis=0)
+    kept = ~dropped if rows.weights is None else ~dropped & (rows.weights > 0)
     tally = Tally(
         int(kept.sum()),
         int(dropped.sum()),
-        {name: int(absent.sum()) for name, absent in gaps.items()},
-        {name: count for name, absent in imputed.items() if (count := int((absent & kept).sum()))},
+        _counts(plan.inputs, dropping.places, dropping.absent),
+        _counts(plan.inputs, filling.places, filling.absent & kept),
     )
     return (rows if kept.all() else rows.take(np.flatnonzero(kept))), tally
 
 
-def gaps_in(block: Block, numbers: tuple[str, ...]) -> dict[str, Bools]:
-    """Where each of the block's first columns has gaps, if it has any. Refuses infinities."""
+def inspect(block: Block, plan: Plan) -> tuple[Rows, Gaps, Gaps]:
+    """All the rows, the gaps that drop one, and those to fill. Places are in `plan.inputs`."""
+    weights = None if plan.weights is None else _checked_weights(block, plan.weights)
+    levels, codes = {}, {}
+    for name in plan.factors:
+        levels[name], codes[name] = coded(block.cells[name])
+    rows = Rows(Layout(plan.numbers, levels), block.values[: len(plan.numbers)], codes, weights)
+    places, absent = gaps_in(block, plan.numbers)
+    others = [column < 0 for column in codes.values()]
+    others += [] if weights is None else [np.isnan(weights)]
+    for place, lacking in enumerate(others, len(plan.numbers)):
+        if lacking.any():
+            places, absent = np.append(places, place), np.vstack([absent, lacking])
+    filled = plan.imputable[places]
+    return rows, Gaps(places[~filled], absent[~filled]), Gaps(places[filled], absent[filled])
+
+
+def gaps_in(block: Block, numbers: tuple[str, ...]) -> Gaps:
+    """The gaps in the block's first columns. Refuses infinities."""
     with np.errstate(over="ignore", invalid="ignore"):
         suspects = np.flatnonzero(~np.isfinite(block.values[: len(numbers)] @ np.ones(len(block))))
     values = block.values[suspects]
@@ -92,7 +115,16 @@ def gaps_in(block: Block, numbers: tuple[str, ...]) -> dict[str, Bools]:
             "Correct it, leave the row out with `where`, or exclude the column."
         )
     absent = np.isnan(values)
-    return {numbers[suspects[at]]: absent[at] for at in np.flatnonzero(absent.any(axis=1))}
+    gapped = absent.any(axis=1)
+    return Gaps(suspects[gapped], absent[gapped])
+
+
+def _counts(names: tuple[str, ...], places: Ints, absent: Bools) -> Mapping[str, int]:
+    if not len(places):
+        return {}
+    counts = np.zeros(len(names), dtype=np.int64)
+    counts[places] = absent.sum(axis=1)
+    return Counts(names, counts)
 
 
 def _checked_weights(block: Block, name: str) -> Floats:

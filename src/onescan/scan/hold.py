@@ -30,7 +30,9 @@ def is_wide(source: Source, plan: Plan) -> bool:
 
 def samples(source: Source, plan: Plan, way_out: str) -> dict[Group, Sample]:
     """Each group's rows, in memory. `way_out` is what to do if they cannot fit."""
-    rows = source.estimated_rows() or 0
+    # How many rows a condition keeps is known only once they are read.
+    is_filtered = source.opened_from is not None and source.opened_from[1].where is not None
+    rows = 0 if is_filtered else source.estimated_rows() or 0
     job = f"Holding {rows:,} rows of {len(plan.variables):,} columns"
     memory.require(9.0 * rows * len(plan.variables), job, way_out)
     reducer = Reducer(plan, _kept, partial(_extended, way_out=way_out))
@@ -44,9 +46,8 @@ def _kept(rows: Rows) -> list[Rows]:
 
 def _extended(held: list[Rows], more: list[Rows], way_out: str) -> list[Rows]:
     # The number of rows may be unknown, so each block checks that a few more would fit.
-    if len(held) % 8 == 1:
-        size = 32 * max(rows.values.nbytes for rows in more)
-        memory.require(min(size, 2**30), "Holding the next rows of this table", way_out)
+    size = 8 * max(rows.values.nbytes for rows in more)
+    memory.require(min(size, 2**30), "Holding the next rows of this table", way_out)
     held += more
     return held
 
@@ -61,7 +62,7 @@ def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
         held.clear()
     rows = concatenate(pieces).without_empty_levels()
     if tally.imputed:
-        if empty := [name for name, count in tally.imputed.items() if count == len(rows)]:
+        gapped, _, gaps = rows.fill_gaps()
+        if empty := [plan.numbers[place] for place in gapped[gaps.all(axis=1)]]:
             raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
-        rows.fill_gaps()
     return Sample(rows, tally)

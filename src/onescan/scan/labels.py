@@ -13,9 +13,11 @@ from onescan.summary.layout import level_order
 
 def group_value(cell: object) -> Hashable:
     """A cell as a dictionary key that is the same from every source: 2.0 is 2."""
+    if cell is None or isinstance(cell, str | int | datetime.date):
+        return cell
     if isinstance(cell, float | Decimal):
         return int(cell) if float(cell).is_integer() else float(cell)
-    return cell if cell is None or isinstance(cell, int | datetime.date) else str(cell)
+    return str(cell)
 
 
 def level_name(cell: object) -> str:
@@ -25,7 +27,7 @@ def level_name(cell: object) -> str:
 def coded(column: pa.Array) -> tuple[tuple[str, ...], Ints]:
     """A factor's sorted levels, and each row's code. A gap's is −1."""
     encoded = column.dictionary_encode()
-    names = [level_name(cell) for cell in encoded.dictionary.to_pylist()]
+    names = [level_name(cell) for cell in _cells(encoded.dictionary)]
     levels = tuple(sorted(set(names), key=level_order))
     code_of = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(code_of[name] for name in names), -1])
@@ -34,13 +36,38 @@ def coded(column: pa.Array) -> tuple[tuple[str, ...], Ints]:
 
 def grouped(columns: Iterable[pa.Array]) -> Iterator[tuple[tuple[Hashable, ...], Ints]]:
     """Each distinct combination of the columns' values, with its rows in order."""
-    encoded = [column.dictionary_encode(null_encoding="encode") for column in columns]
-    codes = np.array([column.indices.to_numpy() for column in encoded])
-    values = [[group_value(cell) for cell in column.dictionary.to_pylist()] for column in encoded]
+    groups, order, starts = runs(columns)
+    return zip(groups, np.split(order, starts[1:]), strict=False)
+
+
+def runs(columns: Iterable[pa.Array]) -> tuple[list[tuple[Hashable, ...]], Ints, Ints]:
+    """The distinct combinations, an order of the rows that makes each a run, and the runs' starts."""
+    distinct, codes = zip(*map(_group_codes, columns), strict=True)
     order = np.lexsort(codes)
-    starts = np.flatnonzero(np.diff(codes[:, order]).any(axis=0)) + 1
-    for rows in np.split(order, starts):
-        yield (
-            tuple(found[code] for found, code in zip(values, codes[:, rows[0]], strict=True)),
-            rows,
-        )
+    is_first = np.arange(len(order)) == 0
+    for column in codes:
+        is_first[1:] |= np.diff(column[order]) != 0
+    starts = np.flatnonzero(is_first)
+    values = (
+        map(found.__getitem__, code[order[starts]].tolist())
+        for found, code in zip(distinct, codes, strict=True)
+    )
+    return list(zip(*values, strict=True)), order, starts
+
+
+def _group_codes(column: pa.Array) -> tuple[list[Hashable], Ints]:
+    encoded = column.dictionary_encode()
+    # Cells that differ, such as 0.0 and -0.0, may be one group.
+    code_of: dict[Hashable, int] = {}
+    cells = [*_cells(encoded.dictionary), None]
+    codes = [code_of.setdefault(group_value(cell), len(code_of)) for cell in cells]
+    # NumPy sorts narrow integers in linear time.
+    narrow = np.array(codes, np.min_scalar_type(len(codes)))
+    return [*code_of], narrow[encoded.indices.fill_null(-1).to_numpy()]
+
+
+def _cells(column: pa.Array) -> list[object]:
+    if pa.types.is_float32(column.type):  # By way of its shortest form, 0.1 stays 0.1.
+        column = column.cast(pa.string()).cast(pa.float64())
+    cells: list[object] = column.to_pylist()
+    return cells

@@ -60,7 +60,8 @@ def make_plan(
     check_options(options)
     schema, names = source.schema, source.names
     by = names.all(options.get("by"))
-    weights = next(map(names.one, as_names(options.get("weights"))), None)
+    weights = _weights(source, options.get("weights"))
+    columns = None if columns is None else as_names(columns)
     factors = names.all(options.get("factors"))
     excluded = set(names.all(options.get("exclude")))
     if clash := excluded.intersection(always):
@@ -95,7 +96,7 @@ def make_plan(
         by,
         options.get("missing") or "auto",
         _fold_count(folds),
-        seed,
+        _checked_seed(seed),
         thread_count(options.get("threads")),
         left_out,
     )
@@ -130,7 +131,19 @@ def _check_roles(
             raise ColumnError(f"Column {name!r} is of a type that cannot give groups or levels.")
 
 
+def _weights(source: Source, typed: object) -> str | None:
+    if isinstance(typed, Iterable) and not isinstance(typed, str):
+        raise Error("`weights` is the name of one column. Add the weights to the table first.")
+    return None if typed is None else source.names.one(str(typed))
+
+
+def _checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise Error(f"seed must be a whole number of at least 0, not {seed!r}.")
+    return int(seed)
+
+
 def _fold_count(folds: int | None) -> int:
     if folds is not None and not (isinstance(folds, Integral) and 2 <= folds <= MOST_FOLDS):
         raise Error(f"folds must be a whole number from 2 to {MOST_FOLDS}, not {folds!r}.")
-    return folds or 0
+    return int(folds or 0)

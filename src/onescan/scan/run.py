@@ -17,7 +17,8 @@ Group = tuple[Hashable, ...]
 Partial = dict[Key, tuple[Value, Tally]]
 
 _GROUPS_BETWEEN_MEMORY_CHECKS = 256
-_BYTES_OF_BOOKKEEPING = 2000
+BYTES_OF_BOOKKEEPING = 2000
+FEWER_GROUPS = "Group by a column with fewer values, or name fewer columns."
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ class Reducer(Generic[Value]):
             if len(total) % _GROUPS_BETWEEN_MEMORY_CHECKS == 0 or self.bytes_each > 1e6:
                 more_groups = min(len(total), _GROUPS_BETWEEN_MEMORY_CHECKS)
                 memory.require(
-                    4 * more_groups * (self.bytes_each + _BYTES_OF_BOOKKEEPING),
+                    4 * more_groups * (self.bytes_each + BYTES_OF_BOOKKEEPING),
                     f"Going past {len(total):,} groups and folds",
-                    "Group by a column with fewer values, or name fewer columns.",
+                    FEWER_GROUPS,
                 )
         return total
 
@@ -72,7 +73,12 @@ def by_group(
 
 
 def _key_order(key: Key) -> tuple[object, ...]:
-    return (*((value is None, isinstance(value, str), value) for value in key.group), key.fold)
+    """Numbers, then other types, then gaps. Files may differ in a column's type."""
+    ranks = (
+        (value is None, "" if isinstance(value, int | float) else type(value).__name__, value)
+        for value in key.group
+    )
+    return (*ranks, key.fold)
 
 
 def _check_enough_rows(tally: Tally, source: Source, plan: Plan) -> None:
@@ -81,9 +87,10 @@ def _check_enough_rows(tally: Tally, source: Source, plan: Plan) -> None:
         weighted = "" if plan.weights is None else f" with {plan.weights!r} above zero"
         raise DataError(f"There are no rows{weighted} in {source.title}.")
     if not tally.used or (plan.missing == "auto" and tally.dropped > total / 2):
-        insist = ', or go on without them with missing="drop"' if tally.used else ""
+        remedies = ["Exclude those columns"]
+        remedies += ['fill the gaps with missing="mean"'] if plan.missing != "mean" else []
+        remedies += ['go on without the rows with missing="drop"'] if tally.used else []
         raise DataError(
             f"{tally.dropped:,} of {total:,} rows would be dropped, for gaps in "
-            f"{tally.worst_gaps()}. Exclude those columns, fill the gaps with "
-            f'missing="mean"{insist}.'
+            f"{tally.worst_gaps()}. {', or '.join(remedies)}."
         )

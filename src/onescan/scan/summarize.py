@@ -9,6 +9,7 @@ from onescan.core.errors import DataError
 from onescan.core.threads import in_flight
 from onescan.core.words import listed
 from onescan.scan.run import Group, Reducer, by_group, scan
+from onescan.scan.stacked import can_stack, stacked_sums
 from onescan.sources.base import Source
 from onescan.summary.accumulate import sums_of
 from onescan.summary.layout import Layout
@@ -30,7 +31,7 @@ def summaries(source: Source, plan: Plan) -> dict[Group, Summary]:
     require_room(Layout(plan.numbers), copies)
     sums = source.sums_in_place(plan)
     if sums is None:
-        sums = scan(source, sums_reducer(plan))
+        sums = stacked_sums(source, plan) if can_stack(plan) else scan(source, sums_reducer(plan))
     groups = by_group(sums, source, plan)
     return {group: _summary(folds, tally, plan) for group, (folds, tally) in groups.items()}
 

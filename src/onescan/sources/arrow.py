@@ -46,7 +46,11 @@ def schema_of(fields: pa.Schema, title: str, id: str | None = None) -> Schema:
     kinds = dict(zip(fields.names, map(kind_by_type.__getitem__, types), strict=True))
     index = (fields.pandas_metadata or {}).get("index_columns", [])
     return labelled(
-        fields.names, kinds, title, id, [name for name in index if name in fields.names]
+        fields.names,
+        kinds,
+        title,
+        id,
+        [name for name in index if isinstance(name, str) and name in kinds],
     )
 
 
@@ -81,7 +85,9 @@ def block_of(batch: pa.RecordBatch, request: Request, origin: str, rows_before: 
     return Block(values, cells, origin, numbered(rows_before, batch.num_rows))
 
 
-def parts_of(batches: Iterable[pa.RecordBatch], request: Request, origin: str) -> Iterator[Part]:
+def parts_of(
+    batches: Iterable[pa.RecordBatch], request: Request, origin: str, skipped: int = 0
+) -> Iterator[Part]:
     """A stream of batches as parts, each turned into a block on its worker."""
 
     def convert(pieces: list[pa.RecordBatch], rows_before: int) -> list[Block]:
@@ -89,7 +95,7 @@ def parts_of(batches: Iterable[pa.RecordBatch], request: Request, origin: str) -
         return [block_of(batch, request, origin, rows_before)]
 
     for number, pieces in enumerate(_in_runs(batches, request.block_rows)):
-        yield partial(convert, pieces, number * request.block_rows)
+        yield partial(convert, pieces, skipped + number * request.block_rows)
 
 
 def _in_runs(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:
@@ -126,11 +132,14 @@ def plain(column: pa.Array) -> pa.Array:
 def _floats(batch: pa.RecordBatch) -> Floats:
     if not batch.num_columns or not batch.num_rows:
         return np.empty((batch.num_columns, batch.num_rows))
-    if any(type_ != pa.float64() for type_ in set(batch.schema.types)):
-        batch = pa.RecordBatch.from_arrays([*map(_as_floats, batch.columns)], batch.schema.names)
     # One native call for all the columns, so that workers do not queue for the interpreter.
-    values: Floats = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-    return values if values.flags.writeable else values.copy()
+    try:
+        tensor = batch.to_tensor(null_to_nan=True, row_major=False)
+    except (pa.ArrowTypeError, pa.ArrowNotImplementedError):  # It takes no booleans or decimals.
+        batch = pa.RecordBatch.from_arrays([*map(_as_floats, batch.columns)], batch.schema.names)
+        tensor = batch.to_tensor(null_to_nan=True, row_major=False)
+    values: Floats = np.require(tensor.to_numpy().T, float, "W")
+    return values
 
 
 def _as_floats(column: pa.Array) -> pa.Array:

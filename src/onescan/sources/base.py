@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from onescan.core import progress
-from onescan.core.arrays import Floats, Ints
+from onescan.core.arrays import Floats, Ints, take_rows
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
 from onescan.sources.options import Opening
@@ -42,7 +42,7 @@ class Kind(StrEnum):
 class Schema:
     """Unique column names, and the kind of each that is not a number.
 
-    At most one column is the LABEL: the rows' ids, read as text. `origins` gives the file of each
+    At most one column is the LABEL: the rows' ids, never a predictor. `origins` gives the file of each
     column, where a join has several.
     """
 
@@ -76,20 +76,23 @@ class Block:
     """Consecutive rows of one file or table, which belong to whoever receives them.
 
     `values` is the requested numbers × rows, writable, in any memory order, with NaN for a gap.
-    `row_numbers` count data rows from 1 within `origin`, and survive filtering.
+    `row_numbers` count data rows from 1 within `origin`, and survive filtering. With the rows
+    of earlier files, `rows_before_origin`, they give a row its fold.
     """
 
     values: Floats
     cells: Mapping[str, pa.Array]
     origin: str
     row_numbers: Ints
+    rows_before_origin: int = 0
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
     def take(self, rows: Ints) -> "Block":
         cells = {name: column.take(rows) for name, column in self.cells.items()}
-        return Block(self.values[:, rows], cells, self.origin, self.row_numbers[rows])
+        values = take_rows(self.values, rows)
+        return Block(values, cells, self.origin, self.row_numbers[rows], self.rows_before_origin)
 
     def place(self, row: int) -> str:
         """Where a row is, for a message."""

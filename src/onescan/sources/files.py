@@ -30,7 +30,7 @@ class Format(StrEnum):
 _SIGNATURES = {
     Format.PARQUET: re.compile(rb"PAR1\x15|PARE\x15|PAR1$"),
     Format.ARROW: re.compile(rb"ARROW1\0|\xff{4}"),
-    Format.DUCKDB: re.compile(rb".{8}DUCK.\0", re.DOTALL),
+    Format.DUCKDB: re.compile(rb".{8}DUCK..\0\0", re.DOTALL),
     Format.SQLITE: re.compile(rb"SQLite format 3\0"),
     Format.H5AD: re.compile(rb"\x89HDF"),
 }

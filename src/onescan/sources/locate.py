@@ -155,7 +155,7 @@ def _open_files(locations: Sequence[str | os.PathLike[str]], opening: Opening) -
         opening.allow_only("a text file", "id", "transposed", *TextOptions.__annotations__)
         return open_text(paths, opening)
     if format_ in (Format.PARQUET, Format.ARROW):
-        from onescan.sources.parquet import open_columnar
+        from onescan.sources.columnar import open_columnar
 
         return open_columnar(paths, root, format_, opening)
     if len(paths) > 1:

@@ -90,7 +90,7 @@ class MatrixSource(Source):
 
 def _dense(piece: Any) -> Any:
     piece = piece.toarray() if hasattr(piece, "toarray") else piece
-    return piece.astype(np.float32) if piece.dtype == np.float16 else piece
+    return piece if piece.dtype.isnative else piece.astype(piece.dtype.newbyteorder())
 
 
 def _floats(piece: Any) -> Floats:

@@ -43,6 +43,10 @@ class Condition:
         """How messages name the rows of `table` that meet it."""
         return f"{table} where {self.text}"
 
+    @property
+    def remark(self) -> str:
+        return f"Used the rows where {self.text}."
+
     def failed(self, reason: object) -> Error:
         first_line = str(reason).strip().partition("\n")[0].rstrip(".")
         return Error(f"Cannot apply where={self.text!r}. {first_line}.")
@@ -125,7 +129,7 @@ class Filtered(Source):
         return self._whole.estimated_rows()
 
     def remarks(self) -> tuple[str, ...]:
-        return (*self._whole.remarks(), f"Used the rows where {self._condition.text}.")
+        return (*self._whole.remarks(), self._condition.remark)
 
     def parts(self, request: Request) -> Iterator[Part]:
         sieve = _Sieve(self._condition, request)

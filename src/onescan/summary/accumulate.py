@@ -3,11 +3,14 @@
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.summary.moments import Moments
+from onescan.summary.moments import Moments, overflow_is_checked_later
 from onescan.summary.rows import Rows
 from onescan.summary.sums import Sums, require_room
 
+_FAR = 16
 
+
+@overflow_is_checked_later
 def sums_of(rows: Rows, *, impute: bool = False) -> Sums:
     """The sums of these rows, whose values are overwritten."""
     rows = rows.without_empty_levels()
@@ -26,20 +29,23 @@ def sums_of(rows: Rows, *, impute: bool = False) -> Sums:
     return Sums(layout, moments, fills)
 
 
+@overflow_is_checked_later
 def moments_of(values: Floats, weights: Floats | None = None) -> Moments:
     """The moments of columns × rows, which are left centred on the result's origin."""
     weight = float(values.shape[1] if weights is None else weights.sum())
     counts = np.ones(values.shape[1]) if weights is None else weights
-    with np.errstate(over="ignore", invalid="ignore"):  # The scan's last check names the column.
-        origin = values @ counts / weight
-        values -= origin[:, None]
+    origin = values @ counts / weight
+    values -= origin[:, None]
+    scaled = values if weights is None else values * np.sqrt(weights)
+    scatter = scaled @ scaled.T
+    squares, offset = scatter.diagonal().copy(), np.zeros(len(values))
+    # The origin's rounding matters only beside a spread that is much smaller than the mean.
+    if (weight * origin**2 > _FAR**2 * squares).any():
         offset = values @ counts / weight
-        scaled = values if weights is None else values * np.sqrt(weights)
-        scatter = scaled @ scaled.T
-        squares = scatter.diagonal().copy()
-        scatter -= weight * np.outer(offset, offset)
-        # Later steps tell a constant column by a variance of exactly zero.
-        constant = (scatter.diagonal() <= 1e-10 * squares) & np.isfinite(squares)
+        if (weight * offset**2 > np.finfo(float).eps * squares).any():
+            scatter -= weight * np.outer(offset, offset)
+    # Later steps tell a constant column by a variance of exactly zero.
+    constant = (scatter.diagonal() <= 1e-10 * squares) & np.isfinite(squares)
     if constant.any():
         scatter[constant] = scatter[:, constant] = 0
         origin[constant] += values[constant, 0]

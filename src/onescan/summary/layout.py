@@ -20,12 +20,18 @@ def level_order(level: str) -> tuple[float, str]:
 
 
 @stored("layout")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
     """The numeric variables, then a 0/1 column for every level of each factor."""
 
     numbers: tuple[str, ...]
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def __eq__(self, other: object) -> bool:
+        """The same columns in the same order, which comparing two mappings would not check."""
+        if not isinstance(other, Layout):
+            return NotImplemented
+        return (self.numbers, *self.levels.items()) == (other.numbers, *other.levels.items())
 
     @property
     def width(self) -> int:
@@ -65,6 +71,8 @@ class Layout:
 
     def with_levels_of(self, other: "Layout") -> "Layout":
         """This layout, with any further levels that `other` has seen."""
+        if self.levels == other.levels:
+            return self
         levels = {
             name: tuple(sorted({*found, *other.levels[name]}, key=level_order))
             for name, found in self.levels.items()

@@ -1,5 +1,6 @@
 """Count, means and centred cross-products, and their merge algebra."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from onescan.core.errors import DataError
 
 # What is left of a sum after a subtraction, as a share of it, that rounding alone can explain.
 _ROUNDING = 1e-13
+# Decorates arithmetic that may overflow: the scan's last check names the column instead.
+overflow_is_checked_later = np.errstate(over="ignore", invalid="ignore")
 _NOT_A_PART = "The summary being subtracted is not of a part of the other's rows"
 
 
@@ -60,6 +63,8 @@ class Moments:
         if not other.weight:
             return self
         if abs(self.weight - other.weight) <= _ROUNDING * self.weight:
+            if not self._is_like(other):
+                raise DataError(f"{_NOT_A_PART}: it has as many, with other values.")
             return Moments.empty(len(self.origin))
         if other.weight > self.weight:
             raise DataError(f"{_NOT_A_PART}: it has more of them.")
@@ -69,16 +74,35 @@ class Moments:
         if (left < -1e4 * noise).any():
             raise DataError(f"{_NOT_A_PART}: a variance would be negative.")
         constant = left <= noise
-        rest.scatter[constant] = rest.scatter[:, constant] = 0
+        rest.scatter[constant] = rest.scatter[:, constant] = rest.offset[constant] = 0
         return rest
 
+    def _gap_to(self, other: "Moments") -> Floats:
+        return (other.origin - self.origin) + (other.offset - self.offset)
+
+    def _is_like(self, other: "Moments") -> bool:
+        ours, theirs = self.scatter.diagonal(), other.scatter.diagonal()
+        difference = abs(ours - theirs) + self.weight * self._gap_to(other) ** 2
+        noise = 1e-6 * ours + self.weight * (_ROUNDING * self.mean) ** 2
+        return bool((difference <= noise).all())
+
+    @overflow_is_checked_later
     def _joined(self, other: "Moments", sign: int) -> "Moments":
         """Chan's formula. Rows of negative weight take themselves out."""
         weight = self.weight + sign * other.weight
-        share = sign * other.weight / weight
-        gap = (other.origin - self.origin) + (other.offset - self.offset)
-        scatter = np.outer(gap, gap)
-        scatter *= self.weight * other.weight / weight
-        scatter += other.scatter
-        (np.add if sign > 0 else np.subtract)(self.scatter, scatter, out=scatter)
-        return Moments(weight, self.origin, self.offset + share * gap, scatter)
+        over="ignore", invalid="ignore"
+        ):  # The scan's last check names the column.
+            gap = self._gap_to(other)
+            scaled = gap * math.sqrt(self.weight / weight * other.weight)
+            scatter = np.outer(scaled, scaled)
+            scatter += other.scatter
+            (np.add if sign > 0 else np.subtract)(self.scatter, scatter, out=scatter)
+            origin, offset = moved(self.origin, self.offset, sign * other.weight / weight * gap)
+        return Moments(weight, origin, offset, scatter)
+
+
+def moved(origin: Floats, offset: Floats, step: Floats) -> tuple[Floats, Floats]:
+    """A two-part mean plus `step`. The offset keeps what the origin has no digits for."""
+    rest = offset + step
+    new = origin + rest
+    return new, rest - (new - origin)

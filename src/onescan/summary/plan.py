@@ -2,7 +2,12 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
+
+import numpy as np
+
+from onescan.core.arrays import Bools
 
 Missing = Literal["auto", "drop", "mean"]
 
@@ -36,3 +41,16 @@ class Plan:
     @property
     def variables(self) -> tuple[str, ...]:
         return self.numbers + self.factors
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns whose gaps matter: the variables, then the weight."""
+        return self.variables if self.weights is None else (*self.variables, self.weights)
+
+    @cached_property
+    def imputable(self) -> Bools:
+        """For each of `inputs`, whether its gaps are filled."""
+        filled = np.zeros(len(self.inputs), dtype=bool)
+        if self.missing == "mean":
+            filled[: len(self.numbers)] = [name not in self.responses for name in self.numbers]
+        return filled

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import compress
 
 import numpy as np
 
@@ -51,8 +52,9 @@ class Rows:
     def without_empty_levels(self) -> "Rows":
         levels, codes = {}, {}
         for name, found in self.layout.levels.items():
-            present, codes[name] = np.unique(self.codes[name], return_inverse=True)
-            levels[name] = tuple(found[code] for code in present)
+            present = np.bincount(self.codes[name], minlength=len(found)) > 0
+            codes[name] = (present.cumsum() - 1)[self.codes[name]]
+            levels[name] = tuple(compress(found, present))
         layout = Layout(self.layout.numbers, levels) if levels else self.layout
         return Rows(layout, self.values, codes, self.weights, self.folds)
 
@@ -61,7 +63,7 @@ class Rows:
 
         Returns the variables with gaps, their fills, and where their gaps were.
         """
-        gapped = np.flatnonzero(np.isnan(self.values.sum(axis=1)))
+        gapped = np.flatnonzero(np.isnan(self.values.max(axis=1, initial=0)))
         weights = np.ones(len(self)) if self.weights is None else self.weights
         fills, gaps = np.empty(len(gapped)), np.empty((len(gapped), len(self)), dtype=bool)
         for stripe in stripes(len(gapped), len(self)):

@@ -37,6 +37,10 @@ class Summary(Saveable):
     tally: Tally
     folds: tuple[Sums, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(sums, Sums) for sums in (self.sums, *self.folds)):
+            raise TypeError("a summary without its sums")
+
     @property
     def n(self) -> int | float:
         """The number of rows, or the sum of their weights."""
@@ -61,9 +65,13 @@ class Summary(Saveable):
     def layout(self) -> Layout:
         return self.sums.layout
 
-    @cached_property
+    @property
     def fills(self) -> dict[str, float]:
         """The mean that stands in the gaps of each column that had any."""
+        return dict(self._fills)
+
+    @cached_property
+    def _fills(self) -> dict[str, float]:
         means = self.sums.seen_means()
         if empty := [name for name, mean in means.items() if np.isnan(mean)]:
             raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
@@ -72,11 +80,11 @@ class Summary(Saveable):
     @cached_property
     def moments(self) -> Moments:
         """What the models are fitted to."""
-        return self.sums.imputed(self.fills)
+        return self.sums.imputed(self._fills)
 
     @property
     def mean(self) -> "pd.Series[float]":
-        return pd.Series(self.moments.mean, index=self.names, name="mean")
+        return pd.Series(self.moments.mean if self.n else np.nan, index=self.names, name="mean")
 
     def cov(self) -> pd.DataFrame:
         """The covariance matrix, with divisor n − 1."""
@@ -102,6 +110,9 @@ class Summary(Saveable):
     def __getitem__(self, columns: str | Iterable[str]) -> "Summary":
         return self.keep(Names(self.layout.variables, "the summary").all(columns))
 
+    # Without this, Python would iterate by asking for columns 0, 1 and so on.
+    __iter__ = None
+
     def keep(self, variables: tuple[str, ...]) -> "Summary":
         """The summary of exactly these variables, over the same rows."""
         if variables == self.layout.variables:
@@ -120,19 +131,23 @@ class Summary(Saveable):
 
     def __radd__(self, zero: int) -> "Summary":
         """Lets the built-in `sum` merge summaries."""
-        return self if zero == 0 else NotImplemented
+        return self if isinstance(zero, int) and zero == 0 else NotImplemented
 
     def __sub__(self, other: "Summary") -> "Summary":
         if not isinstance(other, Summary):
             return NotImplemented
         self._check_same_columns(other)
         # Folds are dropped: a row's fold depends on its place in the table that was scanned.
-        return Summary((self.sums - other.sums).without_empty_levels(), self.tally - other.tally)
+        return Summary((self.sums - other.sums).without_spent_columns(), self.tally - other.tally)
 
     def __repr__(self) -> str:
-        spread = np.sqrt(self.moments.scatter.diagonal() / (self.n - 1)) if self.n > 1 else np.nan
-        table = pd.DataFrame({"mean": self.mean, "sd": spread}).to_string(max_rows=20)
         title = f"Summary of {counted(self.n, 'row')} and {counted(len(self.names), 'column')}"
+        try:
+            squares = self.moments.scatter.diagonal()
+        except DataError as error:  # It is still of use, merged with one that has the column.
+            return "\n".join([title, str(error), *self.notes])
+        spread = np.sqrt(squares / (self.n - 1)) if self.n > 1 else np.nan
+        table = pd.DataFrame({"mean": self.mean, "sd": spread}).to_string(max_rows=20)
         return "\n".join([title, table, *self.notes])
 
     def _merged_folds(self, other: "Summary") -> tuple[Sums, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import DataError
 from onescan.summary.layout import Layout
-from onescan.summary.moments import Moments
+from onescan.summary.moments import Moments, moved, overflow_is_checked_later
 
 
 def require_room(layout: Layout, copies: float, extra_columns: int = 0) -> None:
@@ -40,6 +41,7 @@ class Sums:
         if len(self.moments.origin) != self.layout.width + len(self.fills):
             raise ValueError("names and moments of unequal sizes")
 
+    @overflow_is_checked_later
     def __add__(self, other: "Sums") -> "Sums":
         ours, theirs = self._aligned(other)
         return Sums(ours.layout, ours.moments + theirs.moments, ours.fills)
@@ -55,22 +57,24 @@ class Sums:
         fills = {name: fill for name, fill in self.fills.items() if name in layout.position}
         return Sums(layout, self.moments.take(self._places(layout, fills)), fills)
 
-    def without_empty_levels(self) -> "Sums":
-        """Drop the levels whose rows a subtraction has all taken out."""
-        present = self.moments.mean * self.moments.weight > 1e-12 * max(self.moments.weight, 1e3)
+    def without_spent_columns(self) -> "Sums":
+        """Drop the levels and gap markers whose rows a subtraction has all taken out."""
+        present = (self.moments.scatter.diagonal() > 0) | (self.moments.mean > 0.5)
         levels = {
-            name: tuple(np.array(found, dtype=object)[present[self.layout.columns_of(name)]])
+            name: tuple(compress(found, present[self.layout.columns_of(name)]))
             for name, found in self.layout.levels.items()
         }
         layout = Layout(self.layout.numbers, levels)
-        return Sums(layout, self.moments.take(self._places(layout, self.fills)), self.fills)
+        fills = dict(compress(self.fills.items(), present[self.layout.width :]))
+        return Sums(layout, self.moments.take(self._places(layout, fills)), fills)
 
     def seen_means(self) -> dict[str, float]:
         """The mean of the values present, for each column with gaps. NaN if there are none."""
-        fills, mean = np.array([*self.fills.values()]), self.moments.mean
-        seen = 1 - mean[self.layout.width :]
-        shift = (mean[self._filled_columns()] - fills) / np.where(seen > 1e-12, seen, np.nan)
-        return dict(zip(self.fills, (fills + shift).tolist(), strict=True))
+        fills, columns = np.array([*self.fills.values()]), self._filled_columns()
+        seen = 1 - self.moments.mean[self.layout.width :]
+        above = (self.moments.origin[columns] - fills) + self.moments.offset[columns]
+        means = fills + above / np.where(seen > 1e-12, seen, np.nan)
+        return dict(zip(self.fills, means.tolist(), strict=True))
 
     def imputed(self, means: Mapping[str, float]) -> Moments:
         """The layout's moments, with `means` in the gaps."""
@@ -117,8 +121,13 @@ class Sums:
         if not change.any():
             return self.moments
         columns, markers, old = self._filled_columns(), slice(self.layout.width, None), self.moments
-        origin, scatter = old.origin.copy(), old.scatter.copy()
-        origin[columns] += change * old.mean[markers]
+        step, scatter = np.zeros(len(old.origin)), old.scatter.copy()
+        step[columns] = change * old.mean[markers]
         scatter[columns] += change[:, None] * scatter[markers]
         scatter[:, columns] += change * scatter[:, markers]
-        return Moments(old.weight, origin, old.offset, (scatter + scatter.T) / 2)
+        scatter = (scatter + scatter.T) / 2
+        # A column that varied only by what stood in its gaps is now constant.
+        constant = scatter.diagonal() <= 1e-12 * old.scatter.diagonal()
+        constant &= np.isfinite(old.scatter.diagonal())
+        scatter[constant] = scatter[:, constant] = 0
+        return Moments(old.weight, *moved(old.origin, old.offset, step), scatter)

@@ -1,11 +1,43 @@
 """The account of a scan: which rows and columns were used, and why the others were not."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
 
 from onescan.core.archive import stored
+from onescan.core.arrays import Ints
 from onescan.core.words import counted, listed
+
+
+class Counts(Mapping[str, int]):
+    """A count for each of a scan's columns, which adds as an array. Zeros are not listed."""
+
+    def __init__(self, names: tuple[str, ...], counts: Ints) -> None:
+        self.names, self.counts = names, counts
+
+    @cached_property
+    def _listed(self) -> dict[str, int]:
+        places = np.flatnonzero(self.counts)
+        names = map(self.names.__getitem__, places.tolist())
+        return dict(zip(names, self.counts[places].tolist(), strict=True))
+
+    def __getitem__(self, name: str) -> int:
+        return self._listed[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._listed)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.counts))
+
+
+def _added(ours: Mapping[str, int], theirs: Mapping[str, int]) -> Mapping[str, int]:
+    if isinstance(ours, Counts) and isinstance(theirs, Counts) and ours.names == theirs.names:
+        return Counts(ours.names, ours.counts + theirs.counts)
+    return dict(Counter(ours) + Counter(theirs)) if ours and theirs else ours or theirs
 
 
 @stored("tally")
@@ -27,9 +59,9 @@ class Tally:
         return Tally(
             self.used + other.used,
             self.dropped + other.dropped,
-            dict(Counter(self.gaps) + Counter(other.gaps)),
-            dict(Counter(self.imputed) + Counter(other.imputed)),
-            {**self.left_out, **other.left_out},
+            _added(self.gaps, other.gaps),
+            _added(self.imputed, other.imputed),
+            {**self.left_out, **other.left_out} if other.left_out else self.left_out,
             self.weights or other.weights,
             tuple(dict.fromkeys(self.remarks + other.remarks)),
         )

@@ -1,0 +1,88 @@
+"""The scan's time beside DuckDB's bare scan and one matrix product, and its peak memory."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from measure import best_times, in_new_process, is_quick, print_table
+
+import onescan
+from onescan.core.threads import thread_count
+
+GROUP_ROWS = 122_880
+
+
+def write_parquet(path: Path, rows: int, width: int) -> Path:
+    """Normal doubles, in row groups of DuckDB's size. One group is repeated, to save time."""
+    values = np.random.default_rng(0).normal(size=(width, min(rows, GROUP_ROWS)))
+    group = pa.table({f"x{place}": column for place, column in enumerate(values)})
+    with pq.ParquetWriter(path, group.schema, use_dictionary=False) as writer:
+        for start in range(0, rows, GROUP_ROWS):
+            writer.write_table(group.slice(0, rows - start))
+    return path
+
+
+def bare_scan(database: Path | str, table: str) -> None:
+    with duckdb.connect(database, config={"threads": thread_count(None)}) as connection:
+        connection.sql(f"SELECT sum(COLUMNS(*)) FROM {table}").fetchall()
+
+
+def row(work: str, against: str, ours: float, theirs: float) -> list[str]:
+    return [work, f"{ours:.2f}", against, f"{theirs:.2f}", f"{ours / theirs:.2f}"]
+
+
+def file_times(folder: Path, rows: int, width: int) -> list[list[str]]:
+    path = write_parquet(folder / "timed.parquet", rows, width)
+    database, shape = folder / f"{width}.duckdb", f"{rows:,} × {width}"
+    with duckdb.connect(database) as connection:
+        connection.read_parquet(str(path)).create("t")
+    ours, bare, alone, ours_on_table, bare_on_table = best_times(
+        partial(onescan.summarize, path),
+        partial(bare_scan, ":memory:", f"'{path}'"),
+        partial(onescan.summarize, path, threads=1),
+        partial(onescan.summarize, database),
+        partial(bare_scan, database, "t"),
+    )
+    database.unlink()
+    return [
+        row(f"Parquet, {shape}", "DuckDB's bare scan", ours, bare),
+        row(f"Parquet, {shape}, one thread", f"{thread_count(None)} threads", alone, ours),
+        row(f"DuckDB table, {shape}", "DuckDB's bare scan", ours_on_table, bare_on_table),
+    ]
+
+
+def product_time(rows: int, width: int) -> list[str]:
+    values = np.random.default_rng(0).normal(size=(rows, width))
+    times = best_times(partial(onescan.summarize, values), lambda: values.T @ values)
+    return row(f"In memory, {rows:,} × {width:,}", "one `B @ B.T`", *times)
+
+
+def peak(path: Path, copies: int) -> list[str]:
+    """The memory for a folder of links to one file: a large table that needs little disk."""
+    folder = path.with_name(f"{copies} copies")
+    folder.mkdir()
+    for copy in range(copies):
+        (folder / f"{copy}.parquet").hardlink_to(path)
+    found = in_new_process(f"import onescan; result['n'] = onescan.summarize({str(folder)!r}).n")
+    return [f"{found['n']:,}", f"{found['peak_mb']:.0f}"]
+
+
+def main() -> None:
+    scale = 100 if is_quick(__doc__) else 1
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        times = file_times(folder, 4_000_000 // scale, 32)
+        times += file_times(folder, 1_000_000 // scale, 128)
+        times.append(product_time(33_000 // scale, 2000))
+        print_table("The scan", ["Work", "Seconds", "Against", "Seconds", "Ratio"], times)
+        path = write_parquet(folder / "timed.parquet", 4_000_000 // scale, 32)
+        peaks = [peak(path, copies) for copies in (1, 10)]
+        print_table("Memory of a Parquet summary, 32 columns", ["Rows", "Peak MB"], peaks)
+
+
+if __name__ == "__main__":
+    main()

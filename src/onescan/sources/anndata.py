@@ -1,0 +1,109 @@
+"""AnnData objects and .h5ad files: the matrix X, with the columns of `obs` beside it.
+
+Files are read with h5py, by AnnData's on-disk specification, a block of rows at a time.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onescan.core import memory
+from onescan.core.errors import DataError
+from onescan.core.extras import import_extra
+from onescan.sources.base import Source
+from onescan.sources.frame import unused_name
+from onescan.sources.matrix import MatrixSource, by_rows
+from onescan.sources.options import Opening
+
+
+def open_anndata(data: Any, opening: Opening) -> Source:
+    if data.isbacked and not data.is_view:
+        return _source(_Stored(Path(data.filename)), data.obs, data.var, "the AnnData", opening)
+    if data.X is None:
+        raise DataError("The AnnData has no matrix X. Put the layer to use there.")
+    return _source(data.X, data.obs, data.var, "the AnnData", opening)
+
+
+def open_h5ad(path: Path, opening: Opening) -> Source:
+    opening.allow_only("an AnnData file", "id", "transposed")
+    with _opened(path) as file:
+        obs, var = _frame(file["obs"]), _frame(file["var"])
+    return _source(_Stored(path), obs, var, str(path), opening)
+
+
+def _source(matrix: Any, obs: Any, var: Any, title: str, opening: Opening) -> Source:
+    if isinstance(matrix, _Stored) and (opening.transposed or matrix.form == "csc_matrix"):
+        matrix = matrix.whole()
+    if opening.transposed:
+        matrix, obs, var = matrix.T, var, obs
+    names = [*map(str, var.index)]
+    label = unused_name(obs.index.name or "index", set(names))
+    return MatrixSource(by_rows(matrix), names, title, obs.rename_axis(label), opening.id)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    h5py = import_extra("h5py", "anndata")
+    try:
+        with h5py.File(path, "r") as file:
+            yield file
+    except (OSError, KeyError, ValueError, TypeError) as error:
+        raise DataError(
+            f"{path} is damaged, cut short or not an AnnData file with a matrix X. "
+            "Write it again with anndata 0.8 or later."
+        ) from error
+
+
+class _Stored:
+    """The matrix X of a file, which is open only while rows are read."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with _opened(path) as file:
+            self.form = file["X"].attrs["encoding-type"]
+            self.shape = (
+                file["X"].shape if self.form == "array" else tuple(file["X"].attrs["shape"])
+            )
+
+    def __getitem__(self, rows: slice) -> Any:
+        from scipy import sparse
+
+        with _opened(self._path) as file:
+            stored = file["X"]
+            if self.form == "array":
+                return stored[rows]
+            starts = stored["indptr"][rows.start : rows.stop + 1]
+            cells = slice(starts[0], starts[-1])
+            held = stored["data"][cells], stored["indices"][cells], starts - starts[0]
+            by_columns = self.form == "csc_matrix"
+            piece = sparse.csr_array(held, (len(starts) - 1, self.shape[not by_columns]))
+            piece.check_format()
+            return piece
+
+    def whole(self) -> Any:
+        """All of it, for reading across the way that it is stored."""
+        with _opened(self._path) as file:
+            size = file["X"].nbytes if self.form == "array" else 24 * file["X/data"].size
+        memory.require(size, f"Loading {self._path}", "Store X with a sample in each row, as CSR.")
+        if self.form == "csc_matrix":
+            return self[slice(0, self.shape[1])].T
+        return self[slice(0, self.shape[0])]
+
+
+def _frame(group: Any) -> pd.DataFrame:
+    key = group.attrs["_index"]
+    index = pd.Index(_column(group[key]), name=None if key == "_index" else key)
+    return pd.DataFrame({name: _column(group[name]) for name in group.attrs["column-order"]}, index)
+
+
+def _column(stored: Any) -> Any:
+    form = stored.attrs["encoding-type"]
+    if form == "categorical":
+        return pd.Categorical.from_codes(stored["codes"][:], _column(stored["categories"]))
+    if form.startswith("nullable"):
+        return pd.array(np.where(stored["mask"][:], None, _column(stored["values"])))
+    return stored.asstr()[:] if form == "string-array" else stored[:]

@@ -1,0 +1,100 @@
+"""One Parquet or Arrow file: what it holds, and its batches in shares that workers read apart."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from onescan.core.errors import DataError
+from onescan.sources.base import Request
+
+SHARE_ROWS = 2**16
+
+
+@dataclass(frozen=True)
+class Share:
+    """Consecutive rows of a file. `rows` is None where only reading them would tell."""
+
+    batches: Callable[[], Iterator[pa.RecordBatch]]
+    rows_before: int
+    rows: int | None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        reason = str(error).partition("\n")[0].rstrip(". ")
+        raise DataError(
+            f"{path} is damaged or cut short. Copy or write it again. Arrow says: {reason!r}."
+        ) from error
+
+
+class ParquetFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # A footer is read again for each scan: those of many files would fill the memory.
+        with _reading(path), pq.ParquetFile(path) as file:
+            self.fields: pa.Schema = file.schema_arrow
+            self.rows: int | None = file.metadata.num_rows
+
+    def shares(self, columns: list[str], request: Request) -> Iterator[Share]:
+        """Whole row groups, with small ones taken together."""
+        with _reading(self.path):
+            footer = pq.read_metadata(self.path)
+        groups, rows, rows_before = [], 0, 0
+        for group in range(footer.num_row_groups):
+            groups.append(group)
+            rows += footer.row_group(group).num_rows
+            if (
+                rows >= max(SHARE_ROWS, request.block_rows // 2)
+                or group == footer.num_row_groups - 1
+            ):
+                yield Share(
+                    partial(self._read, footer, groups, columns, request), rows_before, rows
+                )
+                groups, rows, rows_before = [], 0, rows_before + rows
+
+    def _read(
+        self, footer: pq.FileMetaData, groups: list[int], columns: list[str], request: Request
+    ) -> Iterator[pa.RecordBatch]:
+        # Without a buffer, or with pre-buffering, Arrow holds whole row groups in memory.
+        options = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
+        with _reading(self.path), pq.ParquetFile(self.path, metadata=footer, **options) as file:
+            yield from file.iter_batches(request.block_rows, groups, columns, use_threads=False)
+
+
+class ArrowFile:
+    """Arrow IPC, as a file (Feather) or as a stream."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rows: int | None = None
+        with _reading(path), pa.OSFile(str(path)) as file:
+            self._is_stream = file.read(6) != b"ARROW1"
+            file.seek(0)
+            reader = (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(file)
+            self.fields: pa.Schema = reader.schema
+            if not self._is_stream and reader.num_record_batches == 1:
+                self.rows = sum(batch.num_rows for batch in self._read(self.fields.names[:1]))
+
+    def shares(self, columns: list[str], request: Request) -> Iterator[Share]:
+        yield Share(partial(self._read, columns), 0, None)
+
+    def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        wanted = [self.fields.get_field_index(name) for name in columns]
+        options = pa.ipc.IpcReadOptions(included_fields=wanted)
+        with _reading(self.path), pa.OSFile(str(self.path)) as file:
+            if self._is_stream:
+                batches = pa.ipc.open_stream(file, options=options)
+            else:
+                reader = pa.ipc.open_file(file, options=options)
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            yield from batches

@@ -1,0 +1,86 @@
+"""The moments of many groups side by side: the algebra of `Moments`, with a leading axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.summary.moments import Moments, moved, overflow_is_checked_later
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    weights: Floats
+    origins: Floats
+    offsets: Floats
+    scatters: Floats
+
+    @classmethod
+    def empty(cls, count: int, width: int) -> "Stack":
+        shapes = (count,), (count, width), (count, width), (count, width, width)
+        return cls(*map(np.zeros, shapes))
+
+    @classmethod
+    @overflow_is_checked_later
+    def of_runs(cls, values: Floats, lengths: Ints, weights: Floats | None) -> "Stack":
+        """The moments of consecutive runs of rows. `values` is columns × rows, and is overwritten."""
+        stack, filled = cls.empty(len(lengths), len(values)), np.flatnonzero(lengths)
+        if not len(filled):
+            return stack
+        lengths = lengths[filled]
+        starts = lengths.cumsum() - lengths
+        totals = lengths if weights is None else np.add.reduceat(weights, starts)
+        over="ignore", invalid="ignore"
+        ):  # The scan's last check names the column.
+            # Measured from one of its own values, a constant column is exactly zero.
+            firsts = values[:, starts]
+            values -= firsts.repeat(lengths, axis=1)
+            weighted = values if weights is None else values * weights
+            means = np.add.reduceat(weighted, starts, axis=1) / totals
+            values -= means.repeat(lengths, axis=1)
+            if weights is not None:
+                values *= np.sqrt(weights)
+            for slot, start, length in zip(
+                filled.tolist(), starts.tolist(), lengths.tolist(), strict=True
+            ):
+                if length > 1:
+                    run = values[:, start : start + length]
+                    np.matmul(run, run.T, out=stack.scatters[slot])
+        stack.weights[filled], stack.origins[filled], stack.offsets[filled] = (
+            totals,
+            firsts.T,
+            means.T,
+        )
+        return stack
+
+    def first(self, count: int) -> "Stack":
+        return Stack(*(array[:count] for array in vars(self).values()))
+
+    def padded(self, count: int) -> "Stack":
+        """These groups, and then empty ones up to `count`."""
+        larger = Stack.empty(count, self.origins.shape[1])
+        for old, new in zip(vars(self).values(), vars(larger).values(), strict=True):
+            new[: len(old)] = old
+        return larger
+
+    @overflow_is_checked_later
+    def add(self, slots: Ints, other: "Stack") -> None:
+        """Merge each of the other's groups into its own distinct slot here, by Chan's formula."""
+        before = self.weights[slots]
+        is_new = (before == 0)[:, None]
+        origins = np.where(is_new, other.origins, self.origins[slots])
+        offsets = np.where(is_new, other.offsets, self.offsets[slots])
+        self.weights[slots] = after = before + other.weights
+        share = np.divide(other.weights, after, out=np.zeros(len(after)), where=after > 0)
+        gaps = (other.origins - origins) + (other.offsets - offsets)
+        scaled = gaps * np.sqrt(before * share)[:, None]
+        scatters = scaled[:, :, None] * scaled[:, None, :]
+        scatters += other.scatters
+        self.scatters[slots] += scatters
+        self.origins[slots], self.offsets[slots] = moved(
+            origins, offsets, share[:, None] * gaps
+        )
+
+    def moments(self, slot: int) -> Moments:
+        weight = float(self.weights[slot])
+        return Moments(weight, self.origins[slot], self.offsets[slot], self.scatters[slot])

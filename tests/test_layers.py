@@ -1,0 +1,43 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import onescan
+
+LAYERS = ["core", "summary", "sources", "scan", "models", "output", "results", "api", "cli"]
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module or ""
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_imports_flow_one_way(layer):
+    barred = LAYERS[LAYERS.index(layer) + 1 :] + (["sources", "scan"] if layer == "models" else [])
+    wrong = [
+        (path.name, module)
+        for path in (Path(onescan.__file__).parent / layer).rglob("*.py")
+        for module in imported_modules(path)
+        if module.split(".")[:2] in [["onescan", name] for name in barred]
+    ]
+    assert not wrong
+
+
+@pytest.mark.parametrize(
+    ("code", "unneeded"),
+    [
+        ("pass", {"numpy", "pandas", "pyarrow", "numba", "duckdb"}),
+        ("onescan.summarize([[1, 2], [3, 5]])", {"scipy", "numba", "duckdb", "sqlglot"}),
+    ],
+)
+def test_heavy_libraries_load_only_when_needed(code, unneeded):
+    script = f"import sys, onescan; {code}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not unneeded.intersection(loaded)
