@@ -21,7 +21,8 @@ def open_text(paths: list[Path], opening: Opening) -> Source:
     options = _checked(opening.text)
     files = [TextFile(path, options.get("encoding")) for path in paths]
     if not opening.transposed:
-        return DelimitedSource([partial(form_of, file, options) for file in files], opening.id)
+        forms = [partial(form_of, file, options) for file in files]
+        return DelimitedSource(forms, [file.path.stat().st_size for file in files], opening.id)
     if len(files) > 1:
         raise Error("`transposed` reads one file. To put several side by side, join them.")
     return TransposedSource(form_of(files[0], options), opening.id)

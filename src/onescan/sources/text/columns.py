@@ -20,6 +20,11 @@ _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?:[AP]M|Z|UTC|[+-]\d\d(?::?\d\d)?))?"
 _DATE = f"(?:{_DAY})(?:[T ]{_TIME})?|{_TIME}"
 _DATE_TYPES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+_DIGITS, _SIGN = r"[\d.,' ]*\d", r"[\p{Sc}%‰°<>≤≥~]"
+# A number with something attached, as in $12, 12 %, (12), 12-, <12 and 12 kg.
+_AMOUNT = (
+    rf"-?{_SIGN} ?-?{_DIGITS}|\({_SIGN}?{_DIGITS}\)|-?{_DIGITS}(?:-| ?{_SIGN}C?| [\pL/]{{1,4}})"
+)
 # Digits that a float would change: leading zeros, or more than it holds.
 _CODE = r"0\d\d+|-?\d{16,}"
 
@@ -51,6 +56,8 @@ class Survey:
 
     kinds: dict[int, Kind]
     booleans: list[int]
+    # The text columns that hold numbers with signs or units.
+    amounts: list[int]
 
     @classmethod
     def of(cls, cells: pa.Array, places: Ints, notation: Notation) -> "Survey":
@@ -59,12 +66,18 @@ class Survey:
         numbers, words = is_numeric(found).sum(axis=0), (found == Cell.WORD).sum(axis=0)
         kinds = dict.fromkeys(np.flatnonzero(numbers + words == 0).tolist(), Kind.EMPTY)
         wordy = np.flatnonzero(words > numbers)
-        dates = matching(cells.take(places[:, wordy].ravel()), _DATE)
-        dated = 2 * dates.reshape(len(places), len(wordy)).sum(axis=0) > words[wordy]
-        for column, is_date in zip(wordy.tolist(), dated.tolist(), strict=True):
-            kinds[column] = Kind.DATE if is_date else Kind.TEXT
+        texts = cells.take(places[:, wordy].ravel())
+        dated, amounts = (
+            2 * matching(texts, form).reshape(len(places), len(wordy)).sum(axis=0) > words[wordy]
+            for form in (_DATE, _AMOUNT)
+        )
+        # Amounts among plain numbers are stray words, however many there are.
+        plain = amounts & (numbers[wordy] > 0)
+        kinds |= dict.fromkeys(wordy[~plain].tolist(), Kind.TEXT)
+        kinds |= dict.fromkeys(wordy[dated].tolist(), Kind.DATE)
         booleans = 2 * (found == Cell.BOOLEAN).sum(axis=0) >= np.maximum(numbers, 1)
-        return cls(kinds, np.flatnonzero(booleans & (words <= numbers)).tolist())
+        booleans &= words <= numbers
+        return cls(kinds, np.flatnonzero(booleans).tolist(), wordy[amounts & ~plain].tolist())
 
 
 def numbers_of(

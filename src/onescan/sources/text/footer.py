@@ -34,6 +34,8 @@ def without_footer(
             remarks.append(f"Skipped the note {line[:40].rstrip(separator)!r} below the table")
         elif last.widths[0] >= width and (kinds == Cell.NUMBER).any():
             if not _is_total(last, above, separator, width, notation, whole):
+                if _TOTAL.fullmatch(label := last.row(0)[0]):
+                    remarks.append(f"Kept the last row, {label!r}, which is no total of the rest,")
                 break
             remarks.append("Left out a row of totals or means below the table")
         elif (kinds != Cell.BLANK).any():

@@ -78,9 +78,14 @@ class Form:
         misfit = (records.widths < self.width) | (records.widths > self.fields)
         if self.fields > self.width:
             misfit |= records.count(records.is_filled, self.width) > 0
-        skipped = (filled == 0) | (matching(first, _RULE) & (misfit | (np.arange(len(first)) == 0)))
+        skipped = (filled == 0) | (misfit & matching(first, _RULE))
         if "#" in text:
-            skipped |= matching(first, "(?s)# .*") | (matching(first, "(?s)#.*") & misfit)
+            comments = misfit & matching(first, "(?s)#.*")
+            if not re.search('(?m)^"#', text):
+                comments |= matching(first, "(?s)# .*")
+            if comments.any():
+                self.remark("Skipped the comments, which start with #,")
+            skipped |= comments
         if (misfit := misfit[~skipped]).any():
             raise self._ragged(records.take(~skipped), int(misfit.argmax()))
         return records.take(~skipped)

@@ -13,7 +13,7 @@ from onescan.sources.text.records import Records, matching
 
 _MOST_RECORDS_ABOVE = 1000
 _ROWS_TO_JUDGE = 200
-_UNIT = r"|\(.*\)|\[.*\]"
+_UNIT = r"[^\pL\d]*|\(.*\)|\[.*\]"
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,13 @@ class HeaderFinder:
         return self._kinds[self._records.take(rows).places(np.arange(self._width))]
 
     def _first_data_row(self) -> int:
-        """The first row with numbers, and no word, where the rest have numbers."""
+        """The first row that has numbers where the rest do, but for a stray word."""
         rows = self._rows[:_MOST_RECORDS_ABOVE]
         kinds = self._kinds_of(rows)
-        numbers, words = is_numeric(kinds), kinds == Cell.WORD
+        numbers = is_numeric(kinds)[:, self._numeric].sum(axis=1)
+        words = (kinds == Cell.WORD)[:, self._numeric].sum(axis=1)
         full = 2 * self._filled[rows] > self._used.sum()
-        data = rows[numbers[:, self._numeric].any(axis=1) & ~words[:, self._numeric].any(axis=1)]
+        data = rows[numbers > 2 * words]
         data = np.intersect1d(data, rows[full]) if np.isin(data, rows[full]).any() else data
         for row in data:
             if not self._is_preamble(int(row)):
@@ -139,8 +140,8 @@ class HeaderFinder:
         if first - near[-1] > 1 and len(clean) > len(near) and self._numeric.sum() == 1:
             near = clean[:1]
         counts = {row: len(set(self._names(row) or ()) - {""}) for row in near}
-        # A header's first cell may be blank, above row labels.
-        counts[near[-1]] += not (self._names(near[-1]) or [""])[0] and len(near) > 1
+        # Above two columns, a title has as many cells as a header with a blank over row labels.
+        counts[near[-1]] += self._width == 2 and counts[near[0]] == 1
         best, *rivals = (row for row in near if counts[row] == max(counts.values()))
         rivals = [row for row in rivals if not self._are_units(row)]
         if rivals and self._numeric.sum() > 1:
@@ -192,7 +193,8 @@ class HeaderFinder:
         columns = np.flatnonzero(self._numeric)[:_ROWS_TO_JUDGE]
         blank_corner = not cells[0].as_py() and rest.is_filled[rest.starts].all()
         columns = columns[columns > 0] if blank_corner else columns
-        own = self._notation.parse(cells.take(columns))[0]
+        own, words = self._notation.parse(cells.take(columns))
+        own, columns = np.delete(own, words), np.delete(columns, words)
         if not len(rest) or len(own) < 2 or len(set(own[~np.isnan(own)])) < len(own):
             return False
         below = self._notation.parse(rest.cells.take(rest.places(columns).ravel()))[0]
@@ -202,7 +204,7 @@ class HeaderFinder:
         whole = (own % 1 == 0) & ((below % 1 != 0).mean(axis=0) > 0.5)
         counts_up = (own == np.arange(len(own))).all() and not (below[0] - below[0, 0] == own).all()
         unlike = (far | whole).filled(True).all() and len(rest) > 2
-        labelled = not self._numeric[0] and (np.diff(own) > 0).all()
+        labelled = len(words) > 0 or (not self._numeric[0] and (np.diff(own) > 0).all())
         if (blank_corner and self._starts_with_labels()) or (unlike and (labelled or counts_up)):
             return True
         if unlike or (counts_up and len(own) > 3):

@@ -107,12 +107,12 @@ class Parser:
         blank = np.ones(table.num_rows, bool)
         for column in table.columns:
             if column.type == pa.string():
-                blank &= mask(pc.equal(pc.utf8_trim(column, " \t\u00a0-=:"), "").combine_chunks())
+                blank &= mask(pc.equal(pc.utf8_trim_whitespace(column), "").combine_chunks())
             else:
                 blank &= mask(column.is_null().combine_chunks())
             if not blank.any():
                 return True
-        empty_line = rf'(?m)^(?:[\s"\x{{a0}}\x{{{ord(separator):x}}}]+$|[ :]*(?:---|===))'
+        empty_line = rf'(?m)^[\s"\pZ\x{{{ord(separator):x}}}]+$'
         return not pc.match_substring_regex(pa.scalar(text.rstrip("\n")), empty_line).as_py()
 
     def _from(self, table: pa.Table) -> Parsed:
