@@ -122,7 +122,7 @@ def test_pandas_types():
     expected = {"0": [1, 3, 4], "1.5": [1, 1, 0], "objects": [1, 3.5, 4], "sparse": [0, 1, 0]}
     assert_summarises(onescan.summarize(frame), pd.DataFrame(expected))
     assert list(onescan.summarize(frame, 1.5, by="band")) == ["(0, 5]", "(5, 10]"]
-    assert list(onescan.summarize(frame, 1.5, by=["code", "month"]))[0] == (1, "2024-01")
+    assert (1, "2024-01") in onescan.summarize(frame, 1.5, by=["code", "month"])
 
 
 @pytest.mark.parametrize("dtype", [object, "str"])

@@ -63,7 +63,7 @@ def fold_of(row_numbers: Ints, folds: int, seed: int) -> Ints:
 
 
 class Gaps(NamedTuple):
-    """The places among a block's columns of those with gaps, and for each, the rows that lack it."""
+    """The places of the columns with gaps, and for each, the rows that lack it."""
 
     places: Ints
     absent: Bools

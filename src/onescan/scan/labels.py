@@ -41,7 +41,7 @@ def grouped(columns: Iterable[pa.Array]) -> Iterator[tuple[tuple[Hashable, ...],
 
 
 def runs(columns: Iterable[pa.Array]) -> tuple[list[tuple[Hashable, ...]], Ints, Ints]:
-    """The distinct combinations, an order of the rows that makes each a run, and the runs' starts."""
+    """The distinct combinations, an order of rows that makes each a run, and the runs' starts."""
     distinct, codes = zip(*map(_group_codes, columns), strict=True)
     order = np.lexsort(codes)
     is_first = np.arange(len(order)) == 0

@@ -99,7 +99,7 @@ def parts_of(
 
 
 def _in_runs(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:
-    """Slices that add up to `rows` at a time, so that blocks do not depend on the batches' sizes."""
+    """Slices that add up to `rows` at a time, whatever the batches' own sizes."""
     pieces, room = [], rows
     for batch in batches:
         start = 0

@@ -42,8 +42,8 @@ class Kind(StrEnum):
 class Schema:
     """Unique column names, and the kind of each that is not a number.
 
-    At most one column is the LABEL: the rows' ids, never a predictor. `origins` gives the file of each
-    column, where a join has several.
+    At most one column is the LABEL: the rows' ids, never a predictor. `origins` gives the file of
+    each column, where a join has several.
     """
 
     names: tuple[str, ...]

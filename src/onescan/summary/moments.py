@@ -90,14 +90,12 @@ class Moments:
     def _joined(self, other: "Moments", sign: int) -> "Moments":
         """Chan's formula. Rows of negative weight take themselves out."""
         weight = self.weight + sign * other.weight
-        over="ignore", invalid="ignore"
-        ):  # The scan's last check names the column.
-            gap = self._gap_to(other)
-            scaled = gap * math.sqrt(self.weight / weight * other.weight)
-            scatter = np.outer(scaled, scaled)
-            scatter += other.scatter
-            (np.add if sign > 0 else np.subtract)(self.scatter, scatter, out=scatter)
-            origin, offset = moved(self.origin, self.offset, sign * other.weight / weight * gap)
+        gap = self._gap_to(other)
+        scaled = gap * math.sqrt(self.weight / weight * other.weight)
+        scatter = np.outer(scaled, scaled)
+        scatter += other.scatter
+        (np.add if sign > 0 else np.subtract)(self.scatter, scatter, out=scatter)
+        origin, offset = moved(self.origin, self.offset, sign * other.weight / weight * gap)
         return Moments(weight, origin, offset, scatter)
 
 

@@ -23,29 +23,27 @@ class Stack:
     @classmethod
     @overflow_is_checked_later
     def of_runs(cls, values: Floats, lengths: Ints, weights: Floats | None) -> "Stack":
-        """The moments of consecutive runs of rows. `values` is columns × rows, and is overwritten."""
+        """The moments of consecutive runs of columns × rows, which are overwritten."""
         stack, filled = cls.empty(len(lengths), len(values)), np.flatnonzero(lengths)
         if not len(filled):
             return stack
         lengths = lengths[filled]
         starts = lengths.cumsum() - lengths
         totals = lengths if weights is None else np.add.reduceat(weights, starts)
-        over="ignore", invalid="ignore"
-        ):  # The scan's last check names the column.
-            # Measured from one of its own values, a constant column is exactly zero.
-            firsts = values[:, starts]
-            values -= firsts.repeat(lengths, axis=1)
-            weighted = values if weights is None else values * weights
-            means = np.add.reduceat(weighted, starts, axis=1) / totals
-            values -= means.repeat(lengths, axis=1)
-            if weights is not None:
-                values *= np.sqrt(weights)
-            for slot, start, length in zip(
-                filled.tolist(), starts.tolist(), lengths.tolist(), strict=True
-            ):
-                if length > 1:
-                    run = values[:, start : start + length]
-                    np.matmul(run, run.T, out=stack.scatters[slot])
+        # Measured from one of its own values, a constant column is exactly zero.
+        firsts = values[:, starts]
+        values -= firsts.repeat(lengths, axis=1)
+        weighted = values if weights is None else values * weights
+        means = np.add.reduceat(weighted, starts, axis=1) / totals
+        values -= means.repeat(lengths, axis=1)
+        if weights is not None:
+            values *= np.sqrt(weights)
+        for slot, start, length in zip(
+            filled.tolist(), starts.tolist(), lengths.tolist(), strict=True
+        ):
+            if length > 1:
+                run = values[:, start : start + length]
+                np.matmul(run, run.T, out=stack.scatters[slot])
         stack.weights[filled], stack.origins[filled], stack.offsets[filled] = (
             totals,
             firsts.T,
@@ -77,9 +75,7 @@ class Stack:
         scatters = scaled[:, :, None] * scaled[:, None, :]
         scatters += other.scatters
         self.scatters[slots] += scatters
-        self.origins[slots], self.offsets[slots] = moved(
-            origins, offsets, share[:, None] * gaps
-        )
+        self.origins[slots], self.offsets[slots] = moved(origins, offsets, share[:, None] * gaps)
 
     def moments(self, slot: int) -> Moments:
         weight = float(self.weights[slot])
