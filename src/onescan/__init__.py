@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from onescan.api.summaries import load as load
     from onescan.api.summaries import summarize as summarize
     from onescan.api.write import write as write
+    from onescan.models.selection.priors import Bernoulli as Bernoulli
+    from onescan.models.selection.priors import MarinRobert as MarinRobert
     from onescan.results.groups import Groups as Groups
     from onescan.results.pca import PCA as PCA
     from onescan.results.regression import Regression as Regression
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that `import onescan` and `onescan --help` load nothing heavy.
 _HOMES = {
     "Groups": "results.groups",
+    "Bernoulli": "models.selection.priors",
+    "MarinRobert": "models.selection.priors",
     "PCA": "results.pca",
     "Regression": "results.regression",
     "Selection": "results.selection",

@@ -7,7 +7,16 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.kernels.jit import prepare
-from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain, Gram, Model, Panel, Scope, Scratch
+from onescan.models.selection.kernels.state import (
+    COLUMNS,
+    WORK,
+    Chain,
+    Gram,
+    Model,
+    Panel,
+    Scope,
+    Scratch,
+)
 from onescan.models.selection.kernels.sweeps import Record, Schedule, run
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
@@ -52,10 +61,15 @@ def scope_of(problem: Problem, shortlist: Ints | None = None) -> Scope:
     rows, row_of_column = _NO_ROWS, np.full(problem.design.layout.width, -1, np.int32)
     if shortlist is not None:
         distinct = np.unique(own.items)
-        rows, row_of_column[distinct] = problem.design.block(distinct, own.items), np.arange(len(distinct))
+        rows, row_of_column[distinct] = (
+            problem.design.block(distinct, own.items),
+            np.arange(len(distinct)),
+        )
     odds = np.repeat(np.exp(space.log_odds[candidates]) * (own.sizes == 1), own.sizes)
     wide = np.flatnonzero(own.sizes > 1)
-    return Scope(candidates, place, own.starts, own.items.astype(np.uint32), rows, row_of_column, odds, wide)
+    return Scope(
+        candidates, place, own.starts, own.items.astype(np.uint32), rows, row_of_column, odds, wide
+    )
 
 
 class Runner:
@@ -69,9 +83,18 @@ class Runner:
             parameters=np.zeros(1 + len(problem.latent.basis) + self._capacity),
         )
         self._chain = Chain(
-            problem.search.space, problem.evidence, self._gram(), self._model(), self._scratch(), rng, stop
+            problem.search.space,
+            problem.evidence,
+            self._gram(),
+            self._model(),
+            self._scratch(),
+            rng,
+            stop,
         )
-        blocks = np.r_[np.flatnonzero(np.diff(everything.starts[:-1] // _BLOCK_COLUMNS, prepend=-1)), len(everything.candidates)]
+        blocks = np.r_[
+            np.flatnonzero(np.diff(everything.starts[:-1] // _BLOCK_COLUMNS, prepend=-1)),
+            len(everything.candidates),
+        ]
         block = self._panel(everything, int(np.diff(everything.starts[blocks]).max()))
         whole = self._panel(everything, len(everything.columns)) if swaps else block
         self._schedule = Schedule(blocks, block, whole, block, swaps, 0, 1)
@@ -101,7 +124,10 @@ class Runner:
         """Run in short calls, each added to the batch unless it was stopped."""
         sums, nothing = np.zeros(len(batch.sums)), np.empty(0, np.int64)
         while batch.sweeps < sweeps:
-            most = min(_WORK_PER_CALL / self._work_per_sweep, _ITEMS_PER_CALL / self._capacity / self._draws_per_sweep)
+            most = min(
+                _WORK_PER_CALL / self._work_per_sweep,
+                _ITEMS_PER_CALL / self._capacity / self._draws_per_sweep,
+            )
             count, before = min(sweeps - batch.sweeps, max(1, int(most))), self.work
             record = self._record(count)
             run(self._chain, self._schedule, self._latent, nothing, count, record)
@@ -121,7 +147,9 @@ class Runner:
     def _sums(self, record: Record) -> Floats:
         if passes := self._schedule.short_passes:
             listed = self._schedule.shortlist.scope.candidates
-            record.sums[listed] = (record.sums[listed] + record.short_sums[: len(listed)]) / (passes + 1)
+            record.sums[listed] = (record.sums[listed] + record.short_sums[: len(listed)]) / (
+                passes + 1
+            )
         return record.sums
 
     def _record(self, sweeps: int) -> Record:
@@ -147,7 +175,15 @@ class Runner:
         wanted = min(width, GRAM_CACHE_BYTES // (8 * width))
         slots = max(wanted, self._capacity + 4)
         rows, last_used = np.empty((slots, width)), np.zeros(slots, np.int64)
-        return Gram(rows, design.diagonal, design.data, np.full(width, -1), np.full(slots, -1), last_used, wanted)
+        return Gram(
+            rows,
+            design.diagonal,
+            design.data,
+            np.full(width, -1),
+            np.full(slots, -1),
+            last_used,
+            wanted,
+        )
 
     def _model(self) -> Model:
         problem, capacity = self._problem, self._capacity
@@ -163,7 +199,10 @@ class Runner:
         )
 
     def _scratch(self) -> Scratch:
-        widest, width = int(self._problem.search.widths.max()), len(self._problem.search.space.columns)
+        widest, width = (
+            int(self._problem.search.widths.max()),
+            len(self._problem.search.space.columns),
+        )
         square, positions = np.zeros((widest, widest + 2)), np.zeros(widest, np.int64)
         return Scratch(square, positions, np.zeros(self._capacity, np.int64), np.empty(width))
 

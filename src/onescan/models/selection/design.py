@@ -75,7 +75,9 @@ def design_of_moments(layout: Layout, moments: Moments, always: tuple[str, ...])
         gram[stripe] -= shared[:, stripe].T @ shared
     diagonal = gram.diagonal().copy()
     fixed, mean = wanted[kept], moments.mean
-    return Design(layout, moments.weight, mean, lengths, fixed, shared, diagonal, gram, _NOTHING, _NOTHING)
+    return Design(
+        layout, moments.weight, mean, lengths, fixed, shared, diagonal, gram, _NOTHING, _NOTHING
+    )
 
 
 def design_of_rows(rows: Rows, always: tuple[str, ...]) -> Design:
@@ -92,7 +94,9 @@ def design_of_rows(rows: Rows, always: tuple[str, ...]) -> Design:
     if 8 * data.shape[1] ** 2 <= STORED_GRAM_BYTES:
         gram = interruptible(lambda: data.T @ data)
     diagonal = np.einsum("ij,ij->j", data, data)
-    return Design(rows.layout, rows.weight, mean, lengths, wanted[kept], shared, diagonal, gram, data, basis)
+    return Design(
+        rows.layout, rows.weight, mean, lengths, wanted[kept], shared, diagonal, gram, data, basis
+    )
 
 
 def independent(gram: Floats) -> tuple[Ints, Floats]:

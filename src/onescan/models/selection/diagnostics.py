@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onescan.core.archive import stored
 from onescan.core.arrays import Floats
 from onescan.models.selection.chains import Batch
 
@@ -14,6 +15,7 @@ _FEWEST_BATCHES = 8
 _FEWEST_SWEEPS = 50
 
 
+@stored("inclusion")
 @dataclass(frozen=True, eq=False)
 class Estimate:
     pip: Floats

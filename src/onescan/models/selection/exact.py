@@ -71,7 +71,9 @@ def enumerate_models(problem: Problem, threads: int) -> Enumeration:
     tasks = enumerate(_tasks(space, (), 0))
     work = partial(_run_task, problem, space, gram, best, sample)
     with (
-        progress.task("Enumerating models", _model_count(len(space.starts) - 1, space.max_size)) as advance,
+        progress.task(
+            "Enumerating models", _model_count(len(space.starts) - 1, space.max_size)
+        ) as advance,
         closing(ordered_map(work, tasks, threads)) as results,
     ):
         for out, visited, leading, sampled in results:
@@ -110,7 +112,9 @@ def _work(space: Space, first_free: int, most: int) -> float:
     return 1 + float(counts @ np.maximum(costs / 100, 1))
 
 
-def _tasks(space: Space, prefix: tuple[int, ...], first_free: int) -> Iterator[tuple[tuple[int, ...], int]]:
+def _tasks(
+    space: Space, prefix: tuple[int, ...], first_free: int
+) -> Iterator[tuple[tuple[int, ...], int]]:
     most = space.max_size - len(prefix)
     if _work(space, first_free, most) <= _TASK_WORK or first_free == len(space.starts) - 1:
         yield prefix, first_free
@@ -218,7 +222,9 @@ def _finished(total: _Totals, best: _Best, sample: _Best, width: int, count: int
     )
     probability = np.exp(scores - total.reference) / mass
     weights = probability.copy()
-    weights[len(order) :] = weights[len(order) :].clip(math.exp(sample.bar - total.reference) / mass)
+    weights[len(order) :] = weights[len(order) :].clip(
+        math.exp(sample.bar - total.reference) / mass
+    )
     members = (masks[:, None] >> np.arange(count) & 1).astype(bool)
     return Enumeration(
         pip.clip(0, 1),

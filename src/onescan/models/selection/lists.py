@@ -26,7 +26,9 @@ class Lists:
         return len(self.sizes)
 
     def __iter__(self) -> Iterator[Ints]:
-        return (self.items[start:end] for start, end in zip(self.starts, self.starts[1:], strict=False))
+        return (
+            self.items[start:end] for start, end in zip(self.starts, self.starts[1:], strict=False)
+        )
 
     @cached_property
     def starts(self) -> Ints:
@@ -40,7 +42,9 @@ class Lists:
     def positions(self, lists: Ints) -> Ints:
         """Where the items of these lists are, in order."""
         sizes = self.sizes[lists].astype(np.int64)
-        return np.repeat(self.starts[lists] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        return np.repeat(self.starts[lists] - (np.cumsum(sizes) - sizes), sizes) + np.arange(
+            sizes.sum()
+        )
 
     def take(self, lists: Ints) -> "Lists":
         return Lists(self.sizes[lists], self.items[self.positions(lists)])
@@ -58,9 +62,13 @@ class Lists:
 
     def distinct(self) -> tuple[Ints, Ints]:
         """The first of each set of equal lists, whatever their order, and which each list equals."""
-        keys = np.random.default_rng(0).integers(2**64, size=self.items.max(initial=0) + 1, dtype=np.uint64)
+        keys = np.random.default_rng(0).integers(
+            2**64, size=self.items.max(initial=0) + 1, dtype=np.uint64
+        )
         sums = np.r_[np.uint64(0), np.cumsum(keys[self.items])]
-        _, first, which = np.unique(np.diff(sums[self.starts]), return_index=True, return_inverse=True)
+        _, first, which = np.unique(
+            np.diff(sums[self.starts]), return_index=True, return_inverse=True
+        )
         return first, which
 
     def sorted(self) -> "Lists":
@@ -82,7 +90,8 @@ class Lists:
 
 def joined(parts: list[Lists]) -> Lists:
     return Lists(
-        np.concatenate([part.sizes for part in parts]), np.concatenate([part.items for part in parts])
+        np.concatenate([part.sizes for part in parts]),
+        np.concatenate([part.items for part in parts]),
     )
 
 

@@ -119,7 +119,9 @@ def _parsed(given: object, option: str, forms: Mapping[str, _Form]) -> NamedPrio
     if not isinstance(given, str) or name not in forms:
         near = difflib.get_close_matches(name[:40], forms, n=1)
         examples = [form.example for form in forms.values()]
-        hint = f"Did you mean {forms[near[0]].example!r}?" if near else f"Use {listed(examples, 12)}."
+        hint = (
+            f"Did you mean {forms[near[0]].example!r}?" if near else f"Use {listed(examples, 12)}."
+        )
         raise Error(f"There is no {option} {str(given)[:60]!r}. {hint}")
     form = forms[name]
     try:

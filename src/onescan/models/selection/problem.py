@@ -53,7 +53,9 @@ def check_response(design: Design, y: str) -> None:
             "Choose a response that varies."
         )
     if design.diagonal[column] < SINGULAR:
-        raise DataError(f"The `always` columns fit {y!r} perfectly, which leaves nothing to select.")
+        raise DataError(
+            f"The `always` columns fit {y!r} perfectly, which leaves nothing to select."
+        )
 
 
 def problem_of(design: Design, search: Search, y: str, prior: CoefficientPrior) -> Problem:
@@ -73,14 +75,20 @@ def problem_of(design: Design, search: Search, y: str, prior: CoefficientPrior) 
         unexplained,
         np.r_[0, design.shared @ response],
     )
-    return _under_marin_robert(problem, response, prior) if isinstance(prior, MarinRobert) else problem
+    return (
+        _under_marin_robert(problem, response, prior) if isinstance(prior, MarinRobert) else problem
+    )
 
 
 def evidence_of(prior: NamedPrior, design: Design, search: Search, dof: float) -> Evidence:
     n, fixed = float(design.n), 1.0 + len(design.fixed)
-    plain = Evidence(kinds.FIXED, float(dof), n, fixed, 1.0, 0.0, 0.0, 1.0, 0.0, n, np.zeros((0, 0, 0)))
+    plain = Evidence(
+        kinds.FIXED, float(dof), n, fixed, 1.0, 0.0, 0.0, 1.0, 0.0, n, np.zeros((0, 0, 0))
+    )
     if prior.name in ("g", "g:n", "bric"):
-        g = float({"g:n": n, "bric": max(n, search.count**2)}.get(prior.name) or prior.parameters[0])
+        g = float(
+            {"g:n": n, "bric": max(n, search.count**2)}.get(prior.name) or prior.parameters[0]
+        )
         return plain._replace(g=g, penalty=math.log1p(g) / 2, offset=1 / g, spread=g / (1 + g))
     if prior.name == "bic":
         return plain._replace(kind=kinds.BIC, dof=n, penalty=math.log(n) / 2)
@@ -106,7 +114,9 @@ def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) 
     level = (problem.centre - guess[-1] - guess[:-1] @ design.mean) / problem.scale
     fixed_fit = np.r_[math.sqrt(design.n) * level, design.shared @ w]
     evidence = problem.evidence._replace(dof=float(design.n))
-    problem = replace(problem, fixed_mean=problem.fixed_mean - slack * fixed_fit, fixed_share=1 - slack)
+    problem = replace(
+        problem, fixed_mean=problem.fixed_mean - slack * fixed_fit, fixed_share=1 - slack
+    )
     if not guess[:-1].any():  # Then X fits w just as it fits y, and one target serves.
         offset = float(1 + fixed_fit @ fixed_fit) / prior.c
         return replace(problem, evidence=evidence._replace(offset=offset))

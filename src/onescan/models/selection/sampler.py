@@ -86,7 +86,9 @@ class _Chains:
         while not self._is_finished(found := estimate(self._kept())):
             if len(self.batches[0]) == 2 * _FEWEST_BATCHES:
                 length *= 2
-                self.batches = [[a + b for a, b in zip(c[::2], c[1::2], strict=True)] for c in self.batches]
+                self.batches = [
+                    [a + b for a, b in zip(c[::2], c[1::2], strict=True)] for c in self.batches
+                ]
             if len(self.batches[0]) == _FEWEST_BATCHES:
                 self._shortlist(found.pip, length)
             self._add_batches([length] * (2 if self._work() > _CHEAP_WORK / 2 else 10))
@@ -98,7 +100,9 @@ class _Chains:
         sweeps = max(sum(batch.sweeps for batch in batches) for batches in self.batches)
         burn = sum(batch.sweeps for batch in self.batches[0][: self._burn_batches])
         drawn = [[part for batch in batches for part in batch.drawn] for batches in kept]
-        return Run(estimate(kept), drawn, sweeps + self._discarded, burn + self._discarded, interrupted)
+        return Run(
+            estimate(kept), drawn, sweeps + self._discarded, burn + self._discarded, interrupted
+        )
 
     def _kept(self) -> list[list[Batch]]:
         return [batches[self._burn_batches :] for batches in self.batches]
@@ -109,7 +113,9 @@ class _Chains:
     def _is_finished(self, found: Estimate) -> bool:
         work, design = self._work(), self._problem.design
         budget = max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * design.data.size)
-        drawn = [part.models for batches in self._kept() for batch in batches for part in batch.drawn]
+        drawn = [
+            part.models for batches in self._kept() for batch in batches for part in batch.drawn
+        ]
         cap = self._problem.search.default_cap
         # More sweeps cannot mend a posterior that lives at the cap.
         at_cap = sum(int((part.sizes == cap).sum()) for part in drawn) > sum(map(len, drawn)) / 10
@@ -123,13 +129,17 @@ class _Chains:
     def _burn_in(self, sweeps: int) -> None:
         for part in _even_parts(sweeps, 2):
             self._add_batches([part])
-            self._shortlist(estimate([batches[-1:] for batches in self.batches]).pip, _SWEEPS_PER_BATCH)
+            self._shortlist(
+                estimate([batches[-1:] for batches in self.batches]).pip, _SWEEPS_PER_BATCH
+            )
         self.batches, self._discarded = [[] for _ in self._runners], sweeps
 
     def _add_batches(self, lengths: list[int]) -> None:
         def extend(at: int) -> None:
             for sweeps in lengths:
-                self.batches[at].append(batch := Batch(np.zeros(count, np.float32 if count > 10**4 else float)))
+                self.batches[at].append(
+                    batch := Batch(np.zeros(count, np.float32 if count > 10**4 else float))
+                )
                 self._runners[at].extend(batch, sweeps, self._advance)
 
         count = len(self._problem.search.names)
@@ -148,7 +158,9 @@ class _Chains:
             return
         order = np.argsort(-pip, kind="stable")
         room = max(_SHORTLIST_COLUMNS, 4 * max(runner.columns for runner in self._runners))
-        scope = scope_of(self._problem, np.sort(order[: max(1, np.searchsorted(np.cumsum(widths[order]), room))]))
+        scope = scope_of(
+            self._problem, np.sort(order[: max(1, np.searchsorted(np.cumsum(widths[order]), room))])
+        )
         passes = min(_MOST_SHORT_PASSES, round(FACTOR * widths.sum() / len(scope.columns)))
         self._passes = passes + 1
         # A run of set length has one draw for each sweep. Others keep some thousands at least.
@@ -163,10 +175,16 @@ class _Chains:
         size = round(most * chain / max(len(self._runners) - 1, 1))
         return self._rngs[chain].choice(count, min(size, count), replace=False)
 
-FACTOR=3
+
+FACTOR = 3
+
 
 def _even_parts(total: int, most: int) -> list[int]:
-    return [part for part in np.diff(np.linspace(0, total, most + 1).round()).astype(int).tolist() if part]
+    return [
+        part
+        for part in np.diff(np.linspace(0, total, most + 1).round()).astype(int).tolist()
+        if part
+    ]
 
 
 def _require_room(problem: Problem, settings: Settings) -> None:

@@ -42,10 +42,10 @@ class Search:
 def search_of(
     design: Design,
     candidates: Candidates,
-    names: tuple[str, ...],
     prior: ModelPrior | None,
     max_size: int | None,
 ) -> Search:
+    names = candidates.chosen
     place = {name: at for at, name in enumerate(names)} if candidates.products else {}
     parents = {
         place[name]: tuple(dict.fromkeys(place[parent] for parent in pair if parent in place))
@@ -78,7 +78,9 @@ def _columns(
     design: Design, names: tuple[str, ...], parents: Mapping[int, tuple[int, ...]]
 ) -> tuple[Ints, Ints, Ints]:
     layout = design.layout
-    first = layout.starts[np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))]
+    first = layout.starts[
+        np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))
+    ]
     several = {at: first[[*held, at]] for at, held in parents.items()}
     extra = np.zeros(len(names), np.int64)
     for at in np.flatnonzero(first >= len(layout.numbers)).tolist():

@@ -136,4 +136,7 @@ def _account_for_row(model: Model, panel: Panel, a: int, start: int, end: int, s
 @inlined
 def _rotate(first: Floats, second: Floats, cos: float, sin: float) -> None:
     for at in range(len(first)):
-        first[at], second[at] = cos * first[at] + sin * second[at], cos * second[at] - sin * first[at]
+        first[at], second[at] = (
+            cos * first[at] + sin * second[at],
+            cos * second[at] - sin * first[at],
+        )

@@ -22,6 +22,8 @@ class Latent(NamedTuple):
 
     design: Floats
     basis: Floats
+    # Each basis column's prior shrinks it by this share, which is 1 for a flat prior.
+    shares: Floats
     bound: Floats
     side: Floats
     known_products: Floats
@@ -46,7 +48,8 @@ def draw_parameters(chain: Chain, latent: Latent) -> None:
     parameters = latent.parameters[: 1 + fixed + k]
     parameters[0], slopes = sigma, parameters[1 + fixed :]
     for at in range(fixed):
-        parameters[1 + at] = latent.projection[at] + sigma * rng.standard_normal()
+        noise = sigma * math.sqrt(latent.shares[at]) * rng.standard_normal()
+        parameters[1 + at] = latent.shares[at] * latent.projection[at] + noise
     for a in range(k - 1, -1, -1):
         left = share * length * model.z[0, a] + sigma * math.sqrt(share) * rng.standard_normal()
         for b in range(a + 1, k):
@@ -70,7 +73,9 @@ def _draw_response(chain: Chain, latent: Latent) -> None:
             response[row] += slope * column[row]
     for row in range(len(response)):
         scale = latent.side[row] * sigma
-        response[row] += scale * _normal_above(chain.rng, (latent.bound[row] - response[row]) / scale)
+        response[row] += scale * _normal_above(
+            chain.rng, (latent.bound[row] - response[row]) / scale
+        )
     chain.model.counts[WORK] += len(response) * (20 + chain.model.counts[COLUMNS] // 3)
 
 
@@ -81,7 +86,7 @@ def update_targets(chain: Chain, latent: Latent, panel: Panel, panel_is_current:
     squares = latent.known_squares + _dot(response, response)
     for at in range(fixed):
         latent.projection[at] = latent.known_projection[at] + _dot(latent.basis[at], response)
-        squares -= latent.projection[at] ** 2
+        squares -= latent.shares[at] * latent.projection[at] ** 2
     length = latent.projection[fixed] = math.sqrt(squares)
     k, columns, targets = model.counts[COLUMNS], panel.scope.columns, model.targets[0]
     for at in range(k + len(columns)):

@@ -50,7 +50,12 @@ def log_odds_of(chain: Chain, panel: Panel, place: int, misfit: float, bar: floa
 @inner
 def _joint_gain(chain: Chain, panel: Panel, place: int) -> tuple[int, float]:
     """How many columns a candidate would add, or −1 if singular, and the misfit they remove."""
-    model, scope, square, new = chain.model, panel.scope, chain.scratch.square, chain.scratch.positions
+    model, scope, square, new = (
+        chain.model,
+        panel.scope,
+        chain.scratch.square,
+        chain.scratch.positions,
+    )
     start, width = scope.starts[place], scope.starts[place + 1] - scope.starts[place]
     block = chain.space.blocks[chain.space.block_starts[scope.candidates[place]] :]
     offset, targets, k = start - panel.span[0], len(panel.r), model.counts[COLUMNS]

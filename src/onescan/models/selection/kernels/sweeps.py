@@ -45,7 +45,12 @@ class Record(NamedTuple):
 
 @kernel
 def run(
-    chain: Chain, schedule: Schedule, latent: Latent | None, start: Ints, sweeps: int, record: Record
+    chain: Chain,
+    schedule: Schedule,
+    latent: Latent | None,
+    start: Ints,
+    sweeps: int,
+    record: Record,
 ) -> None:
     """Add the candidates in `start` that fit, and then sweep."""
     if latent is None:
@@ -57,7 +62,12 @@ def run(
 
 @inner
 def _run(
-    chain: Chain, schedule: Schedule, latent: Latent | None, start: Ints, sweeps: int, record: Record
+    chain: Chain,
+    schedule: Schedule,
+    latent: Latent | None,
+    start: Ints,
+    sweeps: int,
+    record: Record,
 ) -> None:
     gram, model, block = chain.gram, chain.model, schedule.block
     for candidate in start:

@@ -71,7 +71,9 @@ def _walk(space: Space, prior: Evidence, prefix: Ints, first_free: int, out: Wal
         if candidate < end and depth < space.max_size:
             out.next_candidate[depth] += 1
             first, last = starts[candidate], starts[candidate + 1]
-            entered = level + last - first <= space.max_columns and _descend(out, level, first, last)
+            entered = level + last - first <= space.max_columns and _descend(
+                out, level, first, last
+            )
             if entered:
                 out.log_odds[depth + 1] = out.log_odds[depth] + space.log_odds[candidate]
                 depth, level, mask = depth + 1, level + last - first, mask | 1 << candidate

@@ -1,0 +1,112 @@
+"""The posterior over models, as enumeration or the chains leave it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.diagnostics import Estimate
+from onescan.models.selection.exact import LISTED_MODELS, Enumeration
+from onescan.models.selection.lists import Lists, joined, smallest
+from onescan.models.selection.problem import Problem
+from onescan.models.selection.sampler import Run
+
+_MOST_LEADERS = 600
+
+
+@stored("models")
+@dataclass(frozen=True, eq=False)
+class Models:
+    """The first `listed` are the most probable, in order. With `weights`, all of them stand for
+    the whole posterior.
+    """
+
+    members: Lists
+    listed: int
+    probability: Floats
+    weights: Floats
+    r2: Floats
+
+
+@stored("posterior")
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """`draws` indexes `models`, a chain after another, with `chain_lengths` from each.
+
+    `leaders` are the likeliest candidates, and `correlation` is theirs, given `always`.
+    """
+
+    names: tuple[str, ...]
+    estimate: Estimate
+    models: Models
+    size_probability: Floats
+    size_r2: Floats
+    draws: Ints
+    chain_lengths: Ints
+    leaders: Ints
+    correlation: np.ndarray
+
+    def __post_init__(self) -> None:
+        if len(self.names) != len(self.estimate.pip):
+            raise ValueError("names and probabilities of unequal sizes")
+
+
+def of_enumeration(problem: Problem, found: Enumeration) -> Posterior:
+    estimate = Estimate(found.pip, np.zeros(len(found.pip)), np.ones(len(found.pip)))
+    r2 = _r2(problem, found.unexplained)
+    models = Models(found.models.compact(), found.listed, found.probability, found.weights, r2)
+    possible = np.isfinite(found.least_unexplained)
+    size_r2 = np.where(possible, _r2(problem, found.least_unexplained), np.nan)
+    none = np.empty(0, np.int8)
+    names, leaders = problem.search.names, _leaders(problem, found.pip)
+    return Posterior(names, estimate, models, found.sizes, size_r2, none, none, *leaders)
+
+
+def of_run(problem: Problem, run: Run) -> Posterior:
+    search, parts = problem.search, [part for chain in run.drawn for part in chain]
+    drawn = joined([part.models for part in parts]).with_parents(search.parents, len(search.names))
+    first, which = drawn.distinct()
+    counts = np.bincount(which)
+    # With a latent response, a model's fit differs from draw to draw.
+    unexplained = np.bincount(which, np.concatenate([part.unexplained for part in parts])) / counts
+    order = np.lexsort((unexplained, -counts))
+    members, r2 = drawn.take(first[order]).sorted().compact(), _r2(problem, unexplained[order])
+    probability = counts[order] / len(which)
+    size_r2 = np.full(members.sizes.max() + 1, np.nan)
+    np.fmax.at(size_r2, members.sizes, r2)
+    return Posterior(
+        search.names,
+        run.estimate,
+        Models(members, min(len(members), LISTED_MODELS), probability, probability, r2),
+        np.bincount(members.sizes, probability),
+        size_r2,
+        smallest(np.argsort(order)[which]),
+        np.array([sum(len(part.models) for part in chain) for chain in run.drawn]),
+        *_leaders(problem, run.estimate.pip),
+    )
+
+
+def _r2(problem: Problem, unexplained: Floats) -> Floats:
+    if problem.latent is not None:
+        return (1 - unexplained).clip(0, 1)
+    return (1 - problem.unexplained * unexplained).clip(0, 1)
+
+
+def _leaders(problem: Problem, pip: Floats) -> tuple[Ints, np.ndarray]:
+    """Between factors, the correlation is the largest between any two of their levels."""
+    design, space = problem.design, problem.search.space
+    leaders = np.argsort(-pip, kind="stable")[:_MOST_LEADERS]
+    sizes = space.extra_columns[leaders] + 1
+    leaders = leaders[(np.cumsum(sizes) <= 4 * _MOST_LEADERS) & (pip[leaders] > 0)]
+    if not len(leaders):
+        return leaders, np.empty((0, 0), np.float32)
+    sizes = sizes[: len(leaders)]
+    starts = np.cumsum(sizes) - sizes
+    own = space.columns[
+        np.repeat(space.starts[leaders + 1] - sizes - starts, sizes) + np.arange(sizes.sum())
+    ]
+    lengths = np.sqrt(np.maximum(design.diagonal[own], 1e-300))
+    correlation = np.abs(design.block(own, own) / lengths / lengths[:, None])
+    largest = np.maximum.reduceat(np.maximum.reduceat(correlation, starts, 0), starts, 1)
+    return leaders, largest.clip(0, 1).astype(np.float32)

@@ -1,0 +1,59 @@
+"""Held-out error of the model average. Each fold screens and selects from its training rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError
+from onescan.models.candidates import Candidates
+from onescan.models.selection.design import Design, design_of_moments, design_of_rows
+from onescan.models.selection.fit import Question, fit_selection
+from onescan.models.selection.settings import Settings
+from onescan.models.validation import CrossValidation, held_out_error, splits
+from onescan.summary.sample import Sample
+from onescan.summary.summary import Summary
+
+
+class Validator:
+    def __init__(self, candidates: Candidates, question: Question, settings: Settings) -> None:
+        self._candidates, self._question, self._settings = candidates, question, settings
+        self._response = candidates.data.layout.position[question.outcome.y]
+        self.unconverged = 0
+
+    def run(self) -> CrossValidation:
+        data = self._candidates.data
+        scores = self._of_rows(data) if isinstance(data, Sample) else self._of_summary(data)
+        return CrossValidation(*np.array(list(scores)).T)
+
+    def _of_summary(self, summary: Summary) -> Iterator[tuple[float, float, float]]:
+        for split in splits(summary):
+            design = design_of_moments(summary.layout, split.training, self._question.always)
+            slopes = self._slopes(design, split.fold)
+            errors = (held_out_error(split, self._response, own) for own in (slopes, 0 * slopes))
+            yield split.held_out.weight, next(errors), next(errors)
+
+    def _of_rows(self, sample: Sample) -> Iterator[tuple[float, float, float]]:
+        rows = sample.rows
+        for fold in range(len(self._candidates.chosen_without_fold)):
+            held = rows.take(rows.folds == fold)
+            if not len(held):
+                raise DataError(
+                    "There are too few rows to put some in each fold. Ask for fewer `folds`."
+                )
+            design = design_of_rows(rows.take(rows.folds != fold), self._question.always)
+            centred = held.matrix() - design.mean[:, None]
+            null = centred[self._response]
+            error = null - self._slopes(design, fold) @ centred
+            weights = np.ones(len(held)) if held.weights is None else held.weights
+            yield held.weight, float(weights @ error**2), float(weights @ null**2)
+
+    def _slopes(self, design: Design, fold: int) -> Floats:
+        candidates = replace(self._candidates, chosen=self._candidates.chosen_without_fold[fold])
+        fit = fit_selection(design, candidates, self._question, self._settings)
+        if fit.method.interrupted:
+            raise KeyboardInterrupt
+        self.unconverged += bool(fit.doubts)
+        slope_of = dict(zip(fit.coefficients.labels[1:], fit.coefficients.mean[1:], strict=True))
+        return np.array([slope_of.get(label, 0.0) for label in design.layout.labels])

@@ -1,0 +1,70 @@
+"""The chains' draws, held as indices into the list of distinct models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from onescan.core import memory
+from onescan.core.arrays import Bools, Ints
+from onescan.core.names import Names
+from onescan.core.words import counted
+from onescan.models.selection.posterior import Posterior
+from onescan.scan.options import Columns
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Draws:
+    """The models drawn after burn-in, a chain after another. Enumeration has none."""
+
+    posterior: Posterior
+
+    def __len__(self) -> int:
+        return len(self.posterior.draws)
+
+    def __getitem__(self, draw: int) -> tuple[str, ...]:
+        members = self.posterior.models.members.take(self.posterior.draws[[draw]])
+        return tuple(self.posterior.names[at] for at in members.items)
+
+    @property
+    def chain(self) -> Ints:
+        """Each draw's chain, from 0."""
+        return np.repeat(np.arange(len(self.posterior.chain_lengths)), self.posterior.chain_lengths)
+
+    @property
+    def sweep(self) -> Ints:
+        """Each draw's place in its chain, from 0."""
+        lengths = self.posterior.chain_lengths.astype(np.int64)
+        return np.arange(len(self)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+    @property
+    def sizes(self) -> Ints:
+        """Each draw's number of variables."""
+        return self.posterior.models.members.sizes[self.posterior.draws].astype(np.int64)
+
+    def indicators(self, variables: Columns = None) -> pd.DataFrame:
+        """True where a draw has a variable, indexed by chain and sweep. By default, all variables."""
+        names = self.posterior.names
+        wanted = names if variables is None else Names(names, "the selection").all(variables)
+        job = f"A table of {counted(len(self), 'draw')} by {counted(len(wanted), 'variable')}"
+        memory.require(
+            3.0 * len(self) * len(wanted), job, "Name fewer variables, or use to_frame()."
+        )
+        marks: Bools = self.posterior.models.members.marks(
+            pd.Index(names).get_indexer(list(wanted))
+        )
+        index = pd.MultiIndex.from_arrays([self.chain, self.sweep], names=["chain", "sweep"])
+        return pd.DataFrame(marks[:, self.posterior.draws].T, index, list(wanted))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each variable in each draw. A draw of the empty model has one row, with a gap."""
+        drawn = self.posterior.models.members.take(self.posterior.draws)
+        rows = np.maximum(drawn.sizes, 1)
+        codes = np.full(rows.sum(), -1)
+        codes[np.repeat(drawn.sizes > 0, rows)] = drawn.items
+        variables = pd.array(self.posterior.names, dtype="str").take(codes, allow_fill=True)
+        chain, sweep = np.repeat(self.chain, rows), np.repeat(self.sweep, rows)
+        return pd.DataFrame({"chain": chain, "sweep": sweep, "variable": variables})
+
+    def __repr__(self) -> str:
+        return f"<{counted(len(self), 'draw')} in {counted(len(self.posterior.chain_lengths), 'chain')}>"
