@@ -31,7 +31,9 @@ def open_array(path: PathLike, opening: Opening) -> Source:
     """The array as it stands now: later writes to it are not seen."""
     title, folder = str(path), Path(path).expanduser().resolve()
     if (folder / RESULT_FILE).exists():
-        raise DataError(f"{title} holds a stored result, not rows. Open it with onescan.load.")
+        raise DataError(
+            f"{title} holds a stored result, not rows. Name {Path(title, RESULT_FILE)} instead."
+        )
     with engine(f"Cannot read {title}") as tiledb:
         is_sparse = tiledb.ArraySchema.load(str(folder)).sparse
         array = tiledb.open(str(folder), ctx=tiledb.Ctx(_SPARSE_SETTINGS if is_sparse else {}))

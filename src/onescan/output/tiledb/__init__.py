@@ -1,0 +1,1 @@
+"""Tables, summaries and chains stored as TileDB arrays."""
