@@ -107,8 +107,8 @@ def test_mistakes(model, tmp_path):
 
 def test_output_spares_the_files_of_a_join(model, tmp_path):
     data, paths = table().rename(index="p{}".format), [tmp_path / "1.csv", tmp_path / "2.csv"]
-    data[["a", "b"]].to_csv(paths[0])
-    data[["shop"]].to_csv(paths[1])
+    data[["a"]].to_csv(paths[0])
+    data[["b", "shop"]].to_csv(paths[1])
     assert_allclose(model.predict(onescan.join(*paths)), data.y)
     for path in paths:
         with pytest.raises(onescan.Error, match="destroy the input"):
