@@ -127,6 +127,28 @@ def test_row_numbers_are_not_taken_for_ids(save):
     assert_summarises(onescan.summarize(joined), merged(first, second))
 
 
+def test_the_index_of_a_filtered_frame_is_not_taken_for_ids():
+    first, second = (frame(IDS, name, seed).reset_index() for seed, name in enumerate("yx"))
+    first, second = first[first.y > -1], second[second.x > -1]
+    summary = onescan.summarize(onescan.join(first, second))
+    assert_summarises(summary, first.merge(second, on="patient")[["y", "x"]])
+
+
+@pytest.mark.parametrize("corner", ["gene", "patient", "thing", "", False])
+def test_a_header_of_ids_that_look_like_numbers(save, corner):
+    ids = [f"{number:03}" for number in range(1, 9)]
+    clinic, genes = frame(ids, "y"), frame(ids, "abc", 1)
+    paths = save(clinic, "clinic.csv"), save(genes.T, "genes.csv", index_label=corner)
+    summary = onescan.summarize(onescan.join(*paths, id="patient"))
+    assert_summarises(summary, merged(clinic, genes))
+
+
+def test_an_input_filtered_by_its_id(save):
+    first, second = frame(range(20), "y"), frame(range(20), "x", 1)
+    joined = onescan.join(onescan.source(save(first, "a.csv"), where="patient > 9"), second)
+    assert_summarises(onescan.summarize(joined), merged(first, second).query("patient > 9"))
+
+
 def test_rival_id_columns_must_be_chosen_between():
     first, second = (
         frame(IDS, name, seed).reset_index().assign(id=range(40)) for seed, name in enumerate("yx")

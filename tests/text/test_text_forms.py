@@ -164,6 +164,12 @@ def test_years_as_names(read):
     assert_summarises(onescan.summarize(read(text)), frame)
 
 
+@pytest.mark.parametrize("corner", ["firm", "id"])
+def test_years_above_numbers_like_them(read, corner):
+    data = read(f"{corner},2019,2020\nA,2500,1800\nB,1500,2900\nC,2000,1000\n")
+    assert onescan.summarize(data).mean.to_dict() == {"2019": 2000, "2020": 1900}
+
+
 def test_one_column_of_decimal_commas(read):
     summary = onescan.summarize(read("x\n1,5\n2,25\n3\n"))
     assert_summarises(summary, pd.DataFrame({"x": [1.5, 2.25, 3]}))
@@ -233,6 +239,7 @@ def test_na_among_codes_is_asked_about(read):
         ("a,b\nm,kg\n1,2\n3,4\n", "`skip`: 0 or 1", {"skip": 0}, [2, 3]),
         ("9,4\n.5,.5\n.1,.2\n.3,.2\n", "`header`", {"header": True}, [0.3, 0.3]),
         ("9,4\n.5,.5\n.1,.2\n.4,.3\n", "`header`", {"header": False}, [2.5, 1.25]),
+        ("firm,2020\nA,.5\nB,.1\nC,.3\n", "`header`", {"header": True}, [0.3]),
         ("a,b\n1,2,3,4\n3,4,5,6\n", "2 fields.*`skip`", {"skip": 1}, [2, 3, 4, 5]),
         ("a,b\n1,2\n3,4\n".encode("utf-16-le"), "`encoding`", {"encoding": "utf-16-le"}, [2, 3]),
     ],
@@ -266,6 +273,8 @@ def test_a_word_is_an_error_only_where_it_is_used(read, word, row):
         (lines(HEAD, "Bern,1,2", *ROWS), "Expected 4 fields but found 3 in row 1"),
         (CLEAN + "Bern,1.", "row 13.*truncated"),
         (CLEAN + "Ber", "row 13.*truncated"),
+        (CLEAN + "Bern\n", "found 1 in row 13"),
+        ("a,b\n" + "1,2\n" * 30 + "\nc,d,e\n" + "1,2,3\n" * 20, "another table from line 33"),
         ('x,note\n1,a\n2,b\n3,"cut sho', "quote is not closed in row 3"),
         ('note,x\na,1\n"b,2\nc,3\n"d",4\ne,5\n', "quote is not closed in row 2"),
     ],

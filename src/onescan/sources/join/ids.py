@@ -1,6 +1,6 @@
 """Ids as text, and which of two lists' ids are the same."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ def as_ids(cells: pa.Array) -> pa.Array:
 @dataclass(frozen=True, eq=False)
 class Ids:
     cells: pa.Array
+    _matches: dict["Ids", Ints] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -44,17 +45,26 @@ class Ids:
         clashes = counts["key"].filter(pc.greater(counts["id_count_distinct"], 1))
         return pc.if_else(pc.is_in(keys, clashes), None, keys)
 
-    def rows_in(self, other: "Ids", loosely: bool = True) -> Ints:
+    def rows_in(self, other: "Ids") -> Ints:
         """For each id, its row in `other`, or −1. An exact match wins."""
-        rows = _positions(self.cells, other.cells)
-        if loosely and (rows < 0).any():
-            rows = np.where(rows < 0, _positions(self.loose, other.loose), rows)
-        return rows
+        if other is self:
+            return np.where(self.cells.is_valid(), np.arange(len(self)), -1)
+        if other not in self._matches:
+            rows = _positions(self.cells, other.cells)
+            if (rows < 0).any():
+                rows = np.where(rows < 0, _positions(self.loose, other.loose), rows)
+            self._matches[other] = rows
+        return self._matches[other]
 
     def shared_with(self, other: "Ids", loosely: bool = True) -> int:
+        rows = self.rows_in(other) if loosely else _positions(self.cells, other.cells)
         found = np.zeros(len(other) + 1, bool)
-        found[self.rows_in(other, loosely)] = True
+        found[rows] = True
         return int(found[:-1].sum())
+
+    @property
+    def are_unique(self) -> bool:
+        return bool(self.distinct == len(self) - self.cells.null_count)
 
     def repeated(self) -> list[str]:
         counts = self.cells.drop_null().value_counts()

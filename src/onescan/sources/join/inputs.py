@@ -21,7 +21,8 @@ ID_NAME = re.compile(
     r"(?i:(.*[ ._-])?(f?id|iid|key|samples?|patients?|subjects?|barcode|participant|case)"
     r"([ ._-]?(id|no|number))?)|.*[a-z](ID|Id)"
 )
-_NAMELESS = ("", "Unnamed: 0")
+# What row labels are called when nobody has named them.
+_NAMELESS = ("", "Unnamed: 0", "index", "__index_level_0__")
 _MOST_CANDIDATES = 12
 # The ids as text and as loose keys, and a hash table of each.
 _BYTES_FOR_AN_ID = 200
@@ -52,7 +53,6 @@ class Input:
         self._stated = source.names.one(id) if id is not None else None
         if self._stated is None and label not in _NAMELESS:
             self._stated = label
-        self._id = id
 
     @cached_property
     def keys(self) -> list[Key]:
@@ -79,7 +79,7 @@ class Input:
     def header(self) -> Ids | None:
         """The column names as ids, if this could be a table with markers in rows."""
         schema, opened = self.source.schema, self.source.opened_from
-        if opened is None or opened[1].transposed or opened[1].id or opened[1].where or self._id:
+        if opened is None or opened[1].transposed or opened[1].where:
             return None
         names = [name for name in schema.names if schema.kind(name) is Kind.NUMBER]
         return Ids(as_ids(pa.array(names, pa.string())))
@@ -109,7 +109,10 @@ class Input:
         """A file is opened again with the column as its label, so that 007 stays 007."""
         location: object = self.source
         while isinstance(location, Source) and location.opened_from is not None:
-            location = location.opened_from[0]
+            location, opening = location.opened_from
+            # Its own `where` may compare the column as a number.
+            if name.casefold() in re.findall(r"\w+", (opening.where or "").casefold()):
+                return self.source
         if self.source.schema.kind(name) is Kind.LABEL or not isinstance(
             location, str | os.PathLike | list | tuple
         ):

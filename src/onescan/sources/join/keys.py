@@ -31,10 +31,10 @@ def find_keys(sources: Sequence[Source], ids: Sequence[str | None]) -> list[Key]
         anchors = [anchor]
         keys.append(key)
     for key in (keys := [*anchors, *keys]):
-        if repeated := key.ids.repeated():
+        if not key.ids.are_unique:
             raise DataError(
-                f"Ids are repeated in {key.place}: {listed(repeated)}. A join needs one row for "
-                "each id. Remove the repeats, or name another column with `id`."
+                f"Ids are repeated in {key.place}: {listed(key.ids.repeated())}. A join needs one "
+                "row for each id. Remove the repeats, or name another column with `id`."
             )
     return keys
 
@@ -56,7 +56,7 @@ def _oriented(inputs: list[Input]) -> list[Input]:
 
 
 def _has_ids_in_header(input_: Input, others: list[Input]) -> bool:
-    if not input_.header:
+    if not input_.header or len(input_.header) < 2:
         return False
     known = [key.ids for other in others for key in other.keys]
     across = max((input_.header.shared_with(ids) for ids in known), default=0)
@@ -95,8 +95,9 @@ def _best_pair(anchors: list[Key], keys: list[Key]) -> tuple[Key, Key]:
     best = max(shared, key=shared.__getitem__)
     if not shared[best]:
         anchor, key = anchors[0], keys[0]
+        few = "Too few" if anchor.ids.shared_with(key.ids) else "No"
         raise DataError(
-            f"No ids match between {anchor.place} ({listed(anchor.ids.examples())}) and "
+            f"{few} ids match between {anchor.place} ({listed(anchor.ids.examples())}) and "
             f"{key.place} ({listed(key.ids.examples())}). Name the id columns with `id`, or give "
             "`transposed` for a file with markers in rows."
         )
@@ -117,11 +118,12 @@ def _shared(anchor: Key, key: Key) -> int:
     if not (anchor.weak or key.weak) or anchor.column.casefold() == key.column.casefold():
         return count
     # Any two columns of whole numbers share a few by chance.
-    return count if count > 0.8 * min(len(anchor.ids), len(key.ids)) else 0
+    size = (max if anchor.weak and key.weak else min)(len(anchor.ids), len(key.ids))
+    return count if count > 0.8 * size else 0
 
 
 def _are_unique(pair: tuple[Key, Key]) -> bool:
-    return all(key.ids.distinct == len(key.ids) - key.ids.cells.null_count for key in pair)
+    return all(key.ids.are_unique for key in pair)
 
 
 def _named(pair: tuple[Key, Key]) -> str:

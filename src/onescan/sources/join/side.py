@@ -65,6 +65,11 @@ class _Kept:
         )
 
 
+def _index_of(ids: pa.Array) -> "pd.Index[str]":
+    index: pd.Index[str] = pd.Index(ids.to_numpy(zero_copy_only=False), dtype=object)
+    return index
+
+
 class Side:
     """Rows are placed by their ids in each scan, since a database may change its order."""
 
@@ -74,7 +79,7 @@ class Side:
 
     @cached_property
     def _index(self) -> "pd.Index[str]":
-        return pd.Index(self._key.ids.cells.take(self._rows).to_pylist(), dtype=object)
+        return _index_of(self._key.ids.cells.take(self._rows))
 
     def read(self, request: Request, fill: Fill) -> dict[str, pa.Array]:
         """Give the requested numbers to `fill`, and return the cells in the join's order."""
@@ -99,10 +104,9 @@ class Side:
         index.get_indexer(index[:1])
 
         def place(blocks: Iterator[Block]) -> list[tuple[Ints, list[pa.Array]]]:
-            placed = []
+            placed: list[tuple[Ints, list[pa.Array]]] = []
             for block in blocks:
-                ids = as_ids(block.cells[key.column]).to_numpy(zero_copy_only=False)
-                rows = index.get_indexer(pd.Index(ids, dtype=object))
+                rows = index.get_indexer(_index_of(as_ids(block.cells[key.column])))
                 if len(found := np.flatnonzero(rows >= 0)):
                     matched = block if len(found) == len(block) else block.take(found)
                     fill(rows[found], matched.values.T)

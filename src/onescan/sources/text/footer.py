@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow.compute as pc
 
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Bools, Floats, Ints
 from onescan.sources.text.notation import Cell, Notation
 from onescan.sources.text.records import Records, mask, split
 
@@ -44,12 +44,12 @@ def without_footer(
     return text + "\n", remarks
 
 
-def _is_note(line: str, last: Records, kinds: np.ndarray, width: int, finished: bool) -> bool:
+def _is_note(line: str, last: Records, kinds: Ints, width: int, finished: bool) -> bool:
     if width == 1 or kinds[0] != Cell.WORD or (kinds[1:] != Cell.BLANK).any():
         return line == "```"
     # A lone word could be a row's label, in a row of gaps or one that was cut short.
     cell = last.row(0)[0]
-    if last.widths[0] == 1 and finished:
+    if last.widths[0] == 1 and finished and (" " in cell or not cell[0].isalnum()):
         return True
     return cell == "```" or ": " in cell or cell.count(" ") > 2
 
@@ -77,10 +77,10 @@ def _is_total(
     return not whole or bool((_add_up(values, own, 5e-3) | _average(values, own)).mean() >= 0.5)
 
 
-def _add_up(values: Floats, totals: Floats, tolerance: float) -> np.ndarray:
-    return np.isclose(np.nansum(values, axis=0), totals, rtol=tolerance, atol=0)
+def _add_up(values: Floats, totals: Floats, tolerance: float) -> Bools:
+    return np.asarray(np.isclose(np.nansum(values, axis=0), totals, rtol=tolerance, atol=0))
 
 
-def _average(values: Floats, means: Floats) -> np.ndarray:
+def _average(values: Floats, means: Floats) -> Bools:
     counts = np.maximum((~np.isnan(values)).sum(axis=0), 1)
     return _add_up(values / counts, means, 5e-3)

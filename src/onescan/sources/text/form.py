@@ -19,8 +19,9 @@ from onescan.sources.text.records import Flaw, Records, check_quotes, matching, 
 from onescan.sources.text.separator import find_separator, usual_width
 from onescan.sources.text.workbook import Sheet
 
-_SAMPLE = 2**20
-_FEWEST_SAMPLED_LINES = 6
+_SAMPLE = 2**17
+_LONGEST_SAMPLE = 2**29
+_MOST_LINES_IN_A_CELL = 2**16
 _LONGEST_LINE = 2**28
 _RULE = r"[-=+|: ]*(?:---|===)[-=+|: ]*"
 # One column of numbers such as 1,5, under a name.
@@ -109,7 +110,7 @@ class Form:
             )
         lines[0] += stream.readline(_LONGEST_LINE)
         size, longest = len(lines[0]), max(map(len, lines[0].split("\n")))
-        while longest < _LONGEST_LINE and size < min(_FEWEST_SAMPLED_LINES * longest, 2**29):
+        while longest < _LONGEST_LINE and size < _sample_size(longest):
             if not (line := stream.readline(_LONGEST_LINE)):
                 break
             lines.append(line)
@@ -120,7 +121,7 @@ class Form:
 
     def _rest_of_record(self, stream: TextIO) -> str:
         lines: list[str] = []
-        while len(lines) < _SAMPLE // 16 and (line := stream.readline()):
+        while len(lines) < _MOST_LINES_IN_A_CELL and (line := stream.readline()):
             lines.append(line)
             if not text_records.ends_in_quotes(line, self.separator, True):
                 break
@@ -183,6 +184,11 @@ class Form:
         for remark in remarks:
             self.remark(remark)
         return text
+
+
+def _sample_size(longest_line: int) -> int:
+    """Room for many lines, or where they are very long, for a few."""
+    return min(max(min(100 * longest_line, 8 * _SAMPLE), 6 * longest_line), _LONGEST_SAMPLE)
 
 
 def _separator_of(text: str) -> str:

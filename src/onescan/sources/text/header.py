@@ -1,10 +1,11 @@
 """Finding a table's header and first row among titles, comments and units."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onescan.core.arrays import Ints
+from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.words import counted, listed
 from onescan.sources.options import TextOptions
@@ -14,6 +15,11 @@ from onescan.sources.text.records import Records, matching
 _MOST_RECORDS_ABOVE = 1000
 _ROWS_TO_JUDGE = 200
 _UNIT = r"[^\pL\d]*|\(.*\)|\[.*\]"
+_CORNER = re.compile(
+    r"(.*[ ._-])?(id|name|label|symbol)|(gene|probe|marker|feature|snp|sample|variable|country"
+    r"|region|year|date|time|wavelength)(s|id)?|id_ref",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -156,6 +162,7 @@ class HeaderFinder:
         return bool(matching(self._records.cells[self._records.span(row)], _UNIT).all())
 
     def _header_at(self, row: int) -> Header:
+        self._check_for_another_table(row)
         header = Header(self._names(row) or self._records.row(row), row + 1, row)
         below = row + 1
         if below < len(self._records) - 1 and self._has_only_words(below):
@@ -163,6 +170,15 @@ class HeaderFinder:
             if words.sum() > 1 or self._are_units(below):
                 return replace(header, start=below + 1, units=1)
         return header
+
+    def _check_for_another_table(self, header: int) -> None:
+        above = self._records.take(slice(header))
+        numeric = 2 * above.count(is_numeric(self._kinds)) >= above.widths
+        if np.bincount(above.widths[numeric], minlength=1).max() > max(len(self._rows), 3):
+            raise DataError(
+                f"{self._title} seems to hold another table from line {header + 1:,}. "
+                f"Save each on its own, or give `skip`={header} to read the second."
+            )
 
     def _fullest(self, top: int) -> int:
         """The header of a table without numbers."""
@@ -191,25 +207,45 @@ class HeaderFinder:
         cells = self._records.cells[self._records.span(first)]
         rest = self._records.take(self._rows[self._rows > first][:_ROWS_TO_JUDGE])
         columns = np.flatnonzero(self._numeric)[:_ROWS_TO_JUDGE]
-        blank_corner = not cells[0].as_py() and rest.is_filled[rest.starts].all()
-        columns = columns[columns > 0] if blank_corner else columns
+        corner = cells[0].as_py()
+        if not len(rest):
+            return False
+        if not corner and rest.is_filled[rest.starts].all() and self._starts_with_labels():
+            return len(cells.unique()) == len(cells)
+        if _CORNER.fullmatch(corner) and len(cells.unique()) == len(cells):
+            return True
         own, words = self._notation.parse(cells.take(columns))
         own, columns = np.delete(own, words), np.delete(columns, words)
-        if not len(rest) or len(own) < 2 or len(set(own[~np.isnan(own)])) < len(own):
+        if not len(own) or len(set(own[~np.isnan(own)])) < len(own):
             return False
         below = self._notation.parse(rest.cells.take(rest.places(columns).ravel()))[0]
-        below = np.ma.masked_invalid(below.reshape(len(rest), -1))
-        low, high = below.min(axis=0), below.max(axis=0)
-        far = (own < 2 * low - high) | (own > 2 * high - low)
-        whole = (own % 1 == 0) & ((below % 1 != 0).mean(axis=0) > 0.5)
-        counts_up = (own == np.arange(len(own))).all() and not (below[0] - below[0, 0] == own).all()
-        unlike = (far | whole).filled(True).all() and len(rest) > 2
-        labelled = len(words) > 0 or (not self._numeric[0] and (np.diff(own) > 0).all())
-        if (blank_corner and self._starts_with_labels()) or (unlike and (labelled or counts_up)):
-            return True
-        if unlike or (counts_up and len(own) > 3):
+        labelled = len(words) > 0 or not self._numeric[0]
+        verdict = _are_names(own, below.reshape(len(rest), -1), labelled)
+        if verdict is None:
             raise DataError(
                 f"The first row of {self._title}, {listed(cells.to_pylist(), 4)}, could be names "
                 "or data. Give `header` as true or false."
             )
-        return False
+        return verdict
+
+
+def _are_names(own: Floats, rows: Floats, labelled: bool) -> bool | None:
+    """Whether distinct numbers name the columns of `rows`. None if that cannot be told."""
+    below = np.ma.masked_invalid(rows)
+    low, high = below.min(axis=0), below.max(axis=0)
+    whole, steps = own % 1 == 0, np.diff(own)
+    far = (own < 2 * low - high) | (own > 2 * high - low)
+    alone = whole & ((below % 1 != 0).mean(axis=0) > 0.5)
+    if len(own) == 1:
+        return None if labelled and len(rows) > 2 and (far & alone).filled(False).all() else False
+    unlike = (far | alone).filled(True).all() and len(rows) * len(own) > 5
+    # Years, or the positions that pandas writes for an array.
+    in_sequence = (whole.all() and (steps == steps[0]).all() and steps[0] > 0) and (
+        1800 <= own[0] <= 2100 or (own[0] == 0 and steps[0] == 1)
+    )
+    in_sequence = in_sequence and not (np.diff(rows[0]) == steps).all()
+    if unlike and (in_sequence or (labelled and whole.all())):
+        return True
+    if in_sequence and own[0] and labelled:
+        return True
+    return None if (unlike and len(rows) > 2) or (in_sequence and len(own) > 3) else False

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -60,6 +61,7 @@ class Parser:
         cells = {name: convert(rows.column(at)) for name, (at, convert) in self._cells.items()}
         return Parsed(values, cells)
 
+    @cached_property
     def _types(self) -> dict[str, pa.DataType]:
         """Fields are named by position. The first is always read, to tell blank rows by."""
         types = {"0": pa.string(), **{str(at): pa.float64() for at in self._columns}}
@@ -71,7 +73,7 @@ class Parser:
         return types
 
     def _tidy(self, text: str) -> pa.Table | None:
-        form, content, types = self._form, text.encode(), self._types()
+        form, content, types = self._form, text.encode(), self._types
         if "#" in text and re.search("(?m)^#", text):
             return None
         try:

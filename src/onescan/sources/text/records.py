@@ -70,7 +70,7 @@ class Records:
         ends = self.starts + self.widths
         starts = np.minimum(self.starts + skip, ends)
         if not len(self):
-            return starts
+            return self.widths
         bounds = np.column_stack([starts, ends]).ravel()
         counts = np.add.reduceat(np.append(flags, False), bounds, dtype=np.int32)[::2]
         return np.where(starts < ends, counts, 0)

@@ -151,7 +151,7 @@ class TransposedSource(Source):
         values, odd = self._form.notation.parse(cells)
         values = values.reshape(len(rows), samples)
         names = rows.column(0).to_pylist() if self._columns[0] else [""] * len(rows)
-        keep = np.isnan(values).all(axis=1)
+        keep = np.asarray(np.isnan(values).all(axis=1))
         keep[odd // samples] = True
         if self._id is not None:
             keep |= np.array([name.casefold() == self._id.casefold() for name in names], bool)
@@ -199,7 +199,7 @@ class _Tiles:
         """A function from a range of samples to these variables × those samples."""
         order = np.argsort(variables, kind="stable")
         cuts = np.searchsorted(variables[order], self._bounds)
-        wanted = [
+        wanted: list[tuple[int, Ints, Ints]] = [
             (tile, places, variables[places] - self._bounds[tile])
             for tile, places in enumerate(np.split(order, cuts[1:-1]))
             if len(places)

@@ -63,7 +63,7 @@ def _named(book: Any, name: str, title: str) -> Any:
     for same in (str, str.casefold):
         for actual in book.sheet_names:
             if same(actual) == same(str(name).strip()):
-                return book.get_sheet_by_name(actual)
+                return book.get_sheet_by_name(actual, load_merged_cells=False)
     raise DataError(
         f"There is no sheet {name!r} in {title}. Its sheets are {listed(book.sheet_names, 12)}."
     )
@@ -74,7 +74,7 @@ def _only(book: Any, title: str) -> Any:
     import python_calamine as calamine
 
     sheets = [
-        book.get_sheet_by_name(about.name)
+        book.get_sheet_by_name(about.name, load_merged_cells=False)
         for about in book.sheets_metadata
         if about.typ == calamine.SheetTypeEnum.WorkSheet
         and about.visible == calamine.SheetVisibleEnum.Visible
