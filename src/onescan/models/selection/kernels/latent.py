@@ -113,10 +113,10 @@ def _dot(first: Floats, second: Floats) -> float:
 @inlined
 def _normal_above(rng: np.random.Generator, least: float) -> float:
     """A standard normal given that it exceeds `least`; in the tail, by Robert's (1995) method."""
-    if least < 0:
-        while (draw := rng.standard_normal()) <= least:
-            pass
-        return draw
+    while least < 0:
+        draw = rng.standard_normal()
+        if draw > least:
+            return draw
     rate = (least + math.sqrt(least * least + 4)) / 2
     while True:
         draw = least + rng.standard_exponential() / rate
