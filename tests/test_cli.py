@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import os
@@ -14,9 +15,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import onescan
-from onescan.cli import run
+from onescan.cli import commands, options, run
 from onescan.cli.wording import for_the_shell
 from onescan.output.text import Excerpt, table_text
+from onescan.scan.options import ReadOptions
+from onescan.sources.options import TextOptions
 
 COMMAND = [sys.executable, "-m", "onescan"]
 
@@ -140,6 +143,23 @@ def test_join_and_where(shell, wpbc):
     assert_allclose(estimates[::-1], line_of(wpbc[wpbc.status == "R"], "tsize"))
 
 
+@pytest.mark.parametrize("name", ["summarize", "pca", "regress", "select", "screen"])
+def test_options_mirror_the_library(name):
+    command, function = (
+        inspect.signature(getattr(module, name)).parameters for module in (commands, onescan)
+    )
+    assert command.keys() - {"shared"} == function.keys() - {"columns", "options"}
+    for option in command.keys() - {"shared", "data", "always"}:
+        assert command[option].default == function[option].default
+
+
+def test_shared_options_mirror_the_library():
+    own = inspect.signature(onescan.source).parameters.keys() - {"location", "where", "text"}
+    assert vars(options.Open()).keys() == {"join", *own}
+    assert vars(options.Read()).keys() == {"columns", *ReadOptions.__annotations__}
+    assert vars(options.Text()).keys() == TextOptions.__annotations__.keys()
+
+
 def test_screen(shell, wpbc):
     found = shell("screen wpbc.csv -y time --columns 'mean_*' --keep 3 --json").json
     expected = wpbc.filter(like="mean_").corrwith(wpbc.time).abs().nlargest(3)
@@ -214,7 +234,7 @@ def test_messages_name_options_as_the_shell_does(python, expected):
 def test_help_imports_nothing_heavy():
     script = """
 import sys
-from onescan.cli import run
+from onescan.cli import commands, options, run
 for line in ("--help", "--version", "select --help", "postgres --help", "tiledb --help"):
     assert run(line.split()) == 0
 sys.exit(" ".join({"numpy", "pandas", "pyarrow", "numba"} & set(sys.modules)) or 0)

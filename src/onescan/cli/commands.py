@@ -88,7 +88,7 @@ def select(
     /,
     *,
     y: Response,
-    prior: str = "zellner-siow",
+    prior: str | None = None,
     model_prior: str | None = None,
     always: Always = None,
     max_size: int | None = None,
@@ -109,8 +109,8 @@ def select(
     """Find which variables matter, and how sure that is.
 
     Args:
-        prior: zellner-siow, g:100, g:n, bric, hyper-g:3, hyper-g/n:3, robust, eb-local, bic or
-            marin-robert:100.
+        prior: zellner-siow (the default), g:100, g:n, bric, hyper-g:3, hyper-g/n:3, robust,
+            eb-local, bic or marin-robert:100.
         model_prior: uniform, bernoulli:0.01 or beta-binomial:1,1. The default favours few
             variables.
         max_size: The most variables in a model.
