@@ -262,3 +262,23 @@ def test_ctrl_c_leaves_no_traceback_and_no_file(tmp_path):
         job.send_signal(signal.SIGINT)
         assert job.communicate(timeout=60)[1] == b"Interrupted.\n"
     assert job.returncode == 130 and not (tmp_path / "saved").exists()
+
+
+def test_ctrl_c_ends_native_code_that_never_returns():
+    script = """
+import hashlib, onescan.cli
+def run(arguments):
+    print(flush=True)
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+onescan.cli.run = run
+onescan.cli.main()
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as job:
+        try:
+            job.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                job.wait(0.2)
+            job.send_signal(signal.SIGINT)
+            assert job.wait(30) == 130
+        finally:
+            job.kill()

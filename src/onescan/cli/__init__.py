@@ -6,6 +6,7 @@ Nothing heavy is imported until a command runs, so that `--help` is quick.
 import io
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Sequence
@@ -13,16 +14,36 @@ from types import FrameType
 
 INTERRUPTED = 130
 _BROKEN_PIPE = 141
+_SECONDS_TO_HEAR = 0.6
+
+
+class _CtrlC:
+    """Raises KeyboardInterrupt, or ends the process if native code keeps Python from doing so."""
+
+    def __init__(self) -> None:
+        self.heard = threading.Event()
+        self._signals, self._wakeup = socket.socketpair()
+        self._wakeup.setblocking(False)
+        signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGINT, self._interrupt)
+        self.watcher = threading.Thread(target=self._watch, daemon=True)
+        self.watcher.start()
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        self.heard.set()
+        raise KeyboardInterrupt
+
+    def _watch(self) -> None:
+        while signal.SIGINT not in self._signals.recv(1):
+            pass
+        if not self.heard.wait(_SECONDS_TO_HEAR):
+            # A progress bar would have hidden the cursor.
+            os.write(2, b"\x1b[?25h\n" * os.isatty(2) + b"Interrupted.\n")
+            os._exit(INTERRUPTED)
 
 
 def main() -> None:
-    pressed = threading.Event()
-
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        pressed.set()
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
+    ctrl_c = _CtrlC()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -31,11 +52,12 @@ def main() -> None:
         status = _BROKEN_PIPE
     except BaseException:
         # Native code and imports may turn Ctrl-C into an error of their own.
-        if not pressed.is_set():
+        if not ctrl_c.heard.is_set():
             raise
         print("Interrupted.", file=sys.stderr, flush=True)
         status = INTERRUPTED
-    if status == INTERRUPTED and threading.active_count() > 1:
+    busy = set(threading.enumerate()) - {threading.main_thread(), ctrl_c.watcher}
+    if status == INTERRUPTED and busy:
         os._exit(status)  # A usual exit would wait for a thread that is still inside LAPACK.
     if status:  # Python would otherwise try again to flush what could not be written.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
