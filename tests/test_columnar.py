@@ -74,6 +74,16 @@ def test_partition_folders_are_columns(tmp_path):
     assert_summarises(onescan.summarize(tmp_path / "k=1"), frame.loc[frame.k == 1, NUMBERS])
 
 
+def test_where_does_not_read_the_partitions_that_it_rules_out(tmp_path):
+    frame = table()
+    pq.write_to_dataset(pa.table(frame), tmp_path, ["k"])
+    either = onescan.summarize(tmp_path, where="k = 0 OR a > 1")
+    assert_summarises(either, frame.query("k == 0 or a > 1"))
+    data = onescan.source(tmp_path, where="a > 1 AND (k = 0 OR k = 2)")
+    next(tmp_path.glob("k=1/*")).unlink()
+    assert_summarises(onescan.summarize(data), frame.query("a > 1 and k != 1"))
+
+
 def test_files_whose_columns_differ(tmp_path):
     frame = table()
     frame.iloc[:100].astype({"k": "int8"}).to_parquet(tmp_path / "0.parquet")

@@ -70,6 +70,8 @@ def test_the_file_is_free_between_scans(shop):
     onescan.summarize(data)
     with duckdb.connect(shop) as connection:
         connection.execute("DELETE FROM orders WHERE k = 0")
+        with pytest.raises(onescan.DataError, match="Give onescan that connection"):
+            onescan.summarize(data)
     assert onescan.summarize(data).n == (table().k > 0).sum()
 
 

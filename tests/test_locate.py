@@ -1,6 +1,7 @@
 import pickle
 import traceback
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -62,12 +63,12 @@ def test_bad_paths(folder, name, message):
         "postgresql//me:{}@db/shop",
         "me:{}@db/shop",
         "host=db password={}",
-        "https://db/x.csv?token={}",
+        "https://db/x.csv?password={}",
     ],
 )
 def test_a_mistyped_url_is_not_repeated(url):
     secret = "hunter" + "2"
-    for location in (url.format(secret), [url.format(secret)]):
+    for location in (url.format(secret), [url.format(secret)], Path(url.format(secret))):
         with pytest.raises(onescan.Error, match="postgresql://") as caught:
             onescan.summarize(location)
         assert secret not in "".join(traceback.format_exception(caught.value))

@@ -194,6 +194,7 @@ class TestAnnData:
 
     def test_x_and_obs(self, data):
         frame = table()
+        assert_summarises(onescan.summarize(data), frame[NUMBERS])
         assert_summarises(onescan.summarize(data, ["b", "k", "a"]), frame[["b", "k", "a"]])
         groups = onescan.summarize(data, NUMBERS, by="kind", where="a > 1")
         assert_summarises(groups["T"], frame.query("k == 2 and a > 1")[NUMBERS])

@@ -11,14 +11,13 @@ import json
 import math
 import zipfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
 
 from onescan.core import memory
-from onescan.core.atomic import PathLike, replacing
+from onescan.core.atomic import PathLike, expanded, replacing
 from onescan.core.errors import DataError
 
 VERSION = 1
@@ -75,7 +74,7 @@ class Saveable:
 
 def is_saved(path: PathLike) -> bool:
     """Whether `path` starts as a saved file does, whatever its name and even if cut short."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     try:
         if not path.is_file():
             return False
@@ -89,7 +88,7 @@ def is_saved(path: PathLike) -> bool:
 def read(path: PathLike) -> Saveable:
     """The object saved at `path`."""
     try:
-        file = Path(path).expanduser().open("rb")
+        file = expanded(path).open("rb")
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     try:
@@ -114,7 +113,7 @@ def read(path: PathLike) -> Saveable:
 def _check_sizes(archive: zipfile.ZipFile, path: PathLike) -> None:
     members = archive.infolist()
     size = sum(member.file_size for member in members)
-    if size > Path(path).expanduser().stat().st_size or any(m.compress_type for m in members):
+    if size > expanded(path).stat().st_size or any(m.compress_type for m in members):
         raise ValueError("members larger than the file")
     memory.require(size, f"Loading {path}", "Load it on a larger machine.")
 

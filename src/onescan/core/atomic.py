@@ -13,10 +13,15 @@ from onescan.core.errors import Error
 PathLike = str | os.PathLike[str]
 
 
+def expanded(path: PathLike) -> Path:
+    """The path with `~` as the home folder. A name that only starts with one stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for such a name)
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only if the block ends without an error."""
-    target = Path(path).expanduser().resolve()
+    target = expanded(path).resolve()
     if target.exists() and not target.is_file():
         raise Error(f"Cannot write {path}: it is a folder or a device. Name a file.")
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")

@@ -1,27 +1,12 @@
 """Cells as factor levels and as groups."""
 
-import datetime
 from collections.abc import Hashable, Iterable, Iterator
-from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
 from onescan.core.arrays import Ints
-from onescan.summary.layout import level_order
-
-
-def group_value(cell: object) -> Hashable:
-    """A cell as a dictionary key that is the same from every source: 2.0 is 2."""
-    if cell is None or isinstance(cell, str | int | datetime.date):
-        return cell
-    if isinstance(cell, float | Decimal):
-        return int(cell) if float(cell).is_integer() else float(cell)
-    return str(cell)
-
-
-def level_name(cell: object) -> str:
-    return str(cell).lower() if isinstance(cell, bool) else str(group_value(cell))
+from onescan.summary.layout import group_value, level_name, level_order
 
 
 def coded(column: pa.Array) -> tuple[tuple[str, ...], Ints]:

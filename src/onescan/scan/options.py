@@ -73,11 +73,15 @@ def make_plan(
     set_aside = excluded.union(by, responses, as_names(weights))
     factors = tuple(name for name in factors if name not in set_aside)
     set_aside.update(factors)
+    unasked = schema.annotations - named if columns is None else frozenset()
     numbers, left_out = [], {}
     for name in dict.fromkeys((*always, *asked)):
         if name in set_aside:
             continue
-        if (kind := schema.kind(name)) is Kind.NUMBER:
+        kind = schema.kind(name)
+        if kind is Kind.NUMBER and name in unasked:
+            left_out[name] = "about the rows, and used only where named"
+        elif kind is Kind.NUMBER:
             numbers.append(name)
         elif name in named:
             raise not_numeric(source, name, "Name it in `factors` to use its levels, or omit it.")

@@ -49,6 +49,8 @@ class Schema:
     names: tuple[str, ...]
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     origins: Mapping[str, str] = field(default_factory=dict)
+    # Columns that describe the rows of a matrix, and are used only when asked for.
+    annotations: frozenset[str] = frozenset()
 
     def kind(self, name: str) -> Kind:
         return self.kinds.get(name, Kind.NUMBER)

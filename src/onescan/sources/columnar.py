@@ -1,6 +1,7 @@
 """Parquet or Arrow files as one table: columns matched by name, and folders' names as columns."""
 
 import contextlib
+import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -61,6 +62,7 @@ class ColumnarSource(Source):
         self, files: list[File], partitions: Mapping[str, pa.Array], title: str, id: str | None
     ) -> None:
         self.title, self._files, self._partitions = title, files, partitions
+        self._chosen: Sequence[int] = range(len(files))
         self._starts = [0, *accumulate(file.rows or 0 for file in files)]
         self._types: dict[str, pa.DataType] = {}
         # Columns whose kind differs between files, each with a file of either kind.
@@ -74,8 +76,8 @@ class ColumnarSource(Source):
         return self._schema
 
     def estimated_rows(self) -> int | None:
-        counts = [file.rows for file in self._files if file.rows is not None]
-        return sum(counts) if len(counts) == len(self._files) else None
+        counts = [self._files[number].rows for number in self._chosen]
+        return None if None in counts else sum(filter(None, counts))
 
     def remarks(self) -> tuple[str, ...]:
         shared = set.intersection(*(set(file.fields.names) for file in self._unlike_files()))
@@ -83,6 +85,18 @@ class ColumnarSource(Source):
             name for name in self._types if name not in shared and name not in self._partitions
         ]
         return (f"Some files lack {listed(absent)}: their rows have gaps there.",) if absent else ()
+
+    def filtered(self, condition: str) -> Source | None:
+        """Skips the files whose folders' names rule them out."""
+        from onescan.sources.where import Filtered, parse_condition, possible_rows
+
+        stored = {name for file in self._unlike_files() for name in file.fields.names}
+        known = {name: cells for name, cells in self._partitions.items() if name not in stored}
+        if not known:
+            return None
+        parsed, fewer = parse_condition(condition, self.names), copy.copy(self)
+        fewer._chosen = possible_rows(parsed, pa.table(known)).tolist()
+        return Filtered(fewer, parsed)
 
     def parts(self, request: Request) -> Iterator[Part]:
         for name in filter(self._clashes.__contains__, request.numbers):
@@ -111,7 +125,8 @@ class ColumnarSource(Source):
 
     def _shares(self, request: Request) -> Iterator[tuple[int, Share]]:
         wanted = columns_to_read(request)
-        for number, file in enumerate(self._files):
+        for number in self._chosen:
+            file = self._files[number]
             names = file.fields.names
             # One column is read in any case, to count the rows.
             columns = list(filter(set(names).__contains__, wanted)) or names[:1]

@@ -121,7 +121,7 @@ class DuckSource(Source):
                 self._cap(connection, len(self._types), request.threads)
             rows = self._relation(connection).project(", ".join(map(self._selected, names)))
             # A relation has no public way to its connection.
-            cancel = (connection or rows._con).interrupt  # type: ignore[attr-defined]
+            cancel = (connection or rows._con).interrupt
             with interruptible(partial(rows.to_arrow_reader, request.block_rows), cancel) as reader:
                 while (batch := interruptible(partial(next, reader, None), cancel)) is not None:
                     yield batch
@@ -141,9 +141,7 @@ class DuckSource(Source):
 @contextmanager
 def _connect(path: Path) -> Iterator[Any]:
     # Attached to a database of our own, so that our settings reach no other connection.
-    with duckdb.connect(
-        config={"autoinstall_known_extensions": False, "temp_directory": ""}
-    ) as connection:
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         file = exp.Literal.string(str(path.absolute())).sql("duckdb")
         name = exp.to_identifier(
             f"{path.stem} file" if path.stem.lower() in _RESERVED else path.stem, quoted=True
@@ -158,6 +156,8 @@ def _reading(title: str) -> Iterator[None]:
         yield
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         reason = " ".join(str(error).partition("\n\n")[0].split())
+        if "file handle conflict" in reason:
+            reason = "This program has it open for writing. Give onescan that connection instead."
         raise DataError(f"Cannot read {title}. {reason}") from None
 
 

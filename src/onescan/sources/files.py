@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from onescan.core import archive
+from onescan.core.atomic import expanded
 from onescan.core.errors import DataError
 
 STANDARD_INPUT = Path("-")
@@ -69,7 +70,7 @@ def format_of(paths: Sequence[Path]) -> Format:
 def _matches(typed: str) -> tuple[list[Path], Path]:
     if not typed:
         raise DataError("The file's name is empty.")
-    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's raises for an unknown user)
+    path = expanded(typed)
     if typed == "-" or path.exists():
         return [path], path if path.is_dir() else path.parent
     if not _PATTERN.search(typed):

@@ -170,7 +170,7 @@ def _numbers(column: "pd.Series[Any]") -> Any:
 
 def _arrow(column: "pd.Series[Any]") -> pa.ChunkedArray:
     if isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
+        column = pd.Series(np.asarray(column))
     inner = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if isinstance(inner, pd.IntervalDtype | pd.PeriodDtype):
         column = column.astype("str")

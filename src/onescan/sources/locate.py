@@ -98,8 +98,6 @@ def _open(location: Any, opening: Opening) -> Source:
     if isinstance(location, list | tuple) and all(
         isinstance(item, str | os.PathLike) for item in location
     ):
-        if any(isinstance(item, str) and _is_url(item) for item in location):
-            raise Error("A list can hold only files. Give a database's URL on its own.")
         return _open_files(location, opening)
     library = type(location).__module__.partition(".")[0].lstrip("_")
     if library == "pyspark":
@@ -147,6 +145,8 @@ def _open_duckdb(location: object, opening: Opening) -> Source:
 
 
 def _open_files(locations: Sequence[str | os.PathLike[str]], opening: Opening) -> Source:
+    if any(_is_url(os.fspath(location)) for location in locations):
+        raise Error("A list can hold only files. Give a database's URL on its own.")
     paths, root = expand(locations)
     format_ = format_of(paths)
     if format_ is Format.TEXT:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,6 +18,8 @@ from onescan.sources.arrow import labelled
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
 from onescan.sources.frame import FrameSource, as_slice, cut, unused_name
 from onescan.sources.options import Opening
+
+_STRIPE_CELLS = 2**25
 
 
 class MatrixSource(Source):
@@ -38,7 +41,8 @@ class MatrixSource(Source):
         )
         side = self._beside.schema
         label = [] if side.label is None else [side.label]
-        self._schema = labelled([*side.names, *columns], side.kinds, title, id, label)
+        schema = labelled([*side.names, *columns], side.kinds, title, id, label)
+        self._schema = replace(schema, annotations=frozenset(side.names))
 
     @property
     def schema(self) -> Schema:
@@ -60,6 +64,9 @@ class MatrixSource(Source):
         )
         cells = {name: place[name] for name in request.cells if name in place}
         read = partial(self._read, as_slice(places[own]), own, others, cells, beside)
+        if not isinstance(self._matrix, np.ndarray):  # Its rows are copied with all their columns.
+            most = max(8, _STRIPE_CELLS // max(len(self._columns), 1))
+            request = replace(request, block_rows=min(request.block_rows, most))
         return cut(self.estimated_rows(), request, read)
 
     @cached_property

@@ -113,6 +113,20 @@ def filter_rows(source: Source, text: str) -> Source:
     return Filtered(source, parse_condition(text, source.names))
 
 
+def possible_rows(condition: Condition, known: pa.Table) -> Ints:
+    """The rows of `known` that may meet the condition, judged by its terms on those columns."""
+    tree = condition.tree.unnest()
+    terms = [
+        term
+        for term in (tree.flatten() if isinstance(tree, exp.And) else [tree])
+        if all(column.name in known.column_names for column in term.find_all(exp.Column))
+    ]
+    columns = tuple(name for name in condition.columns if name in known.column_names)
+    narrower = Condition(condition.text, exp.and_(exp.true(), *terms), columns)
+    cells = {name: known[name] for name in columns}
+    return _Sieve(narrower, Request(())).rows(cells, len(known))
+
+
 class Filtered(Source):
     """Reads the condition's columns as cells beside those asked for, and sifts each block."""
 
@@ -186,23 +200,23 @@ class _Sieve:
         return digest(self._sifted(blocks))
 
     def converted(self, convert: Callable[[Block], pa.RecordBatch], block: Block) -> pa.RecordBatch:
-        return convert(self._asked_for(block).take(self._rows(block)))
+        return convert(self._asked_for(block).take(self.rows(block.cells, len(block))))
 
     def _sifted(self, blocks: Iterable[Block]) -> Iterator[Block]:
         most = self._request.block_rows
         for block in blocks:
-            rows, asked = self._rows(block), self._asked_for(block)
+            rows, asked = self.rows(block.cells, len(block)), self._asked_for(block)
             for start in range(0, len(rows), most):
                 yield asked.take(rows[start : start + most])
 
     def _asked_for(self, block: Block) -> Block:
         return replace(block, cells={name: block.cells[name] for name in self._request.cells})
 
-    def _rows(self, block: Block) -> Ints:
+    def rows(self, cells: Mapping[str, pa.Array], count: int) -> Ints:
         import duckdb
 
-        cells = {alias: block.cells[name] for name, alias in self._aliases.items()}
-        table = pa.table({**cells, "#": np.arange(len(block))})
+        columns = {alias: cells[name] for name, alias in self._aliases.items()}
+        table = pa.table({**columns, "#": np.arange(count)})
         try:
             found = _engine().from_arrow(table).filter(self._sql).project('"#"').fetchnumpy()
         except duckdb.Error as error:

@@ -1,13 +1,28 @@
 """Which column of a matrix stands for what."""
 
-from collections.abc import Iterable, Mapping
+import datetime
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
+
+
+def group_value(cell: object) -> Hashable:
+    """A cell as a dictionary key that is the same from every source: 2.0 is 2."""
+    if cell is None or isinstance(cell, str | int | datetime.date):
+        return cell
+    if isinstance(cell, float | Decimal):
+        return int(cell) if float(cell).is_integer() else float(cell)
+    return str(cell)
+
+
+def level_name(cell: object) -> str:
+    return str(cell).lower() if isinstance(cell, bool) else str(group_value(cell))
 
 
 def level_order(level: str) -> tuple[float, str]:
