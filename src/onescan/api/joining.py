@@ -19,7 +19,10 @@ def join(first: object, *others: object, id: str | Sequence[str | None] | None =
     if not others:
         raise Error("A join needs at least two inputs. Give each as an argument of its own.")
     sources = [source(location) for location in (first, *others)]
-    return open_join(sources, _id_of_each(sources, id))
+    ids = _id_of_each(sources, id)
+    joined = open_join(sources, ids)
+    joined.joined_from = sources, ids
+    return joined
 
 
 def _id_of_each(sources: list[Source], id: str | Sequence[str | None] | None) -> list[str | None]:

@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from onescan.api.reading import read
+from onescan.api.recording import recorded
 from onescan.core import progress
 from onescan.models.pca import check_components, fit_components
 from onescan.results.pca import PCA
@@ -11,6 +12,7 @@ from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
 
 
+@recorded
 def pca(
     data: object,
     columns: Columns = None,

@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from onescan.api.reading import Reading, read
+from onescan.api.recording import recorded
 from onescan.core import progress
 from onescan.core.errors import ColumnError
 from onescan.core.names import as_names
@@ -15,6 +16,7 @@ from onescan.sources.base import Source
 from onescan.summary.summary import Summary
 
 
+@recorded
 def regress(
     data: object,
     y: str,

@@ -8,11 +8,11 @@ from typing import Any
 
 import onescan
 from onescan.cli.options import Open, Text
-from onescan.cli.outputs import kind_of
 from onescan.core import archive
 from onescan.core.errors import DataError, Error
 from onescan.core.names import Names
 from onescan.results.groups import Groups
+from onescan.results.views import kind_of
 from onescan.sources.files import expand
 from onescan.summary.summary import Summary
 

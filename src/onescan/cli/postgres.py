@@ -30,7 +30,7 @@ def install(
         Leave out the PL/Python table functions.
     """
     from onescan.core import progress
-    from onescan.output.printable import printable
+    from onescan.core.printable import printable
     from onescan.sources.sql.install import install
 
     done = install(url, folder, python_path or (), functions=not aggregate_only)

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from onescan.cli.outputs import by_group, kind_of
 from onescan.cli.terminal import Notes
 from onescan.core import progress
 from onescan.core.errors import Error
+from onescan.core.printable import printable_lines
 from onescan.output import files
 from onescan.output.json import LABEL, write_json
-from onescan.output.printable import printable_lines
 from onescan.results.scoring import LinearResult, ScoringJob
+from onescan.results.views import by_group, kind_of
 
 
 def check_destination(output: str | None, json: bool, inputs: Sequence[str]) -> None:

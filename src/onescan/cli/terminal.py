@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from onescan.cli.wording import for_the_shell
 from onescan.core import progress
+from onescan.core.printable import printable, printable_lines
 from onescan.core.progress import Advance
-from onescan.output.printable import printable, printable_lines
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -103,6 +103,10 @@ def _joined(cell: object) -> object:
 
 def _inert(column: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run as a formula, with the apostrophe that keeps it text."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_string_view(column.type):
+        column = column.cast(pa.large_string())
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     runs = pc.and_not(

@@ -1,18 +1,21 @@
 """Tables as plain text. A table too wide is folded into panels, and no cell is ever clipped."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
 import pandas as pd
 from rich.cells import cell_len
 
-from onescan.output.printable import printable
+from onescan.core.printable import printable
 
 _GAP = "  "
 _DIGITS = 4
 # A column of tuples or sentences this wide goes last, so that the numbers stay side by side.
 _LONG_TEXT = 30
+# Just below this, a float loses its digits and then underflows to 0.
+_LEAST_P = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +26,18 @@ class Excerpt:
     rows: int
     columns: int
     which: str = "first"
+    p_values: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, frame: pd.DataFrame, top: int) -> "Excerpt":
         return cls(frame.head(top), *frame.shape)
+
+    def columns_as_text(self) -> list[list[str]]:
+        """Each column's name, and then its cells."""
+        return [
+            [cell_text(str(name)), *map(p_text if name in self.p_values else cell_text, cells)]
+            for name, cells in self.frame.items()
+        ]
 
     def caption(self) -> str:
         rows, columns = self.frame.shape
@@ -46,6 +57,10 @@ def number_text(value: float) -> str:
     return f"{value:#.{_DIGITS}g}"
 
 
+def p_text(p: float) -> str:
+    return f"<{_LEAST_P:g}" if p < _LEAST_P else number_text(p)
+
+
 def cell_text(cell: object) -> str:
     if isinstance(cell, tuple | list):
         return ", ".join(map(cell_text, cell)) or "(none)"
@@ -60,8 +75,8 @@ def table_text(excerpt: Excerpt, width: int) -> str:
         return "(none)"
     labels = _padded([frame.index.name or "", *map(str, frame.index)], right=False)
     columns = [
-        _padded([str(name), *cells], right=pd.api.types.is_numeric_dtype(cells))
-        for name, cells in frame.items()
+        _padded(cells, right=pd.api.types.is_numeric_dtype(kind))
+        for cells, kind in zip(excerpt.columns_as_text(), frame.dtypes, strict=True)
     ]
     narrow = [column for column in columns if not _is_long(column)]
     panels = _panels(labels, narrow, width)
@@ -72,7 +87,7 @@ def table_text(excerpt: Excerpt, width: int) -> str:
     return "\n".join(filter(None, ["\n\n".join(texts), excerpt.caption()]))
 
 
-def _padded(cells: list[object], *, right: bool) -> list[str]:
+def _padded(cells: Sequence[object], *, right: bool) -> list[str]:
     texts = [cell_text(cell) for cell in cells]
     width = max(map(cell_len, texts))
     spaces = [" " * (width - cell_len(text)) for text in texts]

@@ -1,6 +1,6 @@
 """The linear regression that users hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -10,7 +10,7 @@ from onescan.core.archive import stored
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap, Scorer
 from onescan.models.regression import LinearFit, PredictionInterval, without_baselines
-from onescan.output.text import number_text
+from onescan.output.text import Excerpt, number_text, p_text
 from onescan.results.base import Table
 from onescan.results.scoring import Predictor
 from onescan.results.validation import VALIDATION_TABLE, validation_table
@@ -134,12 +134,15 @@ class Regression(Predictor):
     def interval_scorer(self, level: float) -> Scorer:
         return PredictionInterval(self.fit, level)
 
+    def excerpt(self, name: str, top: int) -> Excerpt | None:
+        excerpt = super().excerpt(name, top)
+        return excerpt and replace(excerpt, p_values=("p",))
+
     @property
     def headline(self) -> str:
         count = len(self.fit.kept)
-        r2, adjusted, sigma, f, p = map(
-            number_text, (self.r2, self.adjusted_r2, self.sigma, self.f, self.f_p)
-        )
+        r2, adjusted, sigma, f = map(number_text, (self.r2, self.adjusted_r2, self.sigma, self.f))
+        p = p_text(self.f_p)
         lines = [
             f"Regression of {self.y!r}: {counted(self.n, 'row')}, {counted(count, 'predictor')}, "
             f"{100 * self.level:g}% intervals",

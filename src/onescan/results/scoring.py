@@ -151,6 +151,14 @@ class ScoringJob:
         with closing(self._numbered_batches()) as numbered:
             yield from (batch for batch, _ in numbered)
 
+    def labelled_frames(self) -> Generator[pd.DataFrame, None, None]:
+        """The same as DataFrames. Rows with no label of their own are named by their number."""
+        named = self.label is not None or isinstance(self.data, pd.DataFrame)
+        with closing(self._numbered_batches()) as numbered:
+            for batch, numbers in numbered:
+                frame = self._labelled(batch.to_pandas(), [numbers])
+                yield frame if named else frame.set_axis([f"Row {one}" for one in numbers])
+
     def write(self, output: PathLike) -> None:
         files.check_not_input(output, [self.source])
         with closing(self.batches()) as batches:

@@ -116,6 +116,8 @@ class Source(ABC):
     title: str
     # What `open_location` was given, so that it can be opened again in another way.
     opened_from: tuple[object, Opening] | None = None
+    # For a join, its inputs and the id column named for each.
+    joined_from: "tuple[list[Source], list[str | None]] | None" = None
 
     @property
     @abstractmethod

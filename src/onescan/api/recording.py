@@ -1,0 +1,112 @@
+"""The call that gave a result, kept so that its report can say how to run it again."""
+
+import contextlib
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ParamSpec
+from urllib.parse import urlencode
+
+import numpy as np
+import pandas as pd
+
+from onescan.core.errors import Error
+from onescan.results.base import Result
+from onescan.results.groups import Groups
+from onescan.sources.base import Source
+
+Arguments = ParamSpec("Arguments")
+
+_MOST_LISTED = 500
+_LONGEST_LINE = 88
+_SERVER = re.compile(r"\s*(postgres|mysql|mariadb)[\w+]*://", re.IGNORECASE)
+_SETTING = re.compile(
+    r"((?:password|passwd|pwd|secret|token)\s*=\s*)('+[^']*'+|\"[^\"]*\"|[^\s&]+?(?='*(?:[\s&]|$)))",
+    re.IGNORECASE,
+)
+_LOGIN = re.compile(r"(://[^:/@\s]*):\S*@")
+
+
+def recorded(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+    """Have a public function's result keep the call, as Python."""
+
+    @functools.wraps(function)
+    def recording(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        result = function(*args, **kwargs)
+        given = inspect.signature(function).bind_partial(*args).arguments | kwargs
+        settings = that_matter(function, given)
+        first = [_data(settings.pop("data"))]
+        first += [_literal(settings.pop("y"), "y")] if "y" in settings else []
+        return with_call(result, _call(function.__name__, first, settings))
+
+    return recording
+
+
+def with_call(result: Any, call: str) -> Any:
+    if isinstance(result, Groups):
+        return replace(result, results={key: with_call(one, call) for key, one in result.items()})
+    return replace(result, call=call) if isinstance(result, Result) else result
+
+
+def that_matter(function: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that are not at their defaults. `threads` never changes a result."""
+    defaults = {name: one.default for name, one in inspect.signature(function).parameters.items()}
+    return {
+        name: value
+        for name, value in given.items()
+        if name != "threads"
+        and value is not None
+        and not (type(value) is type(defaults.get(name)) and value == defaults[name])
+    }
+
+
+def without_password(text: str) -> str:
+    """A server's URL less its password, or other text, such as SQL, with any in it masked."""
+    if _SERVER.match(text):
+        from onescan.sources.sql.login import parse_login
+
+        with contextlib.suppress(Error):
+            login = parse_login(text)
+            text = login.title + f"?{urlencode(login.options)}" * bool(login.options)
+    return _LOGIN.sub(r"\1@", _SETTING.sub(r"\1***", text))
+
+
+def _call(function: str, first: list[str], settings: Mapping[str, object]) -> str:
+    named = [f"{name}={_literal(value, name)}" for name, value in settings.items()]
+    arguments = [*first, *named]
+    line = f"onescan.{function}({', '.join(arguments)})"
+    if len(line) <= _LONGEST_LINE:
+        return line
+    lines = "".join(f"\n{argument}," for argument in arguments).replace("\n", "\n    ")
+    return f"onescan.{function}({lines}\n)"
+
+
+def _data(data: object) -> str:
+    if isinstance(data, Source) and data.opened_from is not None:
+        location, opening = data.opened_from
+        if location is not data:
+            settings = opening.given()
+            return _call("source", [_data(location)], settings) if settings else _data(location)
+    if isinstance(data, Source) and data.joined_from is not None:
+        inputs, ids = data.joined_from
+        return _call("join", [_data(one) for one in inputs], {"id": ids} if any(ids) else {})
+    listed = data if isinstance(data, list | tuple) else [data]
+    are_paths = all(isinstance(one, str | os.PathLike) for one in listed)
+    return _literal(data, "data") if are_paths else "data"
+
+
+def _literal(value: object, name: str) -> str:
+    """The value as Python, or the argument's own name where it has no short form."""
+    if isinstance(value, np.generic | np.ndarray | pd.Index | pd.Series):
+        value = value.tolist()
+    if isinstance(value, str | os.PathLike):
+        return repr(without_password(str(os.fspath(value))))
+    if value is None or isinstance(value, int | float):
+        return repr(value)
+    if isinstance(value, list | tuple | range) and len(value) <= _MOST_LISTED:
+        items = [_literal(item, name) for item in value]
+        return name if name in items else f"[{', '.join(items)}]"
+    return name

@@ -1,0 +1,1 @@
+"""Tables drawn with Matplotlib, which is imported only once there is something to draw."""
