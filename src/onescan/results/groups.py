@@ -6,14 +6,16 @@ from typing import Any, Generic, TypeVar
 
 from onescan.core.archive import Saveable, stored
 from onescan.core.errors import ColumnError
+from onescan.core.printable import printable
 from onescan.core.words import counted, listed
+from onescan.results.base import Pictured
 
 Result = TypeVar("Result")
 
 
 @stored("groups")
 @dataclass(frozen=True, eq=False, repr=False)
-class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
+class Groups(Pictured, Saveable, Mapping[Hashable, Result], Generic[Result]):
     """`{group: result}`. With several `by` columns, a group is a tuple of their values.
 
     `failed` gives the reason for each group that could not be fitted, such as too few rows.
@@ -55,4 +57,9 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
         return self if isinstance(zero, int) and zero == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return f"{counted(len(self), 'group')} by {', '.join(self.by)}"
+        return printable(f"{counted(len(self), 'group')} by {', '.join(self.by)}")
+
+    def _repr_html_(self) -> str:
+        from onescan.results.overview import groups_html
+
+        return groups_html(self)

@@ -10,7 +10,9 @@ import pandas as pd
 from onescan.core.archive import Saveable, stored
 from onescan.core.arrays import Floats
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.markup import for_notebook, paragraphs
 from onescan.core.names import Names
+from onescan.core.printable import printable, printable_lines
 from onescan.core.words import counted, listed
 from onescan.summary.layout import Layout
 from onescan.summary.moments import Moments
@@ -18,6 +20,7 @@ from onescan.summary.sums import Sums
 from onescan.summary.tally import Tally
 
 INTERCEPT = "(Intercept)"
+_MOST_SHOWN = 20
 
 
 def whole_if_possible(weight: float) -> int | float:
@@ -141,14 +144,26 @@ class Summary(Saveable):
         return Summary((self.sums - other.sums).without_spent_columns(), self.tally - other.tally)
 
     def __repr__(self) -> str:
+        title, table, notes = self._shown()
+        rows = [] if table is None else [table.to_string()]
+        return printable_lines("\n".join([title, *rows, *notes]))
+
+    def _repr_html_(self) -> str:
+        title, table, notes = self._shown()
+        rows = "" if table is None else table.to_html()
+        return for_notebook(paragraphs([title]), rows, paragraphs(notes))
+
+    def _shown(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         title = f"Summary of {counted(self.n, 'row')} and {counted(len(self.names), 'column')}"
         try:
             squares = self.moments.scatter.diagonal()
         except DataError as error:  # It is still of use, merged with one that has the column.
-            return "\n".join([title, str(error), *self.notes])
+            return title, None, [str(error), *self.notes]
         spread = np.sqrt(squares / (self.n - 1)) if self.n > 1 else np.nan
-        table = pd.DataFrame({"mean": self.mean, "sd": spread}).to_string(max_rows=20)
-        return "\n".join([title, table, *self.notes])
+        table = pd.DataFrame({"mean": self.mean, "sd": spread}).head(_MOST_SHOWN)
+        cut = [f"(Showing the first {_MOST_SHOWN} of {len(self.names):,} rows.)"]
+        notes = [*cut * (len(self.names) > _MOST_SHOWN), *self.notes]
+        return title, table.rename(index=printable), notes
 
     def _merged_folds(self, other: "Summary") -> tuple[Sums, ...]:
         if len(self.folds) != len(other.folds):
