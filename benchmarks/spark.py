@@ -71,7 +71,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         spark = start_spark(folder)
         try:
-            for rows, width in [(4000, 200)] if quick else [(4_000_000, 32), (800_000, 200)]:
+            for rows, width in [(4000, 200)] if quick else [(2_000_000, 32), (400_000, 200)]:
                 write_table(table := Path(folder, f"d{width}"), rows, width)
                 results.append(race(spark.read.parquet(str(table)), rows, 1 if quick else 2))
         finally:

@@ -29,6 +29,7 @@ def spark(tmp_path_factory):
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.sql.shuffle.partitions": "2",
         "spark.locality.wait": "0",
+        "spark.sql.session.timeZone": "Europe/Lisbon",
         # Short jobs are over before the optimising compiler pays for itself.
         "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
@@ -123,6 +124,30 @@ def test_scores_stay_in_spark(put):
     scores = model.transform(put(frame), where="k = 1").toArrow().to_pandas()
     centred = frame[["a.1", "c"]] - frame[["a.1", "c"]].mean()
     np.testing.assert_allclose(scores, centred[frame.k == 1] @ model.loadings, atol=1e-10)
+
+
+def test_dates_group_rows_and_other_types_are_left_out(spark):
+    others = [
+        "timestamp_seconds(id) AS at",
+        "array(id) AS list",
+        "struct(id) AS pair",
+        "NULL AS no",
+    ]
+    day = "date_add(date'2020-01-01', int(id % 2)) AS day"
+    frame = spark.range(0, 6, 1, 2).selectExpr("id", day, *others)
+    groups = onescan.summarize(frame, by="day")
+    assert {str(day): made.mean["id"] for day, made in groups.items()} == {
+        "2020-01-01": 2,
+        "2020-01-02": 3,
+    }
+    scores = onescan.pca(frame).transform(frame, keep=["day", "at", "list"])
+    assert scores.drop("PC1").collect() == frame.select("day", "at", "list").collect()
+
+
+def test_a_factor_needs_no_number_beside_it(put):
+    frame = table()[["k"]]
+    levels = pd.get_dummies(frame.k).rename(columns="k[{}]".format)
+    assert_summarises(onescan.summarize(put(frame), factors="k"), levels)
 
 
 def test_screening(put):

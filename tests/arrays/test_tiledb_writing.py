@@ -64,14 +64,16 @@ def test_a_summary_is_gamma_to_tiledb_and_exact_to_onescan(path):
 
 
 def test_a_chain_has_a_cell_for_each_variable_drawn(path, monkeypatch):
-    monkeypatch.setattr(arrays, "_DRAWS_A_WRITE", 100)
-    frame = table().rename(columns={"a": "größe"})
-    selection = onescan.select(frame, "b", sampler="gibbs", sweeps=200, chains=2)
+    monkeypatch.setattr(arrays, "_DRAWS_A_WRITE", 10)
+    frame = table(30).rename(columns={"a": "größe"})
+    selection = onescan.select(frame, "k", sampler="gibbs", sweeps=200, burn=20, chains=2)
+    assert not selection.draws.sizes.all()
     write_array(selection, path)
     with tiledb.open(str(path)) as array:
         cells = array[:]
+        assert json.loads(array.meta["sweeps"]) == [180, 180]
     names = [name.decode() for name in cells["variable"]]
-    expected = selection.draws.to_frame()[["chain", "sweep", "variable"]]
+    expected = selection.draws.to_frame().dropna()
     assert "größe" in names
     assert sorted(zip(cells["chain"], cells["sweep"], names, strict=True)) == sorted(
         expected.itertuples(index=False, name=None)
@@ -83,6 +85,8 @@ def test_what_has_no_form_as_an_array_is_refused(path):
     frame = table()
     with pytest.raises(onescan.Error, match="not a PCA"):
         write_array(onescan.pca(frame), path)
+    with pytest.raises(onescan.Error, match="no chain"):
+        write_array(onescan.select(frame, "b", sampler="exact"), path)
     with pytest.raises(onescan.Error, match="only to a table"):
         write_array(onescan.summarize(frame), path, where="a > 0")
     with pytest.raises(onescan.DataError, match="no rows"):

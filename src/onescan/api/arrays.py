@@ -48,11 +48,11 @@ def write_array(
         thing.save(draft / RESULT_FILE)
 
 
-def _draws(result: object) -> Any:
+def _draws(result: Any) -> Any:
     kind = type(result).__name__
     if kind != "Selection":
         raise Error(f"An array holds a table, one summary or one selection, not a {kind}.")
-    if (draws := getattr(result, "draws", None)) is None:
+    if not len(draws := result.draws):
         raise Error("This selection is exact, so it has no chain. Use its `save`, or a sampler.")
     return draws
 

@@ -70,10 +70,14 @@ def write_chain(tiledb: Any, path: Path, draws: pd.DataFrame) -> None:
     domain = tiledb.Domain(*counts, tiledb.Dim("variable", dtype="ascii", filters=packed))
     included = tiledb.Attr("included", dtype=np.uint8, filters=packed)
     tiledb.Array.create(str(path), tiledb.ArraySchema(domain, [included], sparse=True))
+    # A draw of the empty model has no cell, so the chains' lengths are given too.
+    lengths = (draws.groupby("chain")["sweep"].max() + 1).tolist()
+    draws = draws.dropna(subset="variable")
     codes, names = pd.factorize(draws["variable"])
     encoded = np.array([name.encode() for name in names], dtype=object)
     chains, sweeps = (draws[name].to_numpy(np.int64) for name in ("chain", "sweep"))
     with tiledb.open(str(path), "w") as array:
+        array.meta["sweeps"] = json.dumps(lengths)
         for start in range(0, len(draws), _DRAWS_A_WRITE):
             at = slice(start, start + _DRAWS_A_WRITE)
             array[chains[at], sweeps[at], encoded[codes[at]]] = np.ones(len(codes[at]), np.uint8)

@@ -13,7 +13,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark import InheritableThread
 from pyspark.errors import PySparkException
 
@@ -97,8 +97,8 @@ def _watched(
             context.cancelJobsWithTag(tag)
             wait([outcome], _SECONDS_BETWEEN_LOOKS)
 
+    InheritableThread(run, session=session, daemon=True).start()
     try:
-        InheritableThread(run, session=session, daemon=True).start()
         while not wait([outcome], _SECONDS_BETWEEN_LOOKS).done:
             look()
     except BaseException:

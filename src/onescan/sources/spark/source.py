@@ -43,7 +43,7 @@ def open_frame(frame: Any, opening: Opening) -> Source:
 
 def _arrow_type(spark_type: Any) -> pa.DataType:
     try:
-        return to_arrow_type(spark_type)
+        return to_arrow_type(spark_type, timezone="UTC")
     except PySparkException:
         return pa.binary()
 
@@ -113,8 +113,10 @@ class SparkSource(Source):
         return {name: f"c{at}" for at, name in enumerate(self.fields.names)}
 
     def _selected(self, request: Request) -> Any:
-        aliases = [self._aliases[name] for name in columns_to_read(request)]
-        return self.frame.selectExpr(*aliases or ["0 AS c0"])
+        # Spark writes one list column to Arrow faster than it writes as many plain ones.
+        numbers = ", ".join(f"double({self._aliases[name]})" for name in request.numbers)
+        cells = (self._aliases[name] for name in request.cells)
+        return self.frame.selectExpr(f"CAST(array({numbers}) AS ARRAY<DOUBLE>) AS numbers", *cells)
 
     def _in_condition(self, name: str) -> exp.Expr:
         column = exp.column(self._aliases[name])

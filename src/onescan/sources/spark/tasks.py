@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ from pyspark import TaskContext
 
 from onescan.core.arrays import Ints
 from onescan.core.errors import Error
-from onescan.sources.arrow import columns_to_read, parts_of
+from onescan.sources.arrow import parts_of
 from onescan.sources.base import Block, Request
 
 # What a task hands back: pickles, one to a row.
@@ -32,18 +32,25 @@ class _PartitionBlock(Block):
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Turns one partition's Arrow batches into blocks."""
+    """Makes blocks of a partition's batches: a list of each row's numbers, and then the cells."""
 
     request: Request
     title: str
 
     def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
-        partition, names = TaskContext.get().partitionId(), columns_to_read(self.request)
-        named = (batch.rename_columns(names) if names else batch for batch in batches)
-        for part in parts_of(named, self.request, f"partition {partition} of {self.title}"):
+        partition, request = TaskContext.get().partitionId(), self.request
+        origin = f"partition {partition} of {self.title}"
+        sent = Request((), tuple(map(str, range(len(request.cells) + 1))), request.block_rows)
+        for part in parts_of((b.rename_columns(sent.cells) for b in batches), sent, origin):
             for block in part():
-                numbers = block.row_numbers + partition * _ROWS_A_PARTITION
-                yield _PartitionBlock(**vars(replace(block, row_numbers=numbers)))
+                packed, *cells = block.cells.values()
+                values = packed.flatten().to_numpy(zero_copy_only=False, writable=True)
+                yield _PartitionBlock(
+                    values.reshape(len(block), len(request.numbers)).T,
+                    dict(zip(request.cells, cells, strict=True)),
+                    origin,
+                    block.row_numbers + partition * _ROWS_A_PARTITION,
+                )
 
     def pickled(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (_as_row(block) for block in self.blocks(batches))

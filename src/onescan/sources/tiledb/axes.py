@@ -55,7 +55,8 @@ class Axis:
 
     @cached_property
     def _lookup(self) -> "pd.Index[Any]":
-        return pd.Index(np.asarray(self.keys))
+        lookup: pd.Index[Any] = pd.Index(np.asarray(self.keys))
+        return lookup
 
 
 def axis_of(array: Any, index: int) -> Axis:
