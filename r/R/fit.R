@@ -1,0 +1,83 @@
+# The exported functions.
+
+onescan_summarize <- function(data, formula = ~., ...) {
+  fit_model("summarize", formula, data, list(...))
+}
+
+onescan_pca <- function(data, formula = ~., components = NULL, scale = FALSE, ...) {
+  if (!isTRUE(scale) && !isFALSE(scale)) fail("`scale` must be TRUE or FALSE.")
+  fit_model("pca", formula, data, list(components = components, scale = scale, ...))
+}
+
+onescan_regress <- function(formula, data, ...) fit_model("regress", formula, data, list(...))
+
+onescan_select <- function(formula, data, ...) fit_model("select", formula, data, list(...))
+
+onescan_load <- function(path) as_result(run("load", path = one_path(path)))
+
+onescan_save <- function(object, path) {
+  if (!inherits(object, "onescan")) fail("Only one summary or fitted model can be saved.")
+  run("save", saved = object$saved, path = one_path(path))
+  invisible(path)
+}
+
+one_path <- function(path) {
+  if (!is.character(path) || length(path) != 1 || is.na(path)) fail("`path` must be one path.")
+  enc2utf8(path.expand(path))
+}
+
+fit_model <- function(verb, formula, data, options) {
+  # Either may come first, as in lm() or in a pipe.
+  if (inherits(data, "formula") && !inherits(formula, "formula")) {
+    return(fit_model(verb, data, formula, options))
+  }
+  options <- with_response(options, formula, verb)
+  if (is.null(options[["positive"]]) && verb == "select") {
+    options$positive <- conventional_positive(data, options)
+  }
+  terms <- terms_of(formula[[length(formula)]])
+  named <- vapply(terms, `[[`, "", "name")
+  result <- as_result(run("fit",
+    verb = verb,
+    data = encode_data(data, if (!"." %in% named) needed_columns(named, options)),
+    terms = terms,
+    options = options
+  ))
+  warn_of_doubts(result)
+  result
+}
+
+with_response <- function(options, formula, verb) {
+  has_response <- verb %in% c("regress", "select")
+  if (!inherits(formula, "formula") || length(formula) != 2 + has_response) {
+    fail(
+      "onescan_", verb, "() needs a formula ",
+      if (has_response) "with a response, such as y ~ a + b." else "with no response, such as ~ a + b."
+    )
+  }
+  if ("columns" %in% names(options)) fail("Name the columns in the formula, not in `columns`.")
+  encode_options(c(if (has_response) response_of(formula[[2]], verb == "select"), options))
+}
+
+# NULL stands for all: a condition may mention any column.
+needed_columns <- function(named, options) {
+  if (!is.null(options[["where"]]) || isTRUE(options[["transposed"]])) return(NULL)
+  roles <- c("y", "event", "always", "weights", "by", "factors", "exclude", "id", "keep")
+  c(named, as_text(options[intersect(roles, names(options))]))
+}
+
+# A result holds neither the call nor the formula, whose environment would take the data with it.
+as_result <- function(described) {
+  if (!is.null(described[["groups"]])) return(lapply(described$groups, as_result))
+  structure(described$members, class = c(paste0("onescan_", described$kind), "onescan"))
+}
+
+warn_of_doubts <- function(result) {
+  if (!inherits(result, "onescan")) {
+    lapply(result, warn_of_doubts)
+  } else if (isFALSE(result[["converged"]])) {
+    warning(result$notes[1], call. = FALSE)
+  } else if (isTRUE(result[["ill_conditioned"]])) {
+    warning("The columns are too nearly collinear to trust these coefficients.", call. = FALSE)
+  }
+}

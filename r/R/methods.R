@@ -1,0 +1,67 @@
+# Methods of results, other than plot().
+
+print.onescan <- function(x, ...) {
+  writeLines(x$text)
+  invisible(x)
+}
+
+nobs.onescan <- function(object, ...) object$n
+
+summary.onescan_summary <- function(object, ...) object$columns
+summary.onescan_pca <- function(object, ...) object$components
+summary.onescan_regression <- function(object, ...) object$coefficients
+summary.onescan_selection <- function(object, ...) object$inclusion
+
+coef.onescan_pca <- function(object, ...) object$loadings
+coef.onescan_regression <- function(object, ...) object$coefficients[c("estimate", "se")]
+coef.onescan_selection <- function(object, ...) object$coefficients
+
+predict.onescan_pca <- function(object, newdata, ...) scores(object, newdata, list(...))
+
+predict.onescan_regression <- function(object, newdata, interval = "none", level = 0.95, ...) {
+  scores(object, newdata, list(interval = interval_level(interval, level), ...))
+}
+
+predict.onescan_selection <- function(object, newdata, interval = "none", level = 0.95,
+                                      times = NULL, ...) {
+  level <- interval_level(interval, level)
+  if (!is.null(level) && !is.null(times)) fail("Give `interval` or `times`, not both.")
+  scores(object, newdata, list(interval = level, times = times, ...))
+}
+
+interval_level <- function(interval, level) {
+  if (identical(interval, "none")) return(NULL)
+  if (!identical(interval, "prediction")) fail("`interval` must be \"none\" or \"prediction\".")
+  if (!is.numeric(level) || !isTRUE(level > 0 & level < 1)) {
+    fail("`level` must be between 0 and 1, such as 0.95.")
+  }
+  level
+}
+
+scores <- function(object, newdata, options) {
+  if (missing(newdata)) fail("Give `newdata`. A model keeps none of the rows that it was fitted to.")
+  if (is.matrix(newdata)) newdata <- as.data.frame(newdata)
+  options <- encode_options(options)
+  data <- encode_data(newdata, needed_columns(object$inputs, options))
+  found <- run("predict", saved = object$saved, data = data, options = options)
+  if (is.null(found)) return(invisible())
+  labelled <- any(c("id", "transposed") %in% names(options)) || !is.integer(attr(found, "row.names"))
+  if (is.data.frame(newdata) && !labelled) {
+    row.names(found) <- attr(newdata, "row.names")[attr(found, "row.names")]
+  }
+  found
+}
+
+Ops.onescan_summary <- function(e1, e2) {
+  summaries <- !missing(e2) && inherits(e1, "onescan_summary") && inherits(e2, "onescan_summary")
+  operator <- get(".Generic")
+  if (!summaries || !operator %in% c("+", "-")) {
+    fail("A summary can only be added to another, or subtracted from one.")
+  }
+  as_result(run("combine", operator = operator, first = e1$saved, second = e2$saved))
+}
+
+as.matrix.onescan_summary <- function(x, type = c("cov", "cor", "gamma"), ...) {
+  kind <- switch(match.arg(type), cov = "cov", cor = "corr", gamma = "gamma")
+  as.matrix(run("matrix", saved = x$saved, kind = kind))
+}

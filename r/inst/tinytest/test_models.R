@@ -1,0 +1,112 @@
+cars <- transform(mtcars,
+  cyl = factor(cyl, c(8, 4, 6, 12)), am = am == 1, carb = as.integer(carb),
+  maker = c("b", "C", "a", "b")
+)
+cars$wt[3] <- NA
+cars$am[5] <- NA
+cars$carb[7] <- NA
+cars$cyl[9] <- NA
+cars$maker[11] <- NA
+
+# lm() writes cyl4 and amTRUE where onescan writes cyl[4] and am.
+same_as_lm <- function(ours, theirs) {
+  table <- summary(ours)
+  expected <- cbind(coef(summary(theirs)), confint(theirs))
+  plain <- function(names) gsub("[][`]|TRUE$|^factor\\(|\\)", "", names)
+  rows <- match(plain(row.names(expected)), plain(row.names(table)))
+  nrow(table) == nrow(expected) && nobs(ours) == nobs(theirs) &&
+    isTRUE(all.equal(unname(as.matrix(table[rows, ])), unname(expected)))
+}
+
+for (formula in c(
+  mpg ~ ., mpg ~ wt + hp, mpg ~ . - wt - maker, mpg ~ . - (wt + hp) + wt, mpg ~ 1,
+  mpg ~ factor(gear) + cyl + 1, mpg ~ wt + hp - hp
+)) {
+  # lm() also drops the rows that lack a column which the formula removes.
+  plain <- stats::formula(terms(formula, data = cars, simplify = TRUE))
+  expect_true(same_as_lm(onescan_regress(formula, cars), lm(plain, cars)), info = deparse(formula))
+}
+
+fit <- cars |> onescan_regress(mpg ~ wt + cyl + am)
+theirs <- lm(mpg ~ wt + cyl + am, cars)
+expect_identical(class(coef(fit)), "data.frame")
+expect_equal(fit$r2, summary(theirs)$r.squared)
+expect_equal(fit$dropped, 3)
+expect_equal(fit$baselines, list(cyl = "8"))
+expect_stdout(print(fit), "cyl\\[4\\]")
+expect_equal(predict(fit, cars), data.frame(prediction = predict(theirs, cars)))
+expect_equivalent(
+  as.matrix(predict(fit, cars, interval = "prediction", level = 0.9)),
+  predict(theirs, cars, interval = "prediction", level = 0.9)
+)
+expect_equal(predict(fit, cars, where = "hp > 200"), predict(fit, cars[cars$hp > 200, ]))
+expect_equal(predict(fit, cars[2, ])$prediction, unname(predict(theirs, cars[2, ])))
+expect_equal(dim(predict(fit, cars[0, ])), c(0, 1))
+
+expect_true(same_as_lm(
+  onescan_regress(mpg ~ wt + cyl, cars, where = "cyl <> '6' AND NOT am"),
+  lm(mpg ~ wt + cyl, cars, subset = cyl != 6 & !am)
+))
+expect_true(same_as_lm(
+  onescan_regress(mpg ~ wt, cars, weights = "gear"), lm(mpg ~ wt, cars[rep(1:32, cars$gear), ])
+))
+groups <- onescan_regress(mpg ~ wt + maker, cars, by = "vs")
+expect_true(same_as_lm(groups[["1"]], lm(mpg ~ wt + maker, cars, subset = vs == 1)))
+aliased <- onescan_regress(mpg ~ hp + twice, transform(cars, twice = 2 * hp))
+expect_identical(coef(aliased)["twice", "estimate"], NA_real_)
+
+# Principal components
+for (scale in c(FALSE, TRUE)) {
+  ours <- onescan_pca(iris, scale = scale)
+  theirs <- prcomp(iris[1:4], scale. = scale)
+  signs <- diag(sign(colSums(coef(ours) * theirs$rotation)))
+  expect_equal(summary(ours)$variance, theirs$sdev^2)
+  expect_equivalent(as.matrix(coef(ours)), theirs$rotation %*% signs)
+  expect_equivalent(as.matrix(predict(ours, iris)), theirs$x %*% signs)
+}
+expect_equal(dim(coef(onescan_pca(~ Sepal.Width + Species, iris, components = 1))), c(4, 1))
+expect_equal(summary(onescan_pca(as.matrix(iris[1:4]), scale = TRUE)), summary(ours))
+
+# Summaries
+whole <- onescan_summarize(cars[1:16, ], ~ mpg + wt + cyl) +
+  onescan_summarize(cars[17:32, ], ~ mpg + wt + cyl)
+expect_true(same_as_lm(onescan_regress(mpg ~ ., whole), lm(mpg ~ wt + cyl, cars)))
+expect_equal(row.names(coef(onescan_pca(whole))), c("mpg", "wt"))
+rest <- onescan_summarize(mtcars) - onescan_summarize(mtcars[1:5, ])
+expect_equal(as.matrix(rest), cov(mtcars[-(1:5), ]))
+expect_equal(as.matrix(rest, "cor"), cor(mtcars[-(1:5), ]))
+expect_equivalent(summary(rest)$sd, sapply(mtcars[-(1:5), ], sd))
+
+# Under Zellner's prior, a model's Bayes factor and slopes follow from lm().
+chosen <- onescan_select(mpg ~ cyl, cars, prior = "g:2", model_prior = "uniform")
+theirs <- lm(mpg ~ cyl, cars)
+odds <- 3^((31 - 3) / 2) / (1 + 2 * (1 - summary(theirs)$r.squared))^(30 / 2)
+chance <- odds / (1 + odds)
+expect_equal(summary(chosen)["cyl", "pip"], chance)
+expect_equivalent(coef(chosen)[c("cyl[4]", "cyl[6]"), "mean"], chance * 2 / 3 * coef(theirs)[-1])
+doubted <- onescan_select(mpg ~ cyl, cars,
+  prior = "g:2", model_prior = list(probabilities = c(cyl = 0.001))
+)
+expect_equal(summary(doubted)$pip, odds / (999 + odds))
+
+# Saving
+for (object in list(fit, ours, chosen)) {
+  path <- tempfile()
+  saveRDS(object, path)
+  expect_identical(readRDS(path), object)
+  rows <- if (inherits(object, "onescan_pca")) iris else cars
+  expect_equal(predict(readRDS(path), rows), predict(object, rows))
+  expect_identical(coef(onescan_load(onescan_save(object, path))), coef(object))
+}
+
+# Pictures
+pdf(NULL)
+margins <- par("mai")
+expect_equal(row.names(plot(fit, top = 1)), row.names(summary(fit))[-1][which.max(abs(summary(fit)$t[-1]))])
+expect_equal(plot(ours, main = "Iris"), summary(ours))
+expect_equal(names(plot(ours, "loadings", component = 2)), "PC2")
+expect_equal(plot(chosen, xlab = "PIP"), summary(chosen))
+expect_equal(plot(chosen, "sizes"), chosen$sizes)
+expect_equal(nrow(plot(rest, top = 3)), 3)
+expect_equal(par("mai"), margins)
+dev.off()

@@ -1,0 +1,67 @@
+\name{onescan_regress}
+\alias{onescan_regress}
+\alias{onescan_select}
+\alias{onescan_pca}
+\alias{onescan_summarize}
+\alias{onescan}
+\title{Summarise a Table, or Fit a Model to It}
+\description{
+  \code{onescan_summarize} reads a table once into its count, means and cross-products. From a table
+  or a summary, \code{onescan_pca} finds principal components, \code{onescan_regress} fits least
+  squares, and \code{onescan_select} finds the posterior over which variables matter.
+}
+\usage{
+onescan_summarize(data, formula = ~., ...)
+onescan_pca(data, formula = ~., components = NULL, scale = FALSE, ...)
+onescan_regress(formula, data, ...)
+onescan_select(formula, data, ...)
+}
+\arguments{
+  \item{data}{A data frame, a matrix, one or more paths, a database's URL, or a summary.}
+  \item{formula}{The columns to use. It may come before or after \code{data}.}
+  \item{components}{A count, or a share of the variance below 1. By default, all.}
+  \item{scale}{Whether to use the correlation matrix.}
+  \item{\dots}{Named options of the Python function: \code{where} (a SQL condition), \code{weights}
+    (the name of a column of frequencies), \code{missing}, \code{by} and \code{threads}; for
+    selection \code{prior}, \code{model_prior}, \code{always}, \code{family}, \code{screen},
+    \code{interactions}, \code{sweeps}, \code{seed} and others. Options that open the data go here
+    too, such as \code{table}, \code{query}, \code{separator} and \code{sheet}.}
+}
+\section{Formulas}{
+  A term is a column's name, \code{factor(name)}, a pattern in backticks such as \code{`mean_*`}, or
+  a dot for all other columns. Terms are added with \code{+} and removed with \code{-}. Any other
+  term is an error, and there is always an intercept.
+
+  Factors and text are factors, whose first level is the baseline. In \code{onescan_pca}, the dot
+  stands for numbers only. Logical columns count as 0 and 1.
+
+  \code{onescan_select} also takes \code{Surv(time, event)} or \code{Surv(time, status == "dead")}
+  as the response, for a log-normal model of right-censored times.
+}
+\section{Python}{
+  The work is done by the Python library. Before R first uses Python, set the environment variable
+  \env{RETICULATE_PYTHON} to a Python that has it.
+}
+\section{Errors}{
+  A mistake raises a condition of class \code{onescan_error}, and where it applies also of
+  \code{onescan_column_error}, \code{onescan_data_error} or \code{onescan_too_large_error}.
+  Chains that have not converged give a warning.
+}
+\value{
+  A list of class \code{onescan}, with the \link[=predict.onescan_regression]{usual methods}. It has
+  the Python result's numbers and tables under the same names, such as \code{n}, \code{notes},
+  \code{r2} and \code{models}. Each table is a data frame. With \code{by}, a named list of results.
+}
+\examples{
+if (nzchar(Sys.getenv("RETICULATE_PYTHON"))) withAutoprint({
+  onescan_regress(Sepal.Length ~ ., iris)
+  summary(onescan_pca(iris, scale = TRUE))
+})
+\donttest{
+if (nzchar(Sys.getenv("RETICULATE_PYTHON"))) withAutoprint({
+  fit <- onescan_select(mpg ~ . - carb, mtcars)
+  head(fit$models)
+  plot(fit)
+})
+}
+}
