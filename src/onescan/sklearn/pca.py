@@ -1,0 +1,142 @@
+"""scikit-learn's PCA, fitted from a summary."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn import decomposition
+from sklearn.utils.validation import validate_data
+
+import onescan
+from onescan.core.arrays import Floats
+from onescan.sklearn.errors import FitError, as_fit_errors
+from onescan.summary.summary import Summary
+
+# Past this width, a table with fewer rows than columns is fitted without a summary.
+_WIDE = 1000
+
+
+class PCA(decomposition.PCA):  # type: ignore[misc]
+    """Exact principal components, equal to those of scikit-learn's `PCA(svd_solver="full")`.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A count, or a share of the variance to exceed. By default, min(rows, columns).
+    whiten : bool
+        Divide each score by its standard deviation.
+    threads : int or None
+        By default, one for each core.
+
+    Attributes
+    ----------
+    summary_ : onescan.Summary or None
+        Of all the rows seen, with columns `x0`, `x1` and so on. None after `fit` on a wide table.
+    n_samples_seen_ : int
+        The same as `n_samples_`. The other attributes are those of scikit-learn's PCA.
+    """
+
+    summary_: Summary | None
+
+    def __init__(
+        self, n_components: float | None = None, *, whiten: bool = False, threads: int | None = None
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.threads = threads
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Fit to these rows alone."""
+        X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=2)
+        rows, width = X.shape
+        self._check_settings(min(rows, width))
+        with as_fit_errors():
+            if width > max(rows, _WIDE):
+                self._adopt(onescan.pca(X, threads=self.threads), rows)
+                self.summary_ = None
+            else:
+                self._fit_summary(onescan.summarize(X, threads=self.threads))
+        return self
+
+    def partial_fit(self, X: Any, y: object = None) -> Self:
+        """Add a batch of any size. The result is that of `fit` on all the rows so far."""
+        first = not hasattr(self, "summary_")
+        if not first and self.summary_ is None:
+            raise FitError(
+                "`fit` keeps no summary of a table this wide, so rows cannot be added to it. "
+                "Fit to all the rows at once, or use `partial_fit` from the first batch."
+            )
+        X = validate_data(self, X, accept_sparse="csr", reset=first)
+        self._check_settings(X.shape[1])
+        with as_fit_errors():
+            batch = onescan.summarize(X, threads=self.threads)
+            self._fit_summary(batch if first else self.summary_ + batch)
+        return self
+
+    def fit_transform(self, X: Any, y: object = None) -> Any:
+        """Fit to these rows, and give their scores."""
+        return self.fit(X).transform(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def __sklearn_tags__(self) -> Any:
+        # The parent's own tags depend on its choice of solver.
+        tags = super(decomposition.PCA, self).__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_settings(self, most: int) -> None:
+        asked: Any = self.n_components
+        is_count = isinstance(asked, Integral) and 1 <= int(asked) <= most
+        is_share = isinstance(asked, Real) and 0 < float(asked) < 1
+        if isinstance(asked, bool) or not (asked is None or is_count or is_share):
+            raise FitError(
+                f"n_components={asked!r} must be a count from 1 to {most}, "
+                "a share of the variance such as 0.95, or None."
+            )
+        if not isinstance(self.whiten, bool | np.bool_):
+            raise FitError(f"whiten={self.whiten!r} must be True or False.")
+
+    def _fit_summary(self, summary: Summary) -> None:
+        rows, mean = int(summary.n), summary.mean.to_numpy(copy=True)
+        if summary.moments.scatter.diagonal().any():
+            self._adopt(onescan.pca(summary), rows)
+        else:  # A first batch may be a single row.
+            self._set_attributes(mean, np.empty(0), np.empty((len(mean), 0)), rows)
+        self.summary_ = summary
+
+    def _adopt(self, found: Any, rows: int) -> None:
+        linear = found.linear_map
+        self._set_attributes(linear.centre.copy(), found.variances.to_numpy(), linear.weights, rows)
+
+    def _set_attributes(self, mean: Floats, found: Floats, directions: Floats, rows: int) -> None:
+        """onescan stops at the rank, and scikit-learn goes on with variances of 0."""
+        variances = np.pad(found, (0, len(mean) - len(found)))
+        shares = variances / (found.sum() or 1)
+        most = min(rows, len(mean))
+        count = self._count(shares[: len(found)], most)
+        self.mean_, self.n_components_ = mean, count
+        self.n_samples_ = self.n_samples_seen_ = rows
+        self.components_ = _completed(directions[:, :count], count).T
+        self.explained_variance_ = variances[:count]
+        self.explained_variance_ratio_ = shares[:count]
+        self.singular_values_ = np.sqrt(variances[:count] * (rows - 1))
+        self.noise_variance_ = float(variances[count:most].mean()) if count < most else 0.0
+
+    def _count(self, shares: Floats, most: int) -> int:
+        if self.n_components is None:
+            return most
+        if self.n_components >= 1:
+            return int(self.n_components)
+        return int(np.searchsorted(np.cumsum(shares)[:-1], self.n_components, side="right")) + 1
+
+
+def _completed(directions: Floats, count: int) -> Floats:
+    """These orthonormal columns, and enough others to make `count`."""
+    width, known = directions.shape
+    others = np.random.default_rng(0).normal(size=(width, count - known))
+    for _ in range(2):  # The second pass takes out what rounding left of the known directions.
+        others = np.linalg.qr(others - directions @ (directions.T @ others)).Q
+    others *= np.sign(others[np.abs(others).argmax(axis=0), np.arange(count - known)])
+    return np.hstack([directions, others])

@@ -1,0 +1,168 @@
+"""Bayesian variable selection as a scikit-learn regressor and feature selector."""
+
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+import onescan
+from onescan.core.arrays import Bools, Floats
+from onescan.models.selection.priors import Bernoulli, MarinRobert
+from onescan.sklearn.errors import FitError, as_fit_errors
+from onescan.sources.frame import unused_name
+
+_FEWEST_ROWS = 4
+_PASSED_ON = (
+    *("prior", "model_prior", "max_size", "screen"),
+    *("sampler", "sweeps", "burn", "chains", "threads"),
+)
+
+
+class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    """Predicts with the average of all linear models, and keeps the features likely to matter.
+
+    Parameters
+    ----------
+    threshold : float
+        `transform` keeps the features whose inclusion probability is at least this.
+    always : list of names or positions, or None
+        Features that every model has.
+    random_state : int, RandomState or None
+        The seed of the chains.
+    prior, model_prior, max_size, screen, sampler, sweeps, burn, chains, threads
+        As in `onescan.select`.
+
+    Attributes
+    ----------
+    inclusion_probabilities_ : array of shape (n_features,)
+        1 for a feature in `always`, and 0 for one that screening left out.
+    coef_, intercept_ : array of shape (n_features,), float
+        Posterior means, averaged over models.
+    selection_ : onescan.Selection
+        The whole result. Features without names are `x0`, `x1` and so on.
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.5,
+        prior: str | MarinRobert | None = None,
+        model_prior: str | Bernoulli | None = None,
+        always: str | int | Iterable[str | int] | None = None,
+        max_size: int | None = None,
+        screen: int | None = None,
+        sampler: str = "auto",
+        sweeps: int | None = None,
+        burn: int | None = None,
+        chains: int = 4,
+        random_state: int | np.random.RandomState | None = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.threshold = threshold
+        self.prior = prior
+        self.model_prior = model_prior
+        self.always = always
+        self.max_size = max_size
+        self.screen = screen
+        self.sampler = sampler
+        self.sweeps = sweeps
+        self.burn = burn
+        self.chains = chains
+        self.random_state = random_state
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the posterior over which features matter for `y`."""
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=_FEWEST_ROWS
+        )
+        self._checked_threshold()
+        table, names, response = self._table(X, y.astype(float))
+        with as_fit_errors():
+            found = onescan.select(table, response, names, **self._options(names))
+        if found.interrupted:  # Otherwise a grid search would go on to its next fit.
+            raise KeyboardInterrupt
+        if not found.converged:
+            warnings.warn(found.notes[0], ConvergenceWarning, stacklevel=2)
+        chances = found.inclusion["pip"].reindex(names, fill_value=0.0)
+        chances[list(found.always)] = 1.0
+        means = found.coefficients["mean"]
+        self.selection_ = found
+        self.inclusion_probabilities_ = chances.to_numpy(copy=True)
+        self.intercept_ = float(means.iloc[0])
+        self.coef_ = means.iloc[1:].reindex(names, fill_value=0.0).to_numpy(copy=True)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The posterior mean of each row's response. `threshold` plays no part."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
+        predictions: Floats = X @ self.coef_ + self.intercept_
+        return predictions
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The inclusion probabilities, under the name that scikit-learn's tools look for."""
+        check_is_fitted(self)
+        chances: Floats = self.inclusion_probabilities_
+        return chances
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "selection_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _get_support_mask(self) -> Bools:
+        return self.feature_importances_ >= self._checked_threshold()
+
+    def _checked_threshold(self) -> float:
+        if not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
+            raise FitError(f"threshold={self.threshold!r} must be a probability, from 0 to 1.")
+        return float(self.threshold)
+
+    def _table(self, X: Any, y: Floats) -> tuple[object, list[str], str]:
+        """The features and the response as one table, with the names that onescan gives them."""
+        names = [f"x{at}" for at in range(X.shape[1])]
+        if sparse.issparse(X):
+            return sparse.hstack([X, y[:, None]], format="csr"), names, f"x{len(names)}"
+        names = list(getattr(self, "feature_names_in_", names))
+        response = unused_name("y", names)
+        table = pd.DataFrame(X, columns=names, copy=False)
+        table[response] = y
+        return table, names, response
+
+    def _options(self, names: list[str]) -> dict[str, Any]:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        options = {name: getattr(self, name) for name in _PASSED_ON}
+        return options | {"seed": seed, "always": _named(self.always, names)}
+
+
+def _named(features: Any, names: list[str]) -> list[str]:
+    """Names for features given by name or by position."""
+    if features is None:
+        return []
+    found = []
+    for feature in [features] if isinstance(features, str | Real) else features:
+        if isinstance(feature, str):
+            found.append(feature)
+        elif np.issubdtype(type(feature), np.integer) and 0 <= feature < len(names):
+            found.append(names[feature])
+        else:
+            raise FitError(
+                f"`always` has {feature!r}. Give names, or positions from 0 to {len(names) - 1}."
+            )
+    return found
