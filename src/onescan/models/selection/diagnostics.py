@@ -11,7 +11,7 @@ from onescan.models.selection.chains import Batch
 
 ACCURACY = 0.01
 LARGEST_RHAT = 1.05
-_FEWEST_BATCHES = 8
+_FEWEST_BATCHES = 4
 _FEWEST_SWEEPS = 50
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,21 +11,23 @@ from onescan.core import memory, progress
 from onescan.core.arrays import Floats, Ints
 from onescan.core.progress import Advance
 from onescan.core.threads import ordered_map
-from onescan.models.selection.chains import GRAM_CACHE_BYTES, Batch, Drawn, Runner, scope_of
+from onescan.models.selection.chains import Batch, Drawn, Runner
 from onescan.models.selection.diagnostics import ACCURACY, Estimate, estimate
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.settings import Settings
+from onescan.models.selection.settling import AIMED_ERROR, coefficient_error
+from onescan.models.selection.shortlist import shortlist_of
+from onescan.models.selection.workspace import GRAM_CACHE_BYTES, scope_of
 
 # A run is 10 to 20 batches, the first two being burn-in. At 20, neighbours merge.
 _BURN_BATCHES, _FEWEST_BATCHES = 2, 10
-_PASSES_PER_BATCH, _SWEEPS_PER_BATCH = 100, 8
+_PASSES_PER_BATCH, _SWEEPS_PER_BATCH, _DRAWS_PER_BATCH = 100, 8, 400
 # Work is counted in the kernels, at about a nanosecond a unit.
 _WORK_BUDGET, _WORK_BUDGET_PER_CELL = 2.4e11, 6e3
 # Where more accuracy costs under a second, users would rather have it.
 _CHEAP_WORK, _CHEAP_ACCURACY = 1e9, ACCURACY / 4
 _MOST_DRAWN_ITEMS = 2e7
-_SHORTLIST_COLUMNS = 256
-_MOST_SHORT_PASSES = 200
+_MANY_CANDIDATES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,7 @@ class _Chains:
         self._rngs = np.random.default_rng(settings.seed).spawn(settings.chains)
         scope = scope_of(problem)
         self._runners = [Runner(problem, scope, self._swaps, rng, self._stop) for rng in self._rngs]
+        self._runners[0].prepare()
         self.batches: list[list[Batch]] = [[] for _ in self._runners]
         self._burn_batches, self._discarded, self._passes = _BURN_BATCHES, 0, 1
 
@@ -99,50 +102,55 @@ class _Chains:
         kept = self._kept()
         sweeps = max(sum(batch.sweeps for batch in batches) for batches in self.batches)
         burn = sum(batch.sweeps for batch in self.batches[0][: self._burn_batches])
-        drawn = [[part for batch in batches for part in batch.drawn] for batches in kept]
-        return Run(
-            estimate(kept), drawn, sweeps + self._discarded, burn + self._discarded, interrupted
-        )
+        found = estimate(kept)
+        # At the cap, chances given the rest are 0 or 1, and what no draw had leaves no trace.
+        at_cap = self._share_of_size(self._problem.search.space.max_size)
+        unseen = at_cap / sum(batch.sweeps for batches in kept for batch in batches)
+        found = replace(found, mcse=np.maximum(found.mcse, min(unseen, 0.5)))
+        discarded = self._discarded
+        return Run(found, self._drawn(), sweeps + discarded, burn + discarded, interrupted)
 
     def _kept(self) -> list[list[Batch]]:
         return [batches[self._burn_batches :] for batches in self.batches]
 
+    def _drawn(self) -> list[list[Drawn]]:
+        return [[part for batch in batches for part in batch.drawn] for batches in self._kept()]
+
     def _work(self) -> int:
         return sum(runner.work for runner in self._runners)
 
+    def _share_of_size(self, size: int | None) -> float:
+        sizes = [part.models.sizes for chain in self._drawn() for part in chain]
+        return sum(int(np.count_nonzero(own == size)) for own in sizes) / sum(map(len, sizes))
+
     def _is_finished(self, found: Estimate) -> bool:
-        work, design = self._work(), self._problem.design
-        budget = max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * design.data.size)
-        drawn = [
-            part.models for batches in self._kept() for batch in batches for part in batch.drawn
-        ]
-        cap = self._problem.search.default_cap
-        # More sweeps cannot mend a posterior that lives at the cap.
-        at_cap = sum(int((part.sizes == cap).sum()) for part in drawn) > sum(map(len, drawn)) / 10
+        problem, work, drawn = self._problem, self._work(), self._drawn()
+        items = sum(len(part.models) + len(part.models.items) for chain in drawn for part in chain)
+        accurate = found.is_within(ACCURACY if work > _CHEAP_WORK else _CHEAP_ACCURACY)
         return (
-            found.is_within(ACCURACY if work > _CHEAP_WORK else _CHEAP_ACCURACY)
-            or (at_cap and work > _CHEAP_WORK)
-            or work > budget
-            or sum(len(part) + len(part.items) for part in drawn) > _MOST_DRAWN_ITEMS
+            (accurate and coefficient_error(problem, drawn) <= AIMED_ERROR)
+            # More sweeps cannot mend a posterior that lives at the default cap.
+            or (work > _CHEAP_WORK and self._share_of_size(problem.search.default_cap) > 0.1)
+            or work > max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.data.size)
+            or items > _MOST_DRAWN_ITEMS
         )
 
     def _burn_in(self, sweeps: int) -> None:
         for part in _even_parts(sweeps, 2):
             self._add_batches([part])
-            self._shortlist(
-                estimate([batches[-1:] for batches in self.batches]).pip, _SWEEPS_PER_BATCH
-            )
+            latest = estimate([batches[-1:] for batches in self.batches])
+            self._shortlist(latest.pip, _SWEEPS_PER_BATCH)
         self.batches, self._discarded = [[] for _ in self._runners], sweeps
 
     def _add_batches(self, lengths: list[int]) -> None:
-        def extend(at: int) -> None:
-            for sweeps in lengths:
-                self.batches[at].append(
-                    batch := Batch(np.zeros(count, np.float32 if count > 10**4 else float))
-                )
-                self._runners[at].extend(batch, sweeps, self._advance)
-
         count = len(self._problem.search.names)
+
+        def extend(chain: int) -> None:
+            for sweeps in lengths:
+                batch = Batch(np.zeros(count, np.float32 if count > _MANY_CANDIDATES else float))
+                self.batches[chain].append(batch)
+                self._runners[chain].extend(batch, sweeps, self._advance)
+
         self._each(extend)
 
     def _each(self, work: Callable[[int], None]) -> None:
@@ -151,32 +159,19 @@ class _Chains:
             list(done)
 
     def _shortlist(self, pip: Floats, sweeps_per_batch: int) -> None:
-        """Spend most passes on the candidates that matter. Any list leaves the posterior as it is."""
-        widths = self._problem.search.widths
-        share = widths.sum() / _SHORTLIST_COLUMNS
-        if not self._swaps or share < 2:
-            return
-        order = np.argsort(-pip, kind="stable")
-        room = max(_SHORTLIST_COLUMNS, 4 * max(runner.columns for runner in self._runners))
-        scope = scope_of(
-            self._problem, np.sort(order[: max(1, np.searchsorted(np.cumsum(widths[order]), room))])
-        )
-        passes = min(_MOST_SHORT_PASSES, round(FACTOR * widths.sum() / len(scope.columns)))
-        self._passes = passes + 1
-        # A run of set length has one draw for each sweep. Others keep some thousands at least.
-        draws = 1 if self._settings.sweeps else math.ceil(4 * _PASSES_PER_BATCH / sweeps_per_batch)
-        for runner in self._runners:
-            runner.use_shortlist(scope, passes, math.ceil(self._passes / draws))
+        if self._swaps and (shortlist := shortlist_of(self._problem, pip)):
+            self._passes = shortlist.passes + 1
+            # A run of set length has one draw for each sweep. Others keep some thousands at least.
+            draws = 1 if self._settings.sweeps else math.ceil(_DRAWS_PER_BATCH / sweeps_per_batch)
+            for runner in self._runners:
+                runner.use(shortlist, draws)
 
     def _dispersed(self, chain: int) -> Ints:
-        """From the empty model up to the full one, or to a tenth of the rows where that is less."""
+        """From the empty model up to the full one or, among many candidates, a modest one."""
         count, rows = len(self._problem.search.names), self._problem.design.n
         most = count if count <= min(rows * 0.6, 200) else min(rows / 10, 20)
         size = round(most * chain / max(len(self._runners) - 1, 1))
         return self._rngs[chain].choice(count, min(size, count), replace=False)
-
-
-FACTOR = 3
 
 
 def _even_parts(total: int, most: int) -> list[int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from onescan.core.arrays import Floats
 from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.pointers import fence
 
 FIXED, BIC, EMPIRICAL, ZELLNER_SIOW, HYPER_G, ROBUST = range(6)
 
@@ -18,7 +19,7 @@ FIXED, BIC, EMPIRICAL, ZELLNER_SIOW, HYPER_G, ROBUST = range(6)
 PERFECT_FIT = 1e-12
 
 _NODES_PER_UNIT = 64
-_REMAINDER, _LOG_MEAN_SLACK, _LOG_MEAN_SQUARED_SLACK = range(3)
+_REMAINDER, _MEAN_SLACK, _MEAN_SQUARED_SLACK = range(3)
 _NEGLIGIBLE = 36.0
 
 
@@ -27,7 +28,7 @@ class Evidence(NamedTuple):
 
     The others draw g from a density with parameters `shape` and `scale`. Their log BF is
     −dof/2 · log(misfit) plus a remainder, smooth in x = log(1 + dof · R²/misfit). `table` holds
-    that remainder, and the moments of 1/(1 + g), by k and x. Zero marks a node not yet computed.
+    that remainder, and the moments of eˣ/(1 + g), by k and x. Zero marks a node not yet computed.
     """
 
     kind: int
@@ -63,11 +64,11 @@ def log_evidence(prior: Evidence, k: int, misfit: float) -> float:
     if prior.kind == EMPIRICAL:
         remainder = _remainder_at(prior, k, excess, _empirical_g(prior, k, excess))
     else:
-        remainder = _looked_up(prior, _REMAINDER, k, excess)
+        remainder = _remainder(prior, k, excess)
     return remainder - prior.dof / 2 * math.log(misfit)
 
 
-@inner
+@inlined
 def shrinkage(prior: Evidence, k: int, misfit: float) -> tuple[float, float, float, float]:
     """The posterior means of s, s², s·σ² and σ², where s = g/(1 + g).
 
@@ -79,8 +80,11 @@ def shrinkage(prior: Evidence, k: int, misfit: float) -> tuple[float, float, flo
         return share, share * share, share * scale / (dof - 2), scale / (dof - 2)
     misfit = min(misfit, 1.0)
     excess = (1 - misfit) / misfit
-    slack = math.exp(_looked_up(prior, _LOG_MEAN_SLACK, k, excess))
-    squared = math.exp(_looked_up(prior, _LOG_MEAN_SQUARED_SLACK, k, excess))
+    first, t = _nodes_around(prior, k, excess)
+    fence()
+    unit = 1 / (1 + prior.dof * excess)
+    slack = _interpolated(prior.table[_MEAN_SLACK, k, first:], t) * unit
+    squared = _interpolated(prior.table[_MEAN_SQUARED_SLACK, k, first:], t) * unit**2
     share, share_squared = 1 - slack, 1 - 2 * slack + squared
     noise = (slack - squared + share_squared * misfit) / (prior.dof - 2)
     return share, share_squared, noise, (slack + share * misfit) / (prior.dof - 2)
@@ -97,7 +101,7 @@ def draw_shrinkage(
     misfit = min(misfit, 1.0)
     excess = (1 - misfit) / misfit
     first, last, step, top = _window(prior, k, excess)
-    left = uniform * math.exp(_looked_up(prior, _REMAINDER, k, excess) - top) / step
+    left = uniform * math.exp(_remainder(prior, k, excess) - top) / step
     g = 0.0
     for node in range(first, last):
         g, height = _integrand(prior, k, excess, node * step)
@@ -136,37 +140,52 @@ def _remainder_at(prior: Evidence, k: int, excess: float, g: float) -> float:
 
 
 @inlined
-def _looked_up(prior: Evidence, quantity: int, k: int, excess: float) -> float:
-    """Cubic interpolation. Threads that race to fill a node write the same bits."""
+def _remainder(prior: Evidence, k: int, excess: float) -> float:
+    first, t = _nodes_around(prior, k, excess)
+    return _interpolated(prior.table[_REMAINDER, k, first:], t)
+
+
+@inlined
+def _nodes_around(prior: Evidence, k: int, excess: float) -> tuple[int, float]:
+    """The first of four nodes, now computed, and how far past it the model is."""
     x = math.log(1 + prior.dof * excess) * _NODES_PER_UNIT
     first = max(int(x) - 1, 0)
-    row = prior.table[quantity, k]
-    if row[first] * row[first + 1] * row[first + 2] * row[first + 3] == 0:
-        _fill_nodes(prior, quantity, k, first)
-    t = x - first
-    low = (t - 2) * (t - 3) * (3 * t * row[first + 1] - (t - 1) * row[first])
-    high = t * (t - 1) * ((t - 2) * row[first + 3] - 3 * (t - 3) * row[first + 2])
-    return float(low + high) / 6
+    nodes = prior.table[_REMAINDER, k, first:]
+    if nodes[0] * nodes[1] * nodes[2] * nodes[3] == 0:
+        _fill_nodes(prior, k, first)
+    return first, x - first
+
+
+@inlined
+def _interpolated(nodes: Floats, t: float) -> float:
+    low = (t - 2) * (t - 3) * (3 * t * nodes[1] - (t - 1) * nodes[0])
+    high = t * (t - 1) * ((t - 2) * nodes[3] - 3 * (t - 3) * nodes[2])
+    return float(low + high) * (1 / 6)
 
 
 @inner
-def _fill_nodes(prior: Evidence, quantity: int, k: int, first_node: int) -> None:
-    """The trapezoid rule in log g, which converges geometrically for these integrands."""
+def _fill_nodes(prior: Evidence, k: int, first_node: int) -> None:
+    """The trapezoid rule in log g, which converges geometrically for these integrands.
+
+    Threads that race to fill a node write the same bits, and its remainder last.
+    """
     for node in range(first_node, first_node + 4):
-        if prior.table[quantity, k, node] != 0:
+        if prior.table[_REMAINDER, k, node] != 0:
             continue
-        excess = math.expm1(node / _NODES_PER_UNIT) / prior.dof
+        growth = math.exp(node / _NODES_PER_UNIT)
+        excess = (growth - 1) / prior.dof
         first, last, step, top = _window(prior, k, excess)
         total = slack = squared = 0.0
         for point in range(first, last):
             g, height = _integrand(prior, k, excess, point * step)
             weight = math.exp(height - top)
             total += weight
-            slack += weight / (1 + g)
-            squared += weight / (1 + g) ** 2
+            slack += weight * growth / (1 + g)
+            squared += weight * (growth / (1 + g)) ** 2
+        prior.table[_MEAN_SLACK, k, node] = slack / total
+        prior.table[_MEAN_SQUARED_SLACK, k, node] = squared / total
+        fence()
         prior.table[_REMAINDER, k, node] = top + math.log(total * step)
-        prior.table[_LOG_MEAN_SLACK, k, node] = math.log(slack / total)
-        prior.table[_LOG_MEAN_SQUARED_SLACK, k, node] = math.log(squared / total)
 
 
 @inner

@@ -3,7 +3,7 @@
 import math
 
 from onescan.models.selection.kernels.evidence import log_evidence
-from onescan.models.selection.kernels.factor import add_column, drop_column, misfit_of
+from onescan.models.selection.kernels.factor import add_column, drop_column, loss_without, misfit_of
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.state import (
     COLUMNS,
@@ -47,6 +47,19 @@ def log_odds_of(chain: Chain, panel: Panel, place: int, misfit: float, bar: floa
     return float(log_evidence(chain.prior, k, misfit - gain) - bar + space.log_odds[candidate])
 
 
+@inlined
+def log_odds_of_keeping(chain: Chain, panel: Panel, place: int, misfit: float) -> float:
+    """The same for a member whose one column is its own, without taking it out."""
+    space, model, scope = chain.space, chain.model, panel.scope
+    k, size = model.counts[COLUMNS], model.counts[MEMBERS]
+    loss = loss_without(model, scope.columns[scope.starts[place]], chain.scratch.direction)
+    evidence = log_evidence(chain.prior, k, misfit) - log_evidence(
+        chain.prior, k - 1, misfit + loss
+    )
+    prior = space.size_prior[size] - space.size_prior[size - 1]
+    return float(evidence + prior + space.log_odds[scope.candidates[place]])
+
+
 @inner
 def _joint_gain(chain: Chain, panel: Panel, place: int) -> tuple[int, float]:
     """How many columns a candidate would add, or −1 if singular, and the misfit they remove."""
@@ -86,7 +99,7 @@ def _joint_gain(chain: Chain, panel: Panel, place: int) -> tuple[int, float]:
         new[added] = own
         added += 1
     model.counts[WORK] += 60 + added * added * (k + added) // 2
-    return (added if width else -1), gain
+    return added, gain
 
 
 @inner

@@ -73,10 +73,21 @@ def _address_of(_: Any, fields: Any) -> Any:
     return _Pointer(fields)(fields), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _fence(_: Any) -> Any:
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        builder.fence("acq_rel")
+
+    return types.none(), generate
+
+
 if TYPE_CHECKING:
+
+    def fence() -> None:
+        """Keep reads and writes on their own sides, as another thread sees them."""
 
     def by_address(fields: Fields) -> Fields:
         """Valid until the kernel that calls this returns."""
 
 else:
-    by_address = _address_of
+    by_address, fence = _address_of, _fence

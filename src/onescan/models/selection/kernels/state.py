@@ -75,18 +75,23 @@ class Scope(NamedTuple):
     place_of_candidate: Ints
     starts: Ints
     columns: Ints
+    consecutive: bool
     rows: Floats
     row_of_column: Ints
     # For each column, its candidate's prior odds if that has no other column, else 0.
     lone_odds: Floats
     wide_places: Ints
+    most_log_odds: float
+    # For each candidate that is in, the chance that a swap pass tries to replace it.
+    effort: Floats
 
 
 class Panel(NamedTuple):
     """The look-ahead for the scope's columns `span[0]` up to `span[1]`.
 
     upperᵀ·w = X_γᵀX; s = diag(XᵀX) − ‖w‖² is what is left of each column, and r = Xᵀy − z·w its
-    product with the residual. Adding a column lowers the misfit by r²/s.
+    product with the residual. Adding a column lowers the misfit by r²/s. Rows, like those of
+    `upper`, have room to run on to a whole number of lanes.
     """
 
     w: Floats
@@ -100,6 +105,7 @@ class Scratch(NamedTuple):
     square: Floats
     positions: Ints
     order: Ints
+    direction: Floats
     weights: Floats
 
 

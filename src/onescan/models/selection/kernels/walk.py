@@ -1,10 +1,12 @@
-"""Enumeration: a depth-first walk that eliminates one column at each level.
+"""Enumeration: each candidate in turn doubles a set of states, in loops that run across states.
 
-Going down, `grams[level]` is what is left of [X, y]ᵀ[X, y] after the model's first `level` columns,
-kept only for later columns. Coming back, `moments[level]` sums weight · E[b·bᵀ] over the models
-below, where b = (later coefficients, −shrinkage of each target, 1). A column's own coefficient is
-linear in b plus independent noise, so its moments follow from those by one more row. Both steps
-cost (later columns)², which averages to a constant for each model.
+A state is a model of the candidates so far, with what it leaves of [X, y]ᵀ[X, y] for the later
+columns. Leaving a candidate out changes nothing; taking it in makes a child by elimination.
+
+The way back sums weight · E[b·bᵀ] over each state's descendants, where b = (later coefficients,
+−shrinkage of each target, 1). A column's own coefficient is linear in b plus independent noise,
+so its moments follow by one more row. Most states are born late, when few columns are left, so
+both ways cost a constant for each model.
 """
 
 import math
@@ -16,175 +18,221 @@ from onescan.models.selection.kernels.jit import inlined, inner, kernel
 from onescan.models.selection.kernels.pointers import by_address
 from onescan.models.selection.kernels.state import SINGULAR, Space
 
-# Models this far below the best so far, on the log scale, change no sum.
+# Models this far below the best, on the log scale, change no sum.
 _NEGLIGIBLE = 50.0
-_RESCALE_ABOVE = 20.0
 
 
 class Walk(NamedTuple):
-    """Working arrays and results. Weights are relative to exp(reference[0])."""
+    """Working arrays and results. State 0 comes with its gram, and ends with everyone's moments.
 
+    Entry (i, j ≥ i) of state s is at `offsets[i] + (j − i) · strides[i] + s` of `grams` and
+    `moments`. Weights are relative to the best model's.
+    """
+
+    offsets: Ints
+    strides: Ints
     grams: Floats
     moments: Floats
-    # By level, the sum of weight · E[s·σ²]: the scale of the coefficients' noise.
+    # By state.
+    masks: Ints
+    sizes: Ints
+    columns: Ints
+    scores: Floats
+    misfits: Floats
+    inverse: Floats
+    # The sum of weight · E[s·σ²], which is the scale of the coefficients' noise.
     noise: Floats
-    # By depth: the candidate to try next, and the model's own log prior odds.
-    next_candidate: Ints
-    log_odds: Floats
+    # Each row is a candidate, its first parent state, its first child, and how many of them.
+    steps: Ints
     # The multiple of the second target's fit, if there is one, that the coefficients lose.
     second_share: float
-    reference: Floats
-    variance: Floats
     inclusion: Floats
-    sizes: Floats
+    size_weights: Floats
     least_unexplained: Floats
-    masks: Ints
-    scores: Floats
-    unexplained: Floats
 
 
 @kernel
-def walk(space: Space, prior: Evidence, prefix: Ints, first_free: int, out: Walk) -> int:
-    """Visit the models that have `prefix` of the candidates before `first_free`, and count them."""
-    return _walk(by_address(space), by_address(prior), prefix, first_free, by_address(out))
+def walk(
+    space: Space, prior: Evidence, prefix: int, first_free: int, out: Walk
+) -> tuple[int, float, float]:
+    """Visit the models whose candidates before `first_free` are the bits of `prefix`.
+
+    Returns the number of states, the best score, and the sum of weight · E[σ²].
+    """
+    shared, evidence, own = by_address(space), by_address(prior), by_address(out)
+    states, steps = _branch(shared, own, prefix, first_free)
+    best = _score(shared, evidence, own, states)
+    if best == -math.inf:
+        return 0, best, 0.0
+    variance = _weigh(shared, evidence, own, states, best)
+    _gather(shared, own, steps)
+    return states, best, variance
 
 
 @inlined
-def _walk(space: Space, prior: Evidence, prefix: Ints, first_free: int, out: Walk) -> int:
-    starts, count = space.starts, len(space.starts) - 1
-    depth = level = mask = visited = 0
-    entered = True
-    while True:
-        if entered:
-            if depth >= len(prefix):
-                score = _visit(space, prior, out, depth, level, mask, visited)
-                visited += 1
-                if score > out.reference[0] - _NEGLIGIBLE:
-                    _weigh(prior, out, depth, level, starts[count], score)
-            out.next_candidate[depth] = (
-                prefix[depth]
-                if depth < len(prefix)
-                else max(first_free, out.next_candidate[depth - 1] if depth else 0)
-            )
-        candidate = out.next_candidate[depth]
-        end = prefix[depth] + 1 if depth < len(prefix) else count
-        if candidate < end and depth < space.max_size:
-            out.next_candidate[depth] += 1
-            first, last = starts[candidate], starts[candidate + 1]
-            entered = level + last - first <= space.max_columns and _descend(
-                out, level, first, last
-            )
-            if entered:
-                out.log_odds[depth + 1] = out.log_odds[depth] + space.log_odds[candidate]
-                depth, level, mask = depth + 1, level + last - first, mask | 1 << candidate
-        elif depth:
-            entered, depth = False, depth - 1
-            candidate = out.next_candidate[depth] - 1
-            mask ^= 1 << candidate
-            out.inclusion[candidate] += out.moments[level, -1, -1]
-            for column in range(starts[candidate + 1] - 1, starts[candidate] - 1, -1):
-                if out.moments[level, -1, -1] > 0:
-                    _ascend(out, level, column)
-                level -= 1
-        else:
-            return visited
-
-
-@inlined
-def _descend(out: Walk, level: int, first: int, last: int) -> bool:
-    """Eliminate a candidate's columns, unless that makes the model singular."""
-    size = out.grams.shape[1]
-    for column in range(first, last):
-        before, after = out.grams[level], out.grams[level + 1]
-        if before[column, column] < SINGULAR:
-            return False
-        inverse = 1 / before[column, column]
-        for i in range(column + 1, size):
-            factor = before[column, i] * inverse
-            for j in range(i, size):
-                after[i, j] = before[i, j] - factor * before[column, j]
-        level += 1
-    return last > first
-
-
-@inlined
-def _misfit(out: Walk, level: int, response: int) -> float:
-    misfit = out.grams[level, response, response]
-    if response + 1 < out.grams.shape[1]:
-        misfit += out.grams[0, -1, -1] - out.grams[level, -1, -1]
-    return float(misfit)
-
-
-@inlined
-def _visit(
-    space: Space, prior: Evidence, out: Walk, depth: int, level: int, mask: int, place: int
-) -> float:
-    response = space.starts[-1]
-    score = log_evidence(prior, level, _misfit(out, level, response))
-    score += space.size_prior[depth] + out.log_odds[depth]
-    unexplained = out.grams[level, response, response]
-    out.masks[place], out.scores[place], out.unexplained[place] = mask, score, unexplained
-    out.least_unexplained[depth] = min(out.least_unexplained[depth], unexplained)
-    return score
-
-
-@inlined
-def _weigh(prior: Evidence, out: Walk, depth: int, level: int, response: int, score: float) -> None:
-    """Start a level's moments with the model that has no later column."""
-    if score > out.reference[0] + _RESCALE_ABOVE:
-        _rescale(out, score)
-    weight = math.exp(score - out.reference[0])
-    share, squared, noise, variance = shrinkage(prior, level, _misfit(out, level, response))
-    moments, one = out.moments[level], out.moments.shape[1] - 1
-    if response + 1 < one:
-        moments[response, response] = moments[one, one] = weight
-        moments[response, one] = -weight
-        moments[response, one - 1] = -weight * out.second_share
-        moments[one - 1, one - 1] = weight * out.second_share**2
-        moments[one - 1, one] = weight * out.second_share
-    else:
-        moments[response, response] = weight * squared
-        moments[response, one] = -weight * share
-        moments[one, one] = weight
-    out.noise[level] = weight * noise
-    out.variance[0] += weight * variance
-    out.sizes[depth] += weight
-
-
-@inlined
-def _ascend(out: Walk, level: int, column: int) -> None:
-    """Move a level's moments, upper triangle only, to the level above, and add the column's row."""
-    below, above, gram = out.moments[level], out.moments[level - 1], out.grams[level - 1]
-    one, inverse = len(below) - 1, 1 / gram[column, column]
-    square = 0.0
-    for i in range(column + 1, one):
-        slope, product = gram[column, i] * inverse, 0.0
-        for j in range(i + 1, one):
-            moment, below[i, j] = below[i, j], 0
-            above[i, j] += moment
-            above[column, j] -= slope * moment
-            product += gram[column, j] * moment
-        product *= inverse
-        square += slope * (2 * product + slope * below[i, i])
-        above[column, i] -= product + slope * below[i, i]
-        above[column, one] -= slope * below[i, one]
-        above[i, i] += below[i, i]
-        above[i, one] += below[i, one]
-        below[i, i] = below[i, one] = 0
-    above[column, column] += square + out.noise[level] * inverse
-    above[one, one] += below[one, one]
-    out.noise[level - 1] += out.noise[level]
-    below[one, one] = out.noise[level] = 0
+def _at(out: Walk, i: int, j: int) -> int:
+    return int(out.offsets[i] + (j - i) * out.strides[i])
 
 
 @inner
-def _rescale(out: Walk, score: float) -> None:
-    factor = math.exp(out.reference[0] - score)
-    out.reference[0] = score
-    for sums in (out.noise, out.variance, out.inclusion, out.sizes):
-        for at in range(len(sums)):
-            sums[at] *= factor
-    for level in range(len(out.moments)):
-        for i in range(out.moments.shape[1]):
-            for j in range(i, out.moments.shape[1]):
-                out.moments[level, i, j] *= factor
+def _branch(space: Space, out: Walk, prefix: int, first_free: int) -> tuple[int, int]:
+    out.masks[0] = out.sizes[0] = out.columns[0] = out.scores[0] = 0
+    states, steps = 1, 0
+    for candidate in range(len(space.starts) - 1):
+        if candidate < first_free:
+            if prefix >> candidate & 1:
+                steps = _take_in(space, out, steps, candidate, 0, 0, 1)
+            continue
+        first, existing, run = space.starts[candidate], states, 0
+        room = space.max_columns - (space.starts[candidate + 1] - first)
+        for state in range(existing + 1):
+            if (
+                state < existing
+                and out.sizes[state] < space.max_size
+                and out.columns[state] <= room
+            ):
+                run += 1
+            elif run:
+                steps = _take_in(space, out, steps, candidate, state - run, states, run)
+                states, run = states + run, 0
+    return states, steps
+
+
+@inner
+def _take_in(
+    space: Space, out: Walk, steps: int, candidate: int, parent: int, child: int, count: int
+) -> int:
+    """A singular child scores −∞, and so do all of its own."""
+    first, last = space.starts[candidate], space.starts[candidate + 1]
+    step = out.steps[steps]
+    step[0], step[1], step[2], step[3] = candidate, parent, child, count
+    _plus(out.masks, child, parent, count, 1 << candidate)
+    _plus(out.sizes, child, parent, count, 1)
+    _plus(out.columns, child, parent, count, last - first)
+    _plus(out.scores, child, parent, count, space.log_odds[candidate])
+    scores, grams, width = out.scores[child:], out.grams, len(out.offsets) - 1
+    if out.columns[child] > space.max_columns:
+        scores[0] = -math.inf
+    for column in range(first, last):
+        _invert_pivots(out, column, parent, count)
+        for at in range(count):
+            scores[at] = scores[at] if out.inverse[at] > 0 else -math.inf
+        for i in range(column + 1, width):
+            left = grams[_at(out, column, i) + parent :]
+            for j in range(i, width):
+                before, after = grams[_at(out, i, j) + parent :], grams[_at(out, i, j) + child :]
+                right = grams[_at(out, column, j) + parent :]
+                for at in range(count):
+                    after[at] = before[at] - left[at] * right[at] * out.inverse[at]
+        parent = child  # A factor's further columns work in place.
+    return steps + 1
+
+
+@inner
+def _score(space: Space, prior: Evidence, out: Walk, states: int) -> float:
+    response, best = space.starts[-1], -math.inf
+    unexplained = out.grams[_at(out, response, response) :]
+    # A second target starts at 0, so what is left of it is minus its fit.
+    second = out.grams[_at(out, len(out.offsets) - 2, len(out.offsets) - 2) :]
+    for state in range(states):
+        if out.scores[state] > -math.inf:
+            misfit, size = unexplained[state], out.sizes[state]
+            out.least_unexplained[size] = min(out.least_unexplained[size], misfit)
+            out.misfits[state] = misfit = misfit - second[state] if out.second_share else misfit
+            score = log_evidence(prior, out.columns[state], misfit) + space.size_prior[size]
+            out.scores[state] += score
+            best = max(best, out.scores[state])
+    return best
+
+
+@inner
+def _weigh(space: Space, prior: Evidence, out: Walk, states: int, best: float) -> float:
+    """Start each state's moments with its own model, which has no later column."""
+    response, one, variance = space.starts[-1], len(out.offsets) - 1, 0.0
+    weights = out.moments[_at(out, one, one) :]
+    shares = out.moments[_at(out, response, one) :]
+    squares = out.moments[_at(out, response, response) :]
+    for state in range(states):
+        weight = share = squared = noise = 0.0
+        if out.scores[state] > best - _NEGLIGIBLE:
+            weight = math.exp(out.scores[state] - best)
+            share, squared, noise, own = shrinkage(prior, out.columns[state], out.misfits[state])
+            variance += weight * own
+            out.size_weights[out.sizes[state]] += weight
+        weights[state], out.noise[state] = weight, weight * noise
+        shares[state], squares[state] = -weight * share, weight * squared
+    for state in range(states if out.second_share else 0):
+        weight, share = weights[state], out.second_share
+        shares[state], squares[state] = -weight, weight
+        out.moments[_at(out, response, one - 1) + state] = -weight * share
+        out.moments[_at(out, one - 1, one - 1) + state] = weight * share**2
+        out.moments[_at(out, one - 1, one) + state] = weight * share
+    return variance
+
+
+@inner
+def _gather(space: Space, out: Walk, steps: int) -> None:
+    """Undo the steps, last first, each time adding the children's moments to their parents'."""
+    moments, one = out.moments, len(out.offsets) - 1
+    for at in range(out.offsets[space.starts[-1]]):
+        moments[at] = 0
+    for step in range(steps - 1, -1, -1):
+        candidate, parent, child, count = out.steps[step]
+        first, weights = space.starts[candidate], moments[_at(out, one, one) + child :]
+        total = 0.0
+        for at in range(count):
+            total += weights[at]
+        out.inclusion[candidate] += total
+        for column in range(space.starts[candidate + 1] - 1, first - 1, -1):
+            _add_moments_of(out, column, parent if column == first else child, child, count)
+        if parent != child:
+            _add(out.noise[parent:], out.noise[child:], count)
+            for i in range(first + 1, one + 1):
+                for j in range(i, one + 1):
+                    at = _at(out, i, j)
+                    _add(moments[at + parent :], moments[at + child :], count)
+
+
+@inner
+def _add_moments_of(out: Walk, column: int, parent: int, child: int, count: int) -> None:
+    """The column's coefficient is −Σ gram[column, i]·b[i] / pivot, plus noise."""
+    moments, one = out.moments, len(out.offsets) - 1
+    _invert_pivots(out, column, parent, count)
+    square, noise = moments[_at(out, column, column) + parent :], out.noise[child:]
+    for at in range(count):
+        square[at] = noise[at] * out.inverse[at]
+    for j in range(column + 1, one + 1):
+        product = moments[_at(out, column, j) + parent :]
+        for i in range(column + 1, one):
+            known = moments[_at(out, min(i, j), max(i, j)) + child :]
+            _subtract_product(product, out.grams[_at(out, column, i) + parent :], known, out, count)
+        if j < one:
+            _subtract_product(
+                square, out.grams[_at(out, column, j) + parent :], product, out, count
+            )
+
+
+@inlined
+def _invert_pivots(out: Walk, column: int, first_state: int, count: int) -> None:
+    pivots = out.grams[_at(out, column, column) + first_state :]
+    for at in range(count):
+        out.inverse[at] = 1 / pivots[at] if pivots[at] >= SINGULAR else 0.0
+
+
+@inlined
+def _subtract_product(total: Floats, first: Floats, second: Floats, out: Walk, count: int) -> None:
+    for at in range(count):
+        total[at] -= first[at] * second[at] * out.inverse[at]
+
+
+@inlined
+def _add(total: Floats, more: Floats, count: int) -> None:
+    for at in range(count):
+        total[at] += more[at]
+
+
+@inlined
+def _plus(values: Floats | Ints, child: int, parent: int, count: int, amount: float) -> None:
+    after, before = values[child:], values[parent:]
+    for at in range(count):
+        after[at] = before[at] + amount

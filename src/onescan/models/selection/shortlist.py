@@ -1,0 +1,39 @@
+"""Spending most passes on the candidates that matter. Any list leaves the posterior as it is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onescan.core.arrays import Floats
+from onescan.models.selection.kernels.state import Scope
+from onescan.models.selection.problem import Problem
+from onescan.models.selection.workspace import scope_of
+
+_COLUMNS = 256
+# A sweep's passes over the shortlist visit this many times as many columns as its full pass.
+_VISITS = 3
+_MOST_PASSES = 200
+_LEAST_EFFORT = 0.1
+
+
+class Shortlist(NamedTuple):
+    """`passes` go over `scope` in each sweep. `effort` is every candidate's, for swaps."""
+
+    scope: Scope
+    passes: int
+    effort: Floats
+
+
+def shortlist_of(problem: Problem, pip: Floats) -> Shortlist | None:
+    """None where it would be most of the candidates."""
+    widths = problem.search.widths
+    room = max(_COLUMNS, 4 * float(pip @ widths))
+    if widths.sum() < 2 * room:
+        return None
+    order = np.argsort(-pip, kind="stable")
+    listed = np.sort(order[: np.searchsorted(np.cumsum(widths[order]), room) + 1])
+    # A variable that is always in has no stand-in, so swaps seldom try it.
+    effort = np.clip(20 * (1 - pip), _LEAST_EFFORT, 1)
+    scope = scope_of(problem, listed)._replace(effort=effort[listed])
+    passes = min(_MOST_PASSES, round(_VISITS * widths.sum() / len(scope.columns)))
+    return Shortlist(scope, int(passes), effort)

@@ -1,0 +1,133 @@
+"""The arrays that a chain works in.
+
+Those with a row for each of a model's columns are sized for the largest model allowed. Only the
+rows that a chain reaches are ever touched, and so only they take memory.
+"""
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.design import Design
+from onescan.models.selection.kernels.lanes import LANES
+from onescan.models.selection.kernels.latent import Latent
+from onescan.models.selection.kernels.state import Chain, Gram, Model, Panel, Scope, Scratch
+from onescan.models.selection.kernels.sweeps import Record
+from onescan.models.selection.lists import Lists
+from onescan.models.selection.problem import Problem
+
+# Each chain's budget for rows of XᵀX computed on demand.
+GRAM_CACHE_BYTES = 128 * 2**20
+_NO_ROWS = np.empty((0, 0))
+
+
+def scope_of(problem: Problem, shortlist: Ints | None = None) -> Scope:
+    """All the candidates, or a shortlist with its own part of XᵀX."""
+    space, count = problem.search.space, len(problem.search.names)
+    candidates = np.arange(count) if shortlist is None else shortlist
+    own = Lists(problem.search.widths, space.columns).take(candidates)
+    place = np.full(count, -1, np.int32)
+    place[candidates] = np.arange(len(candidates))
+    rows, row_of_column = _NO_ROWS, np.full(problem.design.layout.width, -1, np.int32)
+    if shortlist is not None:
+        distinct = np.unique(own.items)
+        rows = problem.design.block(distinct, own.items)
+        row_of_column[distinct] = np.arange(len(distinct))
+    return Scope(
+        candidates=candidates,
+        place_of_candidate=place,
+        starts=own.starts,
+        columns=own.items.astype(np.uint32),
+        consecutive=bool((np.diff(own.items) == 1).all()),
+        rows=rows,
+        row_of_column=row_of_column,
+        lone_odds=np.repeat(np.exp(space.log_odds[candidates]) * (own.sizes == 1), own.sizes),
+        wide_places=np.flatnonzero(own.sizes > 1),
+        most_log_odds=float(space.log_odds.max()),
+        effort=np.ones(len(candidates)),
+    )
+
+
+def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
+    """A chain at the empty model."""
+    search, capacity = problem.search, _capacity(problem)
+    widest = int(search.widths.max())
+    model = Model(
+        upper=_aligned(capacity, capacity + LANES),
+        z=np.zeros((len(problem.targets), capacity)),
+        targets=problem.targets if problem.latent is None else problem.targets.copy(),
+        columns=np.zeros(capacity, np.int64),
+        uses=np.zeros(problem.design.layout.width, np.int32),
+        members=np.zeros(capacity, np.int64),
+        included=np.zeros(len(search.names), bool),
+        counts=_aligned(1, 4)[0].view(np.int64),  # On cache lines that no other chain writes.
+    )
+    scratch = Scratch(
+        square=np.zeros((widest, widest + 2)),
+        positions=np.zeros(widest, np.int64),
+        order=np.zeros(capacity, np.int64),
+        direction=np.empty(capacity),
+        weights=np.empty(len(search.space.columns)),
+    )
+    gram = _gram(problem.design, capacity)
+    return Chain(search.space, problem.evidence, gram, model, scratch, rng, stop)
+
+
+def new_latent(problem: Problem) -> Latent | None:
+    if (shared := problem.latent) is None:
+        return None
+    return shared._replace(
+        response=shared.response.copy(),
+        projection=np.zeros(len(shared.basis) + 1),
+        parameters=np.zeros(1 + len(shared.basis) + _capacity(problem)),
+    )
+
+
+def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:
+    w, r = _aligned(_capacity(problem), width), _aligned(len(problem.targets), width)
+    return Panel(w, _aligned(1, width)[0], r, np.zeros(2, np.int64), scope)
+
+
+def new_record(problem: Problem, shortlisted: int, draws: int) -> Record:
+    capacity = _capacity(problem)
+    latent_draws = 0 if problem.latent is None else draws
+    return Record(
+        sums=np.zeros(len(problem.search.names)),
+        short_sums=np.zeros(shortlisted),
+        sizes=np.empty(draws, np.int32),
+        members=np.empty(draws * capacity, np.int32),
+        unexplained=np.empty(draws),
+        widths=np.empty(latent_draws, np.int32),
+        columns=np.empty(latent_draws * capacity, np.int32),
+        parameters=np.empty(latent_draws * (1 + len(problem.fixed_mean) + capacity)),
+        filled=np.zeros(4, np.int64),
+    )
+
+
+def _capacity(problem: Problem) -> int:
+    return problem.search.capacity + 1
+
+
+def _gram(design: Design, capacity: int) -> Gram:
+    if len(design.gram):
+        none = np.empty(0, np.int64)
+        return Gram(design.gram, design.diagonal, _NO_ROWS, none, none, none, 0)
+    width = design.layout.width
+    wanted = min(width, GRAM_CACHE_BYTES // (8 * width))
+    slots = max(wanted, capacity + 4)
+    return Gram(
+        rows=np.empty((slots, width)),
+        diagonal=design.diagonal,
+        data=design.data,
+        slot_of_column=np.full(width, -1),
+        column_in_slot=np.full(slots, -1),
+        last_used=np.zeros(slots, np.int64),
+        slots_wanted=wanted,
+    )
+
+
+def _aligned(rows: int, width: int) -> Floats:
+    """Rows that start on cache lines, an odd number of lines apart so as to use the whole cache."""
+    stride = -(-width // LANES) * LANES + 8
+    memory = np.zeros(rows * stride + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + rows * stride].reshape(rows, stride)
