@@ -27,6 +27,7 @@ _WORK_BUDGET, _WORK_BUDGET_PER_CELL = 2.4e11, 6e3
 # Where more accuracy costs under a second, users would rather have it.
 _CHEAP_WORK, _CHEAP_ACCURACY = 1e9, ACCURACY / 4
 _MOST_DRAWN_ITEMS = 2e7
+_UNSEEN_DRAWS = 2
 _MANY_CANDIDATES = 10_000
 
 
@@ -105,7 +106,7 @@ class _Chains:
         found = estimate(kept)
         # At the cap, chances given the rest are 0 or 1, and what no draw had leaves no trace.
         at_cap = self._share_of_size(self._problem.search.space.max_size)
-        unseen = at_cap / sum(batch.sweeps for batches in kept for batch in batches)
+        unseen = _UNSEEN_DRAWS * at_cap / sum(batch.sweeps for batches in kept for batch in batches)
         found = replace(found, mcse=np.maximum(found.mcse, min(unseen, 0.5)))
         discarded = self._discarded
         return Run(found, self._drawn(), sweeps + discarded, burn + discarded, interrupted)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.jit import inlined, inner, reproducible
 from onescan.models.selection.kernels.pointers import fence
 
 FIXED, BIC, EMPIRICAL, ZELLNER_SIOW, HYPER_G, ROBUST = range(6)
@@ -134,7 +134,7 @@ def _empirical_g(prior: Evidence, k: int, excess: float) -> float:
     return max(excess * (prior.dof - k) / k - 1, 0.0)
 
 
-@inlined
+@reproducible
 def _remainder_at(prior: Evidence, k: int, excess: float, g: float) -> float:
     return -k / 2 * math.log1p(g) - prior.dof / 2 * math.log1p(excess / (1 + g))
 
@@ -163,7 +163,7 @@ def _interpolated(nodes: Floats, t: float) -> float:
     return float(low + high) * (1 / 6)
 
 
-@inner
+@reproducible
 def _fill_nodes(prior: Evidence, k: int, first_node: int) -> None:
     """The trapezoid rule in log g, which converges geometrically for these integrands.
 
@@ -188,7 +188,7 @@ def _fill_nodes(prior: Evidence, k: int, first_node: int) -> None:
         prior.table[_REMAINDER, k, node] = top + math.log(total * step)
 
 
-@inner
+@reproducible
 def _window(prior: Evidence, k: int, excess: float) -> tuple[int, int, float, float]:
     """The range of multiples of a step that holds the integrand's mass, and about its peak."""
     step = min(0.35, 1.2 / math.sqrt(k + prior.shape + 4))
@@ -206,7 +206,7 @@ def _window(prior: Evidence, k: int, excess: float) -> tuple[int, int, float, fl
     return first, last, step, top
 
 
-@inner
+@reproducible
 def _integrand(prior: Evidence, k: int, excess: float, log_g: float) -> tuple[float, float]:
     """g, and the log of (remainder's exponential × prior density) per unit of `log_g`."""
     g = math.exp(log_g)

@@ -41,6 +41,12 @@ def inlined(function: Function) -> Function:
     return cast(Function, register(function))
 
 
+def reproducible(function: Function) -> Function:
+    """An inner function that gives the same bits wherever it is called from."""
+    register = register_jitable(**{**_OPTIONS, "fastmath": False}, pipeline_class=LinkOnly)
+    return cast(Function, register(function))
+
+
 def kernel(function: Function) -> Function:
     """A function that Python calls, compiled once and kept on disk."""
     compiled = numba.njit(**_OPTIONS)(function)

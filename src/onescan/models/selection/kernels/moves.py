@@ -18,7 +18,7 @@ from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, SINGULAR, W
 
 # Nearly all candidates would gain too little to have a real chance. Such a one is looked at only
 # one time in `_THINNING`, with its chance multiplied by as much, which leaves that chance exact.
-_THINNING = 16
+_THINNING, _FEWEST_TO_THIN = 16, 100
 _CLEARLY_OUT = 1e-3
 _SMALL_GAIN, _LOG_SMALL_ODDS = 2.5, math.log(1 / (4 * _THINNING))
 
@@ -73,6 +73,8 @@ def _next_to_judge(
 @inner
 def _hopeless_gain(chain: Chain, panel: Panel, misfit: float, bar: float) -> float:
     """A gain below which the odds are small: no evidence rises faster than misfit^(−dof/2)."""
+    if len(panel.scope.candidates) < _FEWEST_TO_THIN:
+        return 0.0
     k = chain.model.counts[COLUMNS]
     no_gain = log_evidence(chain.prior, k + 1, misfit) - bar + panel.scope.most_log_odds
     room = min(_SMALL_GAIN, _LOG_SMALL_ODDS - no_gain) * 2 / chain.prior.dof
