@@ -1,6 +1,8 @@
 """Opening data whose response is a survival time or has two values."""
 
 import os
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +13,22 @@ from onescan.core.errors import ColumnError, DataError, Error
 from onescan.core.names import as_names
 from onescan.core.threads import thread_count
 from onescan.core.words import counted, listed
+from onescan.models.candidates import Candidates
 from onescan.models.censoring import fit_remaining
-from onescan.models.selection.outcomes import Outcome
+from onescan.models.selection.outcomes import Outcome, require_latent_room
 from onescan.scan import classes
+from onescan.scan.censored import censored_rows
 from onescan.scan.options import Columns, ReadOptions, check_options, make_plan, not_numeric
 from onescan.scan.outcomes import Coded, Coding, Survey, survey
+from onescan.scan.run import Group
 from onescan.sources.base import Kind, Source
 from onescan.sources.locate import source
+from onescan.summary.design import Design
 from onescan.summary.layout import level_order
+from onescan.summary.summary import Summary
+
+# In a column so named, 1 may well mean that the event was not seen.
+_AMBIGUOUS_EVENT = re.compile(r"cens|alive|living|survived", re.IGNORECASE)
 
 
 def family_of(family: str, event: str | None, positive: object) -> str:
@@ -47,13 +57,7 @@ def read_latent(
 ) -> tuple[Reading, Outcome]:
     """The outcome's columns are read once to check and code them, before the others."""
     check_options(options)
-    if isinstance(data, archive.Saveable) or (
-        isinstance(data, str | os.PathLike) and archive.is_saved(data)
-    ):
-        raise Error(
-            f"A {outcome.family} model redraws each row's unseen response, so it needs the rows, "
-            "which a summary lacks. Give the table itself."
-        )
+    _refuse_summary(data, outcome.family)
     table, threads = source(data, where=options.get("where")), thread_count(options.get("threads"))
     y = table.names.one(outcome.y)
     event = None if outcome.event is None else table.names.one(str(outcome.event))
@@ -67,8 +71,39 @@ def read_latent(
     responses = (y, *as_names(event))
     kept = tuple(name for name in table.names.all(always) if name not in responses)
     plan = make_plan(coded, columns, options, responses=responses, always=kept)
-    outcome = replace(outcome, y=y, event=event, positive=found.classes[key].label)
-    return Reading(coded, plan, kept), outcome
+    ones = found.classes[key]
+    return Reading(coded, plan, kept), Outcome(y, outcome.family, event, ones.label, ones.count)
+
+
+def with_censored_rows(
+    reading: Reading, groups: Mapping[Group, Candidates], outcome: Outcome
+) -> Mapping[Group, Candidates]:
+    """One more pass, for the groups that were summarised and not held as rows."""
+    designs = {
+        group: Design(
+            tuple(name for name in own.data.layout.variables if name not in own.products),
+            own.products,
+            own.centres,
+        )
+        for group, own in groups.items()
+        if isinstance(own.data, Summary)
+    }
+    if not designs:
+        return groups
+    at_least = sum(groups[group].data.tally.used for group in designs) - outcome.positives
+    require_latent_room(at_least, min(design.width for design in designs.values()), copies=2)
+    rows = censored_rows(reading.rows_for("Survival"), reading.plan, designs)
+    return {group: replace(own, censored=rows.get(group)) for group, own in groups.items()}
+
+
+def _refuse_summary(data: object, family: str) -> None:
+    if isinstance(data, archive.Saveable) or (
+        isinstance(data, str | os.PathLike) and archive.is_saved(data)
+    ):
+        raise Error(
+            f"A {family} model redraws each row's unseen response, so it needs the rows, "
+            "which a summary lacks. Give the table itself."
+        )
 
 
 def _positive(found: Survey, y: str, event: str | None, positive: object) -> str:
@@ -76,6 +111,8 @@ def _positive(found: Survey, y: str, event: str | None, positive: object) -> str
     labels = listed([each.label for each in values.values()])
     if positive is not None:
         key: str | None = classes.named_positive(values, column, positive)
+    elif event is not None and _AMBIGUOUS_EVENT.search(event) and classes.are_codes(values):
+        key = None
     else:
         key = classes.evident_positive(values)
     if event is None and len(values) < 2:
@@ -99,14 +136,7 @@ def _coded_times(table: Source, found: Survey, time: str, event: str, key: str) 
     if found.shortest == np.inf:
         raise DataError(f"No row has a time above zero in {time!r}.")
     zero_time = found.shortest / 2
-    events, censored = (
-        np.log(
-            np.concatenate(
-                [[], *(times for own, times in found.times if (own == key) == seen)]
-            ).clip(zero_time)
-        )
-        for seen in (True, False)
-    )
+    events, censored = (np.log(times.clip(zero_time)) for times in found.times_split_by(key))
     remark = f"Took {counted(found.zeros, 'time')} of 0 as {zero_time:g}, half the shortest other."
     coding = Coding(event, key, time, zero_time, fit_remaining(events, censored))
     return Coded(table, coding, (remark,) * bool(found.zeros))

@@ -14,9 +14,14 @@ from onescan.summary.layout import level_order
 
 _MOST_KEPT = 20
 _ROWS_NAMED = 3
+_CODES = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), False),
+}
 _MEANINGS = {
-    **dict.fromkeys(("1", "true", "t", "yes", "y", "dead", "died", "deceased", "event"), True),
-    **dict.fromkeys(("0", "false", "f", "no", "n", "alive", "living", "censored"), False),
+    **_CODES,
+    **dict.fromkeys(("dead", "died", "deceased", "event", "case", "positive"), True),
+    **dict.fromkeys(("alive", "living", "censored", "control", "negative"), False),
 }
 
 
@@ -75,9 +80,8 @@ def merged(classes: Classes, more: Classes) -> Classes:
 def check_two(classes: Classes, column: str) -> None:
     if len(classes) > 2:
         first, second, *others = sorted(classes.values(), key=lambda found: -found.count)
-        further = f" It has {listed([found.label for found in others[1:]], 4)} too." * (
-            len(others) > 1
-        )
+        rest = [found.label for found in others[1:]]
+        further = f" It has {listed(rest, 4)} too." if rest else ""
         raise DataError(
             f"Column {column!r} must have two values, but besides {first.label!r} and "
             f"{second.label!r} it has {others[0].label!r}, in {others[0]}.{further} "
@@ -91,6 +95,11 @@ def evident_positive(classes: Classes) -> str | None:
     if None in meanings or len(meanings) < len(classes):
         return None
     return meanings.get(True, "1")
+
+
+def are_codes(classes: Classes) -> bool:
+    """Whether the values only say yes or no, and so mean what the column's name makes them."""
+    return classes.keys() <= _CODES.keys()
 
 
 def named_positive(classes: Classes, column: str, positive: object) -> str:

@@ -36,6 +36,12 @@ class Survey:
             self.times + other.times * room,
         )
 
+    def times_split_by(self, key: str) -> tuple[Floats, Floats]:
+        """The times kept of that class, and of the other."""
+        inside = [times for own, times in self.times if own == key]
+        outside = [times for own, times in self.times if own != key]
+        return np.concatenate([[], *inside]), np.concatenate([[], *outside])
+
 
 def survey(source: Source, labelled: str, time: str | None, threads: int) -> Survey:
     request = Request(() if time is None else (time,), (labelled,), threads=threads)
@@ -56,19 +62,22 @@ def _survey(labelled: str, time: str | None, blocks: Iterator[Block]) -> Survey:
     for block in blocks:
         found = Survey(classes.classes_in(block, labelled))
         if time is not None:
-            gaps_in(block, (time,))
-            times = block.values[0]
-            by_class = {key: classes.zero_one(block, labelled, key) == 1 for key in found.classes}
-            times = np.where(np.any([*by_class.values()], axis=0), times, np.nan)
-            found = Survey(
-                found.classes,
-                Found.among(block, f"{np.nanmin(times, initial=0):g}", times < 0),
-                int((times == 0).sum()),
-                float(times[times > 0].min(initial=np.inf)),
-                tuple((key, times[rows & (times >= 0)]) for key, rows in by_class.items()),
-            )
+            gaps_in(block, (time,))  # Refuses an infinite time.
+            found = _with_times(found.classes, block, labelled)
         total += found
     return total
+
+
+def _with_times(found: Classes, block: Block, labelled: str) -> Survey:
+    by_class = {key: classes.zero_one(block, labelled, key) == 1 for key in found}
+    times = np.where(np.any([*by_class.values()], axis=0), block.values[0], np.nan)
+    return Survey(
+        found,
+        Found.among(block, f"{np.nanmin(times, initial=0):g}", times < 0),
+        int((times == 0).sum()),
+        float(times[times > 0].min(initial=np.inf)),
+        tuple((key, times[rows & (times >= 0)]) for key, rows in by_class.items()),
+    )
 
 
 @dataclass(frozen=True)

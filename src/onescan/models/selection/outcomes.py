@@ -7,21 +7,23 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.archive import stored
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError, Error
 from onescan.core.words import counted
-from onescan.models.selection.averaging import Parameters
-from onescan.models.selection.design import Design, design_of_rows
-from onescan.models.selection.kernels.latent import Latent
-from onescan.models.selection.lists import joined
+from onescan.models.candidates import Candidates
+from onescan.models.selection.design import Design, design_of_moments, design_of_rows
+from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert
 from onescan.models.selection.problem import Problem, evidence_of
-from onescan.models.selection.sampler import Run
-from onescan.summary.rows import Rows
+from onescan.summary.layout import Layout
+from onescan.summary.rows import Rows, stripes
+from onescan.summary.sample import Sample
 
 # The `always` coefficients have a g-prior with this many times n. Under a flat one, a covariate
 # that separates the outcomes would leave no posterior at all.
 _ALWAYS_G = 25
+# Besides its columns, a latent row has bounds, and two numbers in each chain.
+_EXTRA_CELLS = 16
 
 
 @stored("outcome")
@@ -41,6 +43,19 @@ class Outcome:
     positives: int = 0
 
 
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    """The rows whose response is known only to satisfy side · (response − bound) > 0.
+
+    `data` is the design's X and `basis` its constant and Q, both as columns × these rows.
+    """
+
+    data: Floats
+    basis: Floats
+    bound: Floats
+    side: Floats
+
+
 def check_latent_prior(prior: CoefficientPrior) -> None:
     if isinstance(prior, MarinRobert) or prior.name in ("bic", "eb-local"):
         raise Error(
@@ -49,86 +64,138 @@ def check_latent_prior(prior: CoefficientPrior) -> None:
         )
 
 
+def require_latent_room(rows: float, columns: int, copies: int = 1) -> None:
+    job = f"Holding {counted(rows, 'row')} of {columns:,} columns, to redraw their responses,"
+    way_out = "Keep fewer columns with `screen`, or fewer rows with `where`."
+    memory.require(8.0 * rows * (copies * columns + _EXTRA_CELLS), job, way_out)
+
+
 def latent_design(
-    rows: Rows, outcome: Outcome, always: tuple[str, ...]
-) -> tuple[Design, Outcome, Floats | None]:
-    """With 2 × rows: each row's bound, and the side of it that its response is on (0 if known)."""
-    rows = _repeated(rows)
-    response = rows.values[rows.layout.position[outcome.y]].copy()
-    if outcome.event is None:
-        bounds, positives = np.array([np.zeros(len(rows)), 2 * response - 1]), int(response.sum())
-        if positives in (0, len(rows)):
-            raise DataError(f"{outcome.y!r} has only one of its two values in the rows used.")
-    else:
-        beyond = rows.values[rows.layout.position[outcome.event]]
-        bounds, positives = np.array([response - beyond, beyond > 0]), int((beyond == 0).sum())
-        if len(np.unique(response[beyond == 0])) < 2:
-            raise DataError(
-                f"Survival needs events at two different times or more, and the rows used have "
-                f"{counted(positives, 'event')} ({outcome.event!r} is {outcome.positive!r})."
-            )
-    design = design_of_rows(rows, always)
-    return design, replace(outcome, positives=positives), bounds if bounds[1].any() else None
+    candidates: Candidates, outcome: Outcome, always: tuple[str, ...]
+) -> tuple[Design, Outcome, Hidden | None]:
+    """The design, the outcome with its count, and the hidden rows if there are any."""
+    data = candidates.data
+    rows = data.rows if isinstance(data, Sample) else candidates.censored
+    assert rows is not None
+    places, bound, side, positives = _bounds(rows, outcome, data.n)
+    # Copied first, because the design overwrites held rows.
+    matrix = _matrix(rows, places, data.layout)
+    design = (
+        design_of_rows(data.rows, always)
+        if isinstance(data, Sample)
+        else design_of_moments(data.layout, data.moments, always)
+    )
+    hidden = Hidden(matrix, _to_design_terms(matrix, design), bound, side) if len(side) else None
+    return design, replace(outcome, positives=positives), hidden
 
 
 def with_latent(
-    problem: Problem, outcome: Outcome, bounds: Floats, prior: CoefficientPrior
+    problem: Problem, outcome: Outcome, hidden: Hidden, prior: CoefficientPrior
 ) -> Problem:
     assert not isinstance(prior, MarinRobert)
-    design, probit, hidden = problem.design, outcome.event is None, bounds[1] != 0
-    basis = np.vstack([np.full(len(hidden), 1 / math.sqrt(design.n)), design.basis])
-    left = design.data[:, design.layout.position[outcome.y]] / math.sqrt(problem.unexplained)
-    response = problem.fixed_mean @ basis + left
+    design, probit = problem.design, outcome.event is None
     if probit:
-        problem, response = replace(problem, centre=0.0, scale=1.0), bounds[1]
-    known = np.where(hidden, 0, response)
-    job = f"Holding {counted(int(hidden.sum()), 'latent row')} of {design.layout.width:,} columns"
-    memory.require(
-        16.0 * hidden.sum() * design.layout.width, job, "Use `screen`, or fewer columns."
-    )
-    always_share = 1 - 1 / (1 + _ALWAYS_G * design.n)
-    latent = Latent(
-        design=np.ascontiguousarray((design.data if probit else design.data[hidden]).T),
-        basis=np.ascontiguousarray(basis[:, hidden]),
-        shares=np.r_[1, np.full(len(design.fixed), always_share)],
-        bound=(bounds[0, hidden] - problem.centre) / problem.scale,
-        side=bounds[1, hidden],
-        known_products=known @ design.data,
-        known_projection=basis @ known,
-        known_squares=float(known @ known),
-        unit_variance=probit,
-        response=response[hidden],
-        projection=np.empty(0),
-        parameters=np.empty(0),
-    )
+        problem = replace(problem, centre=0.0, scale=1.0)
     # Probit's σ is a working parameter, and takes the intercept's scale with it: one more degree.
     evidence = evidence_of(prior, design, problem.search, design.n - (not probit))
-    return replace(problem, evidence=evidence, latent=latent)
+    return replace(problem, evidence=evidence, latent=_latent(problem, outcome, hidden))
 
 
-def latent_parameters(problem: Problem, run: Run) -> Parameters:
-    parts = [part for chain in run.drawn for part in chain]
-    columns, values = (
-        joined([part.columns for part in parts]),
-        np.concatenate([part.parameters for part in parts]),
+def _latent(problem: Problem, outcome: Outcome, hidden: Hidden) -> Latent:
+    design, probit = problem.design, outcome.event is None
+    if probit:
+        # On ±1 the first pass sees each variable's score test, and so takes in the clear ones.
+        response, squares = hidden.side, 0.0
+        products, projection = np.zeros(len(hidden.data)), np.zeros(len(hidden.basis))
+    else:
+        # The problem's sums are over all rows, with the guesses for the censored ones.
+        left = hidden.data[design.layout.position[outcome.y]] / math.sqrt(problem.unexplained)
+        response = problem.fixed_mean @ hidden.basis + left
+        products = problem.targets[0] - hidden.data @ response
+        projection = problem.fixed_mean - hidden.basis @ response
+        squares = float(1 / problem.unexplained - response @ response)
+    return Latent(
+        design=hidden.data,
+        basis=hidden.basis,
+        shares=np.r_[1, np.full(len(design.fixed), 1 - 1 / (1 + _ALWAYS_G * design.n))],
+        bound=(hidden.bound - problem.centre) / problem.scale,
+        side=hidden.side,
+        known_products=products,
+        known_projection=projection,
+        known_squares=squares,
+        unit_variance=probit,
+        leap_chance=_leap_chance(outcome.positives / design.n, probit),
+        response=response,
     )
-    leading = len(problem.fixed_mean) + 1
-    heads = (columns.starts[:-1] + leading * np.arange(len(columns)))[:, None] + np.arange(leading)
-    return Parameters(
-        values[heads[:, 0]], values[heads[:, 1:]], columns, np.delete(values, heads.ravel())
-    )
 
 
-def _repeated(rows: Rows) -> Rows:
+def _leap_chance(positive_share: float, probit: bool) -> float:
+    """A leap costs several redraws, and repays that the more, the less the outcomes say."""
+    if not probit and positive_share > 0.3:
+        return 0.0
+    return min(0.5, 0.03 / min(positive_share, 1 - positive_share))
+
+
+def _bounds(rows: Rows, outcome: Outcome, n: float) -> tuple[Ints, Floats, Floats, int]:
+    """The hidden rows' places, bounds and sides, and how many rows have the positive value."""
+    response = rows.values[rows.layout.position[outcome.y]]
+    if outcome.event is None:
+        places = _repeated(rows, np.arange(len(rows)))
+        positives = int(response[places].sum())
+        if positives in (0, len(places)):
+            raise DataError(f"{outcome.y!r} has only one of its two values in the rows used.")
+        return places, np.zeros(len(places)), 2 * response[places] - 1, positives
+    beyond = rows.values[rows.layout.position[outcome.event]]
+    places = _repeated(rows, np.flatnonzero(beyond > 0))
+    positives = round(n) - len(places)
+    if len(np.unique(response[beyond == 0])) < 2:
+        raise DataError(
+            "Survival needs events at two different times or more, and the rows used have "
+            f"{counted(positives, 'event')} ({outcome.event!r} is {outcome.positive!r})."
+        )
+    return places, (response - beyond)[places], np.ones(len(places)), positives
+
+
+def _repeated(rows: Rows, places: Ints) -> Ints:
     """Each copy of a row has a latent response of its own."""
     if rows.weights is None:
-        return rows
-    if (fractions := rows.weights[rows.weights % 1 != 0]).size:
+        return places
+    weights = rows.weights[places]
+    if (fractions := weights[weights % 1 != 0]).size:
         raise DataError(
-            f"For survival and probit a weight must be a whole number of rows, not {fractions[0]:g}."
+            "A censored or yes/no row's weight must be a whole number of rows, "
+            f"not {fractions[0]:g}. Round the weights, or leave them out."
         )
-    job = f"Holding {counted(rows.weight, 'row')}, the sum of the weights,"
-    memory.require(8.0 * rows.weight * (rows.layout.width + 1), job, "Use a sample of the rows.")
-    return replace(rows, weights=None).take(
-        np.repeat(np.arange(len(rows)), rows.weights.astype(int))
-    )
+    require_latent_room(float(weights.sum()), rows.layout.width)
+    return np.repeat(places, weights.astype(np.int64))
+
+
+def _matrix(rows: Rows, places: Ints, layout: Layout) -> Floats:
+    """The layout's columns × those rows, which may lack some of its levels."""
+    require_latent_room(len(places), layout.width)
+    rows = rows.keep(layout.variables) if rows.layout.variables != layout.variables else rows
+    codes = {
+        name: _places_among(rows.layout.levels[name], levels)[rows.codes[name]]
+        for name, levels in layout.levels.items()
+    }
+    rows, matrix = Rows(layout, rows.values, codes), np.empty((layout.width, len(places)))
+    for stripe in stripes(len(places), layout.width):
+        matrix[:, stripe] = rows.take(places[stripe]).matrix()
+    return matrix
+
+
+def _places_among(some: tuple[str, ...], levels: tuple[str, ...]) -> Ints:
+    # A level that is not among them is one that no row kept has.
+    place = {level: at for at, level in enumerate(levels)}
+    return np.array([place.get(level, 0) for level in some], np.int64)
+
+
+def _to_design_terms(matrix: Floats, design: Design) -> Floats:
+    """Turn the rows into the design's X, in place, and return their basis."""
+    matrix -= design.mean[:, None]
+    matrix /= np.where(design.lengths > 0, design.lengths, np.inf)[:, None]
+    matrix[np.isnan(matrix)] = 0  # A gap holds the mean.
+    basis = np.linalg.solve(design.shared[:, design.fixed].T, matrix[design.fixed])
+    for stripe in stripes(len(matrix) if len(basis) else 0, matrix.shape[1]):
+        matrix[stripe] -= design.shared[:, stripe].T @ basis
+    return np.vstack([np.full(matrix.shape[1], 1 / math.sqrt(design.n)), basis])

@@ -1,41 +1,16 @@
 """Censored and yes/no outcomes, as a Gaussian regression on a response that is partly redrawn."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from onescan.core.arrays import Floats
 from onescan.models.selection.kernels.evidence import draw_shrinkage
 from onescan.models.selection.kernels.factor import misfit_of, solve_targets
 from onescan.models.selection.kernels.gram import add_rows
+from onescan.models.selection.kernels.hidden import Latent, dot, predict
 from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.leap import leap
 from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain, Panel
-
-
-class Latent(NamedTuple):
-    """The rows whose response is known only to satisfy side · (response − bound) > 0.
-
-    `design` (X) and `basis` (orthonormal, for the intercept and the `always` columns) are
-    columns × those rows. The `known_` sums are over all the other rows.
-    """
-
-    design: Floats
-    basis: Floats
-    # Each basis column's prior shrinks it by this share, which is 1 for a flat prior.
-    shares: Floats
-    bound: Floats
-    side: Floats
-    known_products: Floats
-    known_projection: Floats
-    known_squares: float
-    # A yes/no outcome has no scale, so each draw is rescaled to σ = 1.
-    unit_variance: bool
-    response: Floats
-    # basisᵀ·response over all rows, and then the length of what that leaves.
-    projection: Floats
-    # σ, the basis's coefficients, and those of the model's columns.
-    parameters: Floats
 
 
 @inner
@@ -46,6 +21,7 @@ def draw_parameters(chain: Chain, latent: Latent) -> None:
     share, scale, dof = draw_shrinkage(chain.prior, k, misfit_of(model), rng.random())
     sigma = length * math.sqrt(scale / rng.chisquare(dof))
     parameters = latent.parameters[: 1 + fixed + k]
+    is_first = parameters[0] == 0
     parameters[0], slopes = sigma, parameters[1 + fixed :]
     for at in range(fixed):
         noise = sigma * math.sqrt(latent.shares[at]) * rng.standard_normal()
@@ -58,19 +34,15 @@ def draw_parameters(chain: Chain, latent: Latent) -> None:
     if latent.unit_variance:
         for at in range(len(parameters)):
             parameters[at] /= sigma
+    if latent.leap_chance > (0 if is_first else rng.random()):
+        leap(chain, latent, share, is_first)
     _draw_response(chain, latent)
 
 
 @inner
 def _draw_response(chain: Chain, latent: Latent) -> None:
-    response, fixed, sigma = latent.response, len(latent.basis), latent.parameters[0]
-    for row in range(len(response)):
-        response[row] = 0
-    add_rows(response, latent.basis, 0, latent.parameters[1:], fixed, 1.0)
-    for a in range(chain.model.counts[COLUMNS]):
-        column, slope = latent.design[chain.model.columns[a]], latent.parameters[1 + fixed + a]
-        for row in range(len(response)):
-            response[row] += slope * column[row]
+    response, sigma = latent.response, latent.parameters[0]
+    predict(chain, latent, latent.parameters[1:])
     for row in range(len(response)):
         scale = latent.side[row] * sigma
         response[row] += scale * _normal_above(
@@ -83,15 +55,15 @@ def _draw_response(chain: Chain, latent: Latent) -> None:
 def update_targets(chain: Chain, latent: Latent, panel: Panel, panel_is_current: bool) -> None:
     """Bring Xᵀy up to date for the model's columns and the panel's scope."""
     model, response, fixed = chain.model, latent.response, len(latent.basis)
-    squares = latent.known_squares + _dot(response, response)
+    squares = latent.known_squares + dot(response, response)
     for at in range(fixed):
-        latent.projection[at] = latent.known_projection[at] + _dot(latent.basis[at], response)
+        latent.projection[at] = latent.known_projection[at] + dot(latent.basis[at], response)
         squares -= latent.shares[at] * latent.projection[at] ** 2
     length = latent.projection[fixed] = math.sqrt(squares)
     k, columns, targets = model.counts[COLUMNS], panel.scope.columns, model.targets[0]
     for at in range(k + len(columns)):
         column = model.columns[at] if at < k else columns[at - k]
-        product = latent.known_products[column] + _dot(latent.design[column], response)
+        product = latent.known_products[column] + dot(latent.design[column], response)
         targets[column] = product / length
     solve_targets(model)
     if panel_is_current:
@@ -100,14 +72,6 @@ def update_targets(chain: Chain, latent: Latent, panel: Panel, panel_is_current:
             products[at] = targets[columns[at]]
         add_rows(products, panel.w, 0, model.z[0], k, -1.0)
     model.counts[WORK] += len(columns) * (len(response) + 20) // 4
-
-
-@inlined
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for at in range(len(first)):
-        total += first[at] * second[at]
-    return total
 
 
 @inlined

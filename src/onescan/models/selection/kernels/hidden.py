@@ -1,0 +1,74 @@
+"""The rows with a latent response, as a chain holds them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onescan.core.arrays import Floats
+from onescan.models.selection.kernels.gram import add_rows
+from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.state import COLUMNS, Chain
+
+# With more parameters, a leap costs more and is seldom accepted.
+MOST_PARAMETERS = 40
+
+
+class Latent(NamedTuple):
+    """The rows whose response is known only to satisfy side · (response − bound) > 0.
+
+    `design` (X) and `basis` (orthonormal, for the intercept and the `always` columns) are
+    columns × those rows. The `known_` sums are over all the other rows.
+    """
+
+    design: Floats
+    basis: Floats
+    # Each basis column's prior shrinks it by this share, which is 1 for a flat prior.
+    shares: Floats
+    bound: Floats
+    side: Floats
+    known_products: Floats
+    known_projection: Floats
+    known_squares: float
+    # A yes/no outcome has no scale, so each draw is rescaled to σ = 1.
+    unit_variance: bool
+    # How often a draw of the parameters is followed by a `leap`.
+    leap_chance: float
+    response: Floats
+    # basisᵀ·response over all rows, and then the length of what that leaves.
+    projection: Floats = np.empty(0)
+    # σ, the basis's coefficients, and those of the model's columns.
+    parameters: Floats = np.empty(0)
+    # Room for a leap's work.
+    weights: Floats = np.empty(0)
+    newton: Floats = np.empty((0, 0))
+
+    def for_chain(self, capacity: int) -> "Latent":
+        """The same rows, with a chain's own working arrays."""
+        return self._replace(
+            response=self.response.copy(),
+            projection=np.zeros(len(self.basis) + 1),
+            parameters=np.zeros(1 + len(self.basis) + capacity),
+            weights=np.zeros(len(self.response)),
+            newton=np.zeros((MOST_PARAMETERS + 3, MOST_PARAMETERS)),
+        )
+
+
+@inner
+def predict(chain: Chain, latent: Latent, coefficients: Floats) -> None:
+    """Overwrite the response with its mean, for the basis's and then the model's coefficients."""
+    response, fixed = latent.response, len(latent.basis)
+    for row in range(len(response)):
+        response[row] = 0
+    add_rows(response, latent.basis, 0, coefficients, fixed, 1.0)
+    for a in range(chain.model.counts[COLUMNS]):
+        column, slope = latent.design[chain.model.columns[a]], coefficients[fixed + a]
+        for row in range(len(response)):
+            response[row] += slope * column[row]
+
+
+@inlined
+def dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for at in range(len(first)):
+        total += first[at] * second[at]
+    return total

@@ -1,0 +1,91 @@
+"""The posterior of a small survival or probit problem, by quadrature over every model.
+
+It works in the data's own units from the likelihood and priors as documented, with no latent
+response, and shares nothing with the package.
+"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy import optimize, special, stats
+
+_LOG_G = np.linspace(-4, 24, 57)
+
+
+def log_likelihood(linear, log_sigma, response, seen):
+    """Rows are points. Without `seen`, the response is 0 or 1."""
+    if seen is None:
+        return special.log_ndtr(linear * (2 * response - 1)).sum(axis=1)
+    z = (response - linear) / np.exp(log_sigma)[:, None]
+    return (-(z[:, seen] ** 2) / 2 - log_sigma[:, None]).sum(axis=1) + special.log_ndtr(
+        -z[:, ~seen]
+    ).sum(axis=1)
+
+
+def log_g_prior(slopes, columns, log_sigma, g):
+    """The normal density with covariance g·σ²·(XᵀX)⁻¹, for each g (last axis)."""
+    k = columns.shape[1]
+    squares = ((slopes @ columns.T) ** 2).sum(axis=1) / np.exp(2 * log_sigma)
+    constant = np.linalg.slogdet(columns.T @ columns)[1] / 2 - k * log_sigma
+    return constant[:, None] - k / 2 * np.log(2 * np.pi * g) - squares[:, None] / (2 * g)
+
+
+def g_nodes(prior, n):
+    """Values of g, and the log of the prior mass at each."""
+    if prior == "g:n":
+        return np.array([float(n)]), np.zeros(1)
+    g = np.exp(_LOG_G)
+    density = {
+        "zellner-siow": stats.invgamma(0.5, scale=n / 2).logpdf(g),
+        "hyper-g/n": np.log(0.5 / n) - 1.5 * np.log1p(g / n),
+    }[prior]
+    return g, density + _LOG_G + np.log(_LOG_G[1] - _LOG_G[0])
+
+
+def integrate(log_density, size):
+    """The log integral, and Sobol points from a fitted Student t with their shares of it."""
+    mode = optimize.minimize(lambda at: -log_density(at[None])[0], np.zeros(size))
+    centre, shape = mode.x, mode.hess_inv
+    for power in (11, 11, 14):
+        uniforms = stats.qmc.Sobol(size + 1, seed=power).random_base2(power).clip(1e-12, 1 - 1e-12)
+        spread = np.sqrt(4 / special.chdtri(4, uniforms[:, :1]))
+        points = centre + spread * special.ndtri(uniforms[:, 1:]) @ np.linalg.cholesky(shape).T
+        heights = log_density(points) - stats.multivariate_t(centre, shape, df=4).logpdf(points)
+        weights = special.softmax(heights)
+        centre, shape = weights @ points, np.atleast_2d(np.cov(points.T, aweights=weights))
+    return special.logsumexp(heights) - power * np.log(2), points, weights
+
+
+def posterior(candidates, always, response, seen, prior):
+    """PIPs under the uniform model prior, and the coefficients' means and SDs."""
+    (n, p), q = candidates.shape, always.shape[1]
+    base = np.column_stack([np.ones(n), always])
+    shared = np.linalg.lstsq(base, candidates, rcond=None)[0]
+    left, centred = candidates - base @ shared, always - always.mean(axis=0)
+    g, log_mass = g_nodes(prior, n)
+    models = [list(model) for k in range(p + 1) for model in combinations(range(p), k)]
+    evidence, moments = [], []
+    for model in models:
+        k = len(model)
+
+        def log_density(points, model=model, k=k):
+            fixed, slopes = points[:, : 1 + q], points[:, 1 + q : 1 + q + k]
+            log_sigma = np.zeros(len(points)) if seen is None else points[:, -1].clip(-20, 20)
+            linear = fixed @ base.T + slopes @ left[:, model].T
+            own = log_g_prior(slopes, left[:, model], log_sigma, g) + log_mass if k else [[0.0]]
+            return (
+                log_likelihood(linear, log_sigma, response, seen)
+                + log_g_prior(fixed[:, 1:], centred, log_sigma, 25.0 * n)[:, 0]
+                + special.logsumexp(own, axis=1)
+            )
+
+        log_integral, points, weights = integrate(log_density, 1 + q + k + (seen is not None))
+        slopes = np.zeros((len(points), p))
+        slopes[:, model] = points[:, 1 + q : 1 + q + k]
+        values = np.column_stack([points[:, : 1 + q] - slopes @ shared.T, slopes])
+        evidence.append(log_integral)
+        moments.append([weights @ values, weights @ values**2])
+    chances = special.softmax(evidence)
+    pip = chances @ [[column in model for column in range(p)] for model in models]
+    mean, square = np.tensordot(chances, moments, 1)
+    return pip, mean, np.sqrt(square - mean**2)
