@@ -81,6 +81,11 @@ def mariadb():
     with _place("mariadb", "tester") as (server, launch):
         folder = server.folder
         common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=16M"]
+        common += [
+            "--innodb-flush-log-at-trx-commit=0",
+            "--innodb-file-per-table=0",
+            "--sync-frm=0",
+        ]
         _finish(launch([install, *common, "--skip-test-db"]), server)
         start = folder / "start.sql"
         start.write_text(f"GRANT ALL ON *.* TO tester@'%' IDENTIFIED BY '{PASSWORD}';\n")
@@ -92,7 +97,6 @@ def mariadb():
             f"--socket={folder}/socket",
             f"--init-file={start}",
             "--character-set-server=utf8mb4",
-            "--innodb-flush-log-at-trx-commit=0",
         ]
         with _serving(launch([daemon, *common, *options]), server, None, signal.SIGTERM):
             yield server

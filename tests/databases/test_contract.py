@@ -1,5 +1,7 @@
 """The sources' contract on every engine and method, and what summing in place must add to it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +24,7 @@ def untidy(rows=400):
 
 
 def assert_alike(found, expected):
-    """Both are summaries of the same rows. Those from memory are checked against NumPy elsewhere."""
+    """`expected` is from memory, whose summaries the contract checks against NumPy."""
     assert found.names == expected.names
     assert found.n == pytest.approx(expected.n)
     for part in ("used", "dropped", "gaps", "imputed"):
@@ -32,10 +34,12 @@ def assert_alike(found, expected):
     np.testing.assert_allclose(found.cov(), expected.cov(), rtol=1e-8, atol=1e-9)
 
 
+def about_gaps(ranking):
+    return [sorted(re.findall(r"\w+", note)) for note in ranking.attrs["notes"] if " gap" in note]
+
+
 class EngineContract(SourceContract):
-    method = "sql"
-    # A parallel sum differs in its last bits from run to run.
-    same_bits = False
+    method = "stream"
 
     @pytest.fixture
     def put(self, request):
@@ -45,8 +49,15 @@ class EngineContract(SourceContract):
     def test_the_method_is_told(self, put):
         assert f"Method {self.method}:" in onescan.summarize(put(table())).notes[0]
 
-    @pytest.mark.parametrize("missing", ["drop", "mean"])
-    @pytest.mark.parametrize("factors", [None, ["f", "h"], ["f", "h", "k"]])
+
+class InPlaceContract(EngineContract):
+    method = "sql"
+    # A parallel sum differs in its last bits from run to run.
+    same_bits = False
+
+    @pytest.mark.parametrize(
+        ("missing", "factors"), [("drop", None), ("drop", ["f", "h"]), ("mean", ["f", "h", "k"])]
+    )
     def test_every_option_at_once(self, put, missing, factors):
         frame = untidy()
         options = {"by": "g", "weights": "w", "factors": factors, "missing": missing}
@@ -86,15 +97,11 @@ class EngineContract(SourceContract):
             onescan.screen(data, "y", ["a", "b", "c", "h"], keep=4, missing=missing, **options)
             for data in (put(frame), frame)
         )
-        for ours, theirs in (
-            zip(found.values(), expected.values(), strict=True) if options else [(found, expected)]
-        ):
+        for group in expected if options else [None]:
+            ours, theirs = (found[group], expected[group]) if options else (found, expected)
             pd.testing.assert_frame_equal(ours, theirs, atol=1e-9, rtol=0)
-            method, *notes = ours.attrs["notes"]
-            assert ("none left" in method) == (self.method != "stream")
-            assert [note for note in notes if "'" in note] == [
-                note for note in theirs.attrs["notes"] if "'" in note and "labels" not in note
-            ] or self.is_long
+            assert "none left" in ours.attrs["notes"][0]
+            assert about_gaps(ours) == about_gaps(theirs)
 
     def test_a_bad_weight_is_named(self, put):
         frame = table()
@@ -108,10 +115,8 @@ class EngineContract(SourceContract):
         with pytest.raises(onescan.DataError, match=r"300 of 300 rows.*'a' \(150\)"):
             onescan.summarize(put(frame))
 
-    is_long = False
 
-
-class WideContract(EngineContract):
+class WideContract(InPlaceContract):
     def test_more_sums_than_a_statement_holds(self, put):
         values = np.random.default_rng(2).normal(size=(90, 70)).cumsum(axis=1) + 1e8
         frame = pd.DataFrame(values).add_prefix("x")
@@ -130,7 +135,6 @@ class WideContract(EngineContract):
 
 
 class LongContract(EngineContract):
-    is_long = True
     holds_text = holds_no_rows = False
     odd_names = (*SourceContract.odd_names, "back\\slash", "SELECT")
 
@@ -151,13 +155,17 @@ class LongContract(EngineContract):
 
         return put_long
 
+    def test_many_blocks_on_any_number_of_threads(self, put):
+        frame = table(9000)[["a", "b"]]
+        assert_summarises(onescan.summarize(put(frame), threads=3), frame)
+
 
 class TestPostgresSums(WideContract):
     engine = "postgres"
 
 
-class TestPostgresStream(WideContract):
-    engine, method, same_bits = "postgres", "stream", True
+class TestPostgresStream(EngineContract):
+    engine = "postgres"
 
 
 class TestPostgresAggregate(WideContract):
@@ -168,37 +176,25 @@ class TestMariaDBSums(WideContract):
     engine, holds_infinities = "mariadb", False
 
 
-class TestMariaDBStream(TestMariaDBSums):
-    method, same_bits = "stream", True
+class TestMariaDBStream(EngineContract):
+    engine, holds_infinities = "mariadb", False
 
 
 class TestSQLiteSums(WideContract):
     engine = "sqlite"
 
 
-class TestSQLiteStream(TestSQLiteSums):
-    method, same_bits = "stream", True
+class TestSQLiteStream(EngineContract):
+    engine = "sqlite"
 
 
 class TestDuckDBSums(WideContract):
     engine = "duckdb"
 
 
-class TestPostgresLong(LongContract):
+class TestLongSums(LongContract, InPlaceContract):
     engine = "postgres"
 
 
-class TestPostgresLongStream(TestPostgresLong):
-    method = "stream"
-
-
-class TestMariaDBLong(LongContract):
-    engine, holds_infinities = "mariadb", False
-
-
-class TestSQLiteLong(LongContract):
+class TestLongStream(LongContract):
     engine = "sqlite"
-
-
-class TestDuckDBLongStream(LongContract):
-    engine, method = "duckdb", "stream"

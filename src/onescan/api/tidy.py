@@ -9,7 +9,7 @@ from onescan.summary.summary import Summary
 
 def pairs_of(summary: Summary) -> pd.DataFrame:
     """A row for each ordered pair of variables. `mean` is that of `variable`."""
-    names = pd.Categorical(summary.names, categories=dict.fromkeys(summary.names))
+    names = pd.Categorical(list(summary.names))
     variable, other = np.indices((len(names), len(names))).reshape(2, -1)
     enough = summary.n > 1
     return pd.DataFrame(

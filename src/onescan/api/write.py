@@ -12,6 +12,7 @@ from onescan.core.errors import Error
 from onescan.output.database import SAVED, read_saved, saved_table, write_tables
 from onescan.output.json import labelled
 from onescan.results.base import Result
+from onescan.results.draws import Draws
 from onescan.results.groups import Groups
 from onescan.results.pca import PCA
 from onescan.summary.summary import Summary
@@ -45,8 +46,10 @@ def _frames(thing: Any) -> Frames:
         return _result_frames(thing)
     if isinstance(thing, pd.DataFrame):
         return {"": _with_labels(thing)}
-    if hasattr(thing, "to_frame"):
-        return {"": _with_labels(thing.to_frame())}
+    if isinstance(thing, Draws):
+        if not len(thing):
+            raise Error('This selection is exact, so it has no chain. Ask for sampler="swap".')
+        return {"": thing.to_frame()}
     raise Error(
         f"Write a summary, a result, its draws or a DataFrame, not a {type(thing).__name__}."
     )
@@ -56,14 +59,14 @@ def _result_frames(result: Result) -> Frames:
     frames: Frames = {}
     for table in result.TABLES:
         rows = getattr(result, table.name)
-        frames[f"_{table.name}"] = None if rows is None else _with_labels(rows)
+        frames[f"_{table.name}"] = None if rows is None else labelled(rows)
     if isinstance(result, PCA):
         frames["_loadings"] = loadings_of(result)
     return frames
 
 
 def _with_labels(frame: pd.DataFrame) -> pd.DataFrame:
-    only_counts = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
+    only_counts = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
     return frame if only_counts else labelled(frame)
 
 

@@ -92,7 +92,10 @@ def _in_own_schema(session: Session, table: exp.Table) -> exp.Table:
     ((schema,),) = session.rows(exp.select(exp.CurrentSchema()))
     if schema is None:
         raise Error("There is no schema or database to write in. Give `table` as schema.table.")
-    return exp.table_(table.name, schema, quoted=True)
+    catalog = (
+        session.rows("SELECT current_database()")[0][0] if session.dialect == "duckdb" else None
+    )
+    return exp.table_(table.name, schema, catalog, quoted=True)
 
 
 def _with_ending(table: exp.Table, ending: str) -> exp.Table:

@@ -16,6 +16,8 @@ from onescan.summary.tally import Tally
 
 _FORMAT = 1
 _HEADER = 6
+# A function takes 100, of which the state and the weight are two.
+_MOST_ARGUMENTS = 98
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,12 @@ class Aggregated:
 
 
 def summarize_call(values: Sequence[exp.Expr], weight: exp.Expr | None) -> exp.Expr:
-    arguments = [exp.Array(expressions=list(values)), *([] if weight is None else [weight])]
-    call = exp.Anonymous(this="summarize", expressions=arguments)
+    weight = exp.Literal.number(1) if weight is None else weight
+    if len(values) <= _MOST_ARGUMENTS:
+        call = exp.Anonymous(this="summarize_values", expressions=[weight, *values])
+    else:
+        row = exp.Array(expressions=list(values))
+        call = exp.Anonymous(this="summarize", expressions=[row, weight])
     return exp.Dot(this=exp.to_identifier("onescan"), expression=call)
 
 

@@ -89,7 +89,7 @@ def _check(statements: Statements, names: list[str], found: Row) -> None:
         worst = low if abs(low) > abs(high) else high
         if name == statements.plan.weights and (low < 0 or np.isinf(high)):
             raise DataError(
-                f"The weight {name!r} is {low if low < 0 else high:g} in a row of {title}. A weight "
+                f"The weight {name!r} is {low if low < 0 else high:g} in a row of {title}. It "
                 "must be finite and not negative. Correct it, or leave the row out with `where`."
             )
         if not np.isfinite(worst):

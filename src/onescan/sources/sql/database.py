@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import sqlglot
 
 from onescan.core.errors import DataError, Error
@@ -96,11 +97,17 @@ class Database:
         raise failure
 
     def _driver_error(self, connection: Any) -> Any:
-        return getattr(connection, "Error", None) or getattr(sys.modules[self.driver], "Error", ())
+        if self.driver == "duckdb":  # Its stream of batches fails with Arrow's errors.
+            return sys.modules[self.driver].Error, pa.ArrowException, OSError
+        return getattr(connection, "Error", None) or getattr(
+            sys.modules.get(self.driver), "Error", ()
+        )
 
     def _failure(self, action: str, error: Exception) -> EngineError:
         said = error.args[-1] if self.driver == "pymysql" and error.args else error
         reason = str(said).strip().partition("\n")[0].rstrip(".") or "the connection is closed"
+        if self.driver == "duckdb" and "different configuration" in reason:
+            reason = "this program has it open already. Give onescan that connection instead"
         failure = EngineError(f"Cannot {action} {self.title}: {reason}.")
         failure.state = getattr(error, "sqlstate", None)
         return failure

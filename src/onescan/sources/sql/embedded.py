@@ -2,7 +2,8 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.errors import Error
+from onescan.core.threads import interruptible
 from onescan.sources.arrow import kind_of, plain
 from onescan.sources.base import Kind
 from onescan.sources.sql.session import Batches, Column, NaNSession, Session, cast, null_if
@@ -110,17 +112,21 @@ class DuckDB(NaNSession):
         self.connection.begin()
         try:
             yield
-        except BaseException as error:
-            self.connection.interrupt()
+        except BaseException:
             self.connection.rollback()
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
             raise
         self.connection.commit()
 
     @contextlib.contextmanager
     def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
-        yield self.connection.execute(self.sql(statement))
+        yield self._stoppable(self.connection.execute, self.sql(statement))
+
+    def _stoppable(self, work: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return interruptible(partial(work, *arguments))
+        except KeyboardInterrupt:
+            self.connection.interrupt()
+            raise
 
     def tables(self) -> list[str]:
         return [name for (name,) in self.rows("SHOW TABLES")]
@@ -131,8 +137,8 @@ class DuckDB(NaNSession):
         self.connection.unregister("onescan_rows")
 
     def columns(self, source: exp.Expr) -> list[Column]:
-        with self.executed(exp.select("*").from_(source).limit(0)) as result:
-            fields = result.to_arrow_table().schema
+        nothing = self.connection.sql(self.sql(exp.select("*").from_(source).limit(0)))
+        fields = nothing.to_arrow_table().schema
         return [
             Column(field.name, pa.string() if kind_of(field.type) is Kind.TEXT else field.type)
             for field in fields
@@ -142,8 +148,9 @@ class DuckDB(NaNSession):
         self, rows: exp.Select, numbers: Sequence[Column], cells: Sequence[Column], size: int
     ) -> Batches:
         outputs = [*map(self.raw_number, numbers), *map(self.cell, cells)] or [exp.null()]
-        with self.executed(rows.select(*outputs)) as result:
-            for batch in result.to_arrow_reader(size):
+        relation = self.connection.sql(self.sql(rows.select(*outputs)))
+        with self._stoppable(relation.to_arrow_reader, size) as reader:
+            while (batch := self._stoppable(next, reader, None)) is not None:
                 values = np.empty((len(numbers), batch.num_rows))
                 for place in range(len(numbers)):
                     values[place] = batch.column(place)

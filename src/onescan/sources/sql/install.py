@@ -61,7 +61,7 @@ def install(
         raise Error(f"{database.title} is not PostgreSQL. Give a postgresql:// URL.")
     with database.session(writing=True) as session:
         _make_schema(session, database.title)
-        paths = dict(session.rows("SELECT name, setting FROM pg_catalog.pg_config"))
+        paths: dict[str, str] = dict(session.rows("SELECT name, setting FROM pg_catalog.pg_config"))
         library = _placed(_built(paths), Path(folder or paths["PKGLIBDIR"]))
         _run(session, "aggregate.sql", library=_quoted(str(library)))
     reason = _add_functions(database, python_path) if functions else "They were not asked for."

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.scan.labels import level_name
 from onescan.sources.sql.census import Census
 from onescan.sources.sql.products import check_counts
 from onescan.sources.sql.statements import Statements, Terms, count, factor, term
-from onescan.summary.layout import Layout, level_order
+from onescan.summary.layout import Layout, level_name, level_order
 from onescan.summary.plan import Key
 from onescan.summary.sums import require_room
 

@@ -89,7 +89,7 @@ class LongSource(DatabaseSource):
         sample = self._cells.sample.name
         return Schema((sample, *self._cells.variables), {sample: Kind.LABEL})
 
-    def estimated_rows(self) -> int:
+    def _row_count(self) -> int:
         return self._sample_count
 
     @cached_property

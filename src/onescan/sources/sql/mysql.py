@@ -51,8 +51,6 @@ def connect(login: Login) -> Any:
 
 
 class MySQL(Session):
-    widest_for_sums = 32
-
     @contextlib.contextmanager
     def transaction(self, writing: bool) -> Iterator[None]:
         self.rows("DO 0")  # The driver learns of an open transaction only from such a reply.
@@ -105,12 +103,8 @@ class MySQL(Session):
         """The protocol has no cancel message: a second connection must ask."""
         busy = self.connection
         place = {name: getattr(busy, name) for name in ("host", "port", "unix_socket", "user")}
-        with (
-            contextlib.suppress(pymysql.Error),
-            pymysql.connect(
-                **place, password=busy.password, ssl=getattr(busy, "ctx", None)
-            ) as other,
-        ):
+        secure = {"password": busy.password, "ssl": busy.ctx if busy._ssl_required else None}
+        with contextlib.suppress(pymysql.Error), pymysql.connect(**place, **secure) as other:
             other.query(f"KILL QUERY {busy.thread_id():d}")
 
     def tables(self) -> list[str] | None:

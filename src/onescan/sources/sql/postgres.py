@@ -71,7 +71,6 @@ def received(arrays: Sequence[bytes]) -> Floats:
 
 
 class Postgres(NaNSession):
-    widest_for_sums = 4
     offset_is_fence = True
 
     @contextlib.contextmanager

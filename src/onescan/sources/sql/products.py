@@ -8,7 +8,7 @@ import numpy as np
 from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
 from onescan.sources.sql.census import Census
-from onescan.sources.sql.statements import Statements, Terms, count, shift, term
+from onescan.sources.sql.statements import Statements, Terms, count, product, shift, term
 from onescan.summary.plan import Key
 
 # Pairs are taken in bands of this many terms, so that a statement reads few columns.
@@ -28,6 +28,11 @@ class Products:
     squares: Floats
     scatter: Floats
 
+    @classmethod
+    def unknown(cls, terms: int, asked: int) -> "Products":
+        origin, offset, squares = np.full((3, terms), np.nan)
+        return cls(0, origin, offset, squares, np.zeros((terms, asked)))
+
 
 def generated_products(
     statements: Statements, census: dict[Key, Census], terms: Terms, beside: Sequence[int]
@@ -37,9 +42,7 @@ def generated_products(
     column_of = np.full(width, -1)
     column_of[list(beside)] = range(len(beside))
     results = {
-        key: Products(0, *np.full((3, width), np.nan), np.zeros((width, len(beside))))
-        for key, one in census.items()
-        if one.tally.used
+        key: Products.unknown(width, len(beside)) for key, one in census.items() if one.tally.used
     }
     tiles = list(_tiles(width, beside, statements.room))
     with progress.task(f"Summing {statements.relation.title}", len(tiles)) as advance:
@@ -84,7 +87,7 @@ def _tile_sums(
     numbers = places[places < len(terms.shifts)].tolist()
     outputs = [count(), statements.total(), *map(shift, numbers)]
     outputs += [statements.total(term(place)) for place in places]
-    outputs += [statements.total(term(left) * term(right)) for left, right in pairs]
+    outputs += [statements.total(product(term(left), term(right))) for left, right in pairs]
     found = statements.grouped(outputs, statements.shifted(terms, places.tolist(), numbers))
     check_counts(statements, census, {key: row[0] for key, row in found})
     for key, row in found:

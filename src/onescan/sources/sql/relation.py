@@ -11,7 +11,7 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from onescan.core.errors import DataError, Error
 from onescan.core.words import listed
 from onescan.sources.arrow import check_unique
-from onescan.sources.sql.session import Column, Session
+from onescan.sources.sql.session import Column, Session, subquery
 from onescan.sources.where import Condition
 
 
@@ -36,7 +36,7 @@ class Relation:
 def find_relation(session: Session, place: str, table: str | None, query: str | None) -> Relation:
     source: exp.Expr
     if query is not None:
-        title, source = f"the query on {place}", _subquery(query, session.dialect)
+        title, source = f"the query on {place}", _checked_query(query, session.dialect)
     else:
         named = find_table(session, place, table)
         title, source = f"table {named.name!r} of {place}", exp.alias_(named, "t", table=True)
@@ -83,10 +83,11 @@ def table_named(typed: str, dialect: str) -> exp.Table:
         return exp.table_(typed, quoted=True)
     if len(parts) > 1:
         parts = [normalize_identifiers(part, dialect) for part in parts]
-    return exp.table_(*(part.name for part in reversed(parts)), quoted=True)
+    catalog, schema, name = ["", "", *(part.name for part in parts)][-3:]
+    return exp.table_(name, schema or None, catalog or None, quoted=True)
 
 
-def _subquery(query: str, dialect: str) -> exp.Subquery:
+def _checked_query(query: str, dialect: str) -> exp.Subquery:
     """The query goes in as typed, since the engine knows more SQL than any parser of ours."""
     try:
         tokens = sqlglot.tokenize(query, dialect)
@@ -96,5 +97,4 @@ def _subquery(query: str, dialect: str) -> exp.Subquery:
         tokens.pop()
     if not tokens or any(token.token_type is sqlglot.TokenType.SEMICOLON for token in tokens):
         raise Error("`query` must be one SELECT statement.")
-    text = query[: tokens[-1].end + 1]
-    return exp.Subquery(this=exp.Var(this=text), alias=exp.TableAlias(this=exp.to_identifier("t")))
+    return subquery(query[: tokens[-1].end + 1], "t")

@@ -34,7 +34,13 @@ class Column:
 
 
 def cast(value: exp.Expr, type_name: str) -> exp.Expr:
-    return exp.Cast(this=value, to=exp.DataType.build(type_name))
+    return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type[type_name]))
+
+
+def subquery(text: str, alias: str) -> exp.Subquery:
+    return exp.Subquery(
+        this=exp.Var(this=text), alias=exp.TableAlias(this=exp.to_identifier(alias))
+    )
 
 
 def null_if(value: exp.Expr, text: str) -> exp.Expr:
@@ -52,7 +58,7 @@ class Session:
     """`owned` says that we opened the connection, and are not borrowing a user's."""
 
     # The most numbers for which generated sums beat streaming.
-    widest_for_sums = 32
+    widest_for_sums = 8
     # PostgreSQL's select list holds 1,664 entries, and SQLite's 2,000.
     most_outputs = 1600
     # Whether OFFSET 0 makes the engine work out a subquery's columns once, not at each use.
@@ -71,6 +77,10 @@ class Session:
     def sql(self, statement: exp.Expr | str) -> str:
         return statement if isinstance(statement, str) else statement.sql(self.dialect)
 
+    def rendered(self, rows: exp.Select, alias: str) -> exp.Subquery:
+        """A subquery as finished text, which costs nothing to copy into many statements."""
+        return subquery(rows.sql(self.dialect, copy=False), alias)
+
     def rows(self, statement: exp.Expr | str) -> list[Row]:
         with self.executed(statement) as cursor:
             return list(cursor.fetchall()) if cursor.description else []
@@ -87,9 +97,11 @@ class Session:
 
     def kind_of_table(self, table: exp.Table) -> str | None:
         """What a name that has its schema stands for, such as VIEW, if it is taken."""
+        in_catalog = exp.column("table_catalog").eq(exp.convert(table.catalog))
         found = self.rows(
             exp.select("table_name", "table_type")
             .from_("information_schema.tables")
+            .where(in_catalog if table.catalog else None)
             .where(exp.column("table_schema").eq(exp.convert(table.db)))
             .where(exp.func("LOWER", "table_name").eq(exp.func("LOWER", exp.convert(table.name))))
         )

@@ -47,6 +47,7 @@ class DatabaseSource(Source):
 
     def __init__(self, database: Database, title: str, method: str) -> None:
         self.title, self._database, self._method = title, database, method
+        self.keeps_rows = method in ("sql", "aggregate")
         self._conditions: tuple[Condition, ...] = ()
         self._last_method: str | None = None
         self._streams: WeakValueDictionary[Request, Generator[Part, None, None]]
@@ -58,6 +59,13 @@ class DatabaseSource(Source):
 
     @abstractmethod
     def _batches(self, session: Session, request: Request) -> Batches: ...
+
+    @abstractmethod
+    def _row_count(self) -> int | None: ...
+
+    def estimated_rows(self) -> int | None:
+        # A table known to be short and wide would be read into memory.
+        return None if self.keeps_rows else self._row_count()
 
     def _obstacle(self, plan: Plan) -> str | None:
         """Why the engine cannot sum this plan, if it cannot."""
@@ -138,7 +146,7 @@ class DatabaseSource(Source):
         )
 
     def _must_stream(self, obstacle: str | None) -> bool:
-        if obstacle and self._method in ("sql", "aggregate"):
+        if obstacle and self.keeps_rows:
             raise Error(
                 f'method="{self._method}" keeps the rows in the database, but {obstacle}. '
                 'If they may be read out, use method="stream".'
@@ -165,7 +173,7 @@ class DatabaseSource(Source):
                 stream.close()
 
     def parts(self, request: Request) -> Iterator[Part]:
-        if self._method in ("sql", "aggregate"):
+        if self.keeps_rows:
             progress.note(f"This reads the rows out of {self.title}: it needs each of them.")
         self._last_method = "stream"
         stream = self._streams[request] = self._stream(request)
@@ -194,7 +202,7 @@ class TableSource(DatabaseSource):
         fields = pa.schema((name, column.type) for name, column in self._whole.columns.items())
         return schema_of(fields, self.title, self._id)
 
-    def estimated_rows(self) -> int | None:
+    def _row_count(self) -> int | None:
         with self._database.session() as session:
             return session.estimated_rows(self._relation(session, ()).source)
 
@@ -204,7 +212,8 @@ class TableSource(DatabaseSource):
     def _batches(self, session: Session, request: Request) -> Batches:
         columns, label = dict(self._whole.columns), self.schema.label
         numbers = [columns[name] for name in request.numbers]
-        if label is not None:
+        if label is not None and pa.types.is_floating(columns[label].type):
+            # It may be a decimal with more digits than a double has.
             columns[label] = replace(columns[label], type=pa.string())
         cells = [columns[name] for name in request.cells]
         rows = exp.Select().from_(self._relation(session, ()).source)

@@ -13,9 +13,9 @@ from sqlglot import exp
 from onescan.core import memory
 from onescan.core.errors import DataError, TooLargeError
 from onescan.core.words import listed
-from onescan.scan.labels import group_value
 from onescan.sources.sql.relation import Relation
 from onescan.sources.sql.session import Row, Session, cast
+from onescan.summary.layout import group_value
 from onescan.summary.plan import Key, Plan
 
 USED, DROPPED, WEIGHTLESS = range(3)
@@ -41,11 +41,11 @@ class Terms:
 
 
 def number(place: int) -> exp.Expr:
-    return exp.column(f"x{place}")
+    return exp.var(f"x{place}")
 
 
 def term(place: int) -> exp.Expr:
-    return exp.column(f"u{place}")
+    return exp.var(f"u{place}")
 
 
 def shift(place: int) -> exp.Expr:
@@ -59,6 +59,11 @@ def factor(place: int) -> exp.Expr:
 
 def double(value: float) -> exp.Expr:
     return cast(exp.Literal.number(f"{value:.17e}"), "DOUBLE")
+
+
+def product(left: exp.Expr, right: exp.Expr) -> exp.Expr:
+    """Of columns or other products. SQLGlot's operator would copy both, which is slow."""
+    return exp.Mul(this=left, expression=right)
 
 
 def count() -> exp.Expr:
@@ -92,7 +97,7 @@ class Statements:
         """The weighted sum of a value, or of the rows."""
         if value is None:
             return count() if self.weight is None else exp.Sum(this=self.weight)
-        return exp.Sum(this=value if self.weight is None else self.weight * value)
+        return exp.Sum(this=value if self.weight is None else product(self.weight, value))
 
     def read(self, raw: bool = False) -> exp.Subquery:
         """The plan's columns under our names. If `raw`, a gap may be NaN and not NULL."""
@@ -112,7 +117,7 @@ class Statements:
         return rows.subquery("r", copy=False)
 
     def _fold(self) -> exp.Expr:
-        """Each run of `folds` rows is dealt to the folds from a random start, so sizes stay even."""
+        """Each run of `folds` rows is dealt from a random start, in 64-bit signed arithmetic."""
         row, folds = exp.column("n") - 1, self.plan.folds
         mixed = (row - row % folds + (self.plan.seed + 1) * 0x632BE5AB % _PRIME) % _PRIME
         mixed = mixed * 0x4F1BBCDD % _PRIME
@@ -124,27 +129,27 @@ class Statements:
         plan = self.plan
         needed = [number(at) for at, name in enumerate(plan.numbers) if not self.imputes(name)]
         needed += map(factor, range(len(plan.factors)))
-        tests = [(value.is_(exp.null()), DROPPED) for value in needed]
+        tests: list[tuple[exp.Expr, int]] = [(value.is_(exp.null()), DROPPED) for value in needed]
         if self.weight is not None:
             tests += [(self.weight.is_(exp.null()), DROPPED), (self.weight.eq(0), WEIGHTLESS)]
         # A CASE is flat, where a chain of ORs would nest too deeply for SQLite.
         cases = [exp.If(this=test, true=exp.convert(status)) for test, status in tests]
         status = exp.Case(ifs=cases, default=exp.convert(USED)) if cases else exp.convert(USED)
         rows = exp.select("r.*", status.as_("status")).from_(self.read(), copy=False)
-        return rows.subquery("j", copy=False)
+        return self.session.rendered(rows, "j")
 
     def shifted(
         self, terms: Terms, places: Iterable[int], shifts: Iterable[int] = ()
     ) -> exp.Subquery:
         """The rows in use, with the terms at `places` and the shifts of the numbers at `shifts`."""
-        outputs = {key.name: key for key in self.keys}
+        outputs = {key.name: key.copy() for key in self.keys}
         outputs |= {f"f{at}": factor(at) for at in range(len(self.plan.factors))}
         outputs |= {} if self.weight is None else {"w": self.weight}
         outputs |= {f"u{place}": self._term(terms, place) for place in places}
         outputs |= {f"s{place}": self._shift(terms, place) for place in shifts}
         rows = _select(outputs).from_(self.judged.copy(), copy=False)
         rows = rows.where(exp.column("status").eq(USED), copy=False)
-        return self.session.fenced(rows).subquery("u", copy=False)
+        return self.session.rendered(self.session.fenced(rows), "u")
 
     def _term(self, terms: Terms, place: int) -> exp.Expr:
         if place >= len(terms.shifts):
@@ -174,7 +179,7 @@ class Statements:
         most = self._most_groups(len(outputs), 0 if within else len(self.plan.numbers))
         if keys:
             select = select.group_by(*keys, copy=False).limit(most + 1, copy=False)
-        found = self.session.rows(select)
+        found = self.session.rows(select.sql(self.session.dialect, copy=False))
         if len(found) > most:
             raise TooLargeError(
                 f"There are over {most:,} groups or levels, which would not fit in memory. "
@@ -204,4 +209,6 @@ class Statements:
 
 
 def _select(outputs: Mapping[str, exp.Expr]) -> exp.Select:
-    return exp.Select(expressions=[value.as_(name) for name, value in outputs.items()])
+    return exp.Select(
+        expressions=[exp.Alias(this=value, alias=exp.var(name)) for name, value in outputs.items()]
+    )

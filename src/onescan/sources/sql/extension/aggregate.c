@@ -12,6 +12,7 @@
 PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(onescan_accumulate);
+PG_FUNCTION_INFO_V1(onescan_accumulate_values);
 PG_FUNCTION_INFO_V1(onescan_accumulate_summary);
 PG_FUNCTION_INFO_V1(onescan_combine);
 PG_FUNCTION_INFO_V1(onescan_serialize);
@@ -19,6 +20,7 @@ PG_FUNCTION_INFO_V1(onescan_deserialize);
 PG_FUNCTION_INFO_V1(onescan_finalize);
 
 #define STATE(n) (PG_ARGISNULL(n) ? NULL : (Summary *) PG_GETARG_POINTER(n))
+#define NUMBER(n) (PG_ARGISNULL(n) ? NAN : PG_GETARG_FLOAT8(n))
 #define REFUSE(code, ...) ereport(ERROR, (errcode(code), errmsg(__VA_ARGS__)))
 
 static MemoryContext
@@ -51,32 +53,33 @@ checked_length(ArrayType *array)
 static Summary *
 state_for(FunctionCallInfo fcinfo, int columns)
 {
-	MemoryContext context = aggregate_context(fcinfo);
 	Summary    *summary = STATE(0);
 
 	if (columns < 1 || columns > MOST_COLUMNS)
 		REFUSE(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 			   "a row must have 1 to %d values, and this has %d", MOST_COLUMNS, columns);
 	if (summary == NULL)
-		return summary_new(context, columns);
+		return summary_new(aggregate_context(fcinfo), columns);
 	if (summary->columns != columns)
 		REFUSE(ERRCODE_INVALID_PARAMETER_VALUE,
 			   "expected %d columns, as before, and got %d", summary->columns, columns);
 	return summary;
 }
 
-/* Copy an array to the summary's next row, counting its gaps. Says whether it had none. */
-static bool
-read_row(Summary *summary, ArrayType *array)
+/* Take the values in the summary's next row. A NaN there or in the weight drops the row. */
+static Datum
+accumulated(Summary *summary, double weight)
 {
-	const double *value = (const double *) ARR_DATA_PTR(array);
-	const bits8 *present = ARR_NULLBITMAP(array);
-	double	   *row = summary_next_row(summary);
-	bool		complete = true;
+	const double *row = summary_next_row(summary);
+	bool		complete = !isnan(weight);
 
+	if (weight < 0 || isinf(weight))
+		REFUSE(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+			   "a weight must be finite and not negative, and this is %g", weight);
+	if (!complete)
+		summary->unweighed++;
 	for (int i = 0; i < summary->columns; i++)
 	{
-		row[i] = present == NULL || present[i / 8] & (1 << i % 8) ? *value++ : NAN;
 		if (likely(isfinite(row[i])))
 			continue;
 		if (isinf(row[i]))
@@ -84,31 +87,51 @@ read_row(Summary *summary, ArrayType *array)
 		summary->gaps[i]++;
 		complete = false;
 	}
-	return complete;
-}
-
-/* (state, row [, weight]). A NULL or NaN in either drops the row, and a NULL row is ignored. */
-Datum
-onescan_accumulate(PG_FUNCTION_ARGS)
-{
-	double		weight = PG_NARGS() < 3 ? 1 : PG_ARGISNULL(2) ? NAN : PG_GETARG_FLOAT8(2);
-	ArrayType  *array;
-	Summary    *summary;
-
-	if (PG_ARGISNULL(1))
-		return unchanged(fcinfo);
-	if (weight < 0 || isinf(weight))
-		REFUSE(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
-			   "a weight must be finite and not negative, and this is %g", weight);
-	array = PG_GETARG_ARRAYTYPE_P(1);
-	summary = state_for(fcinfo, checked_length(array));
-	if (isnan(weight))
-		summary->unweighed++;
-	if (!read_row(summary, array) || isnan(weight))
+	if (!complete)
 		summary->dropped++;
 	else if (weight > 0)
 		summary_add_row(summary, weight);
 	PG_RETURN_POINTER(summary);
+}
+
+/* (state, row [, weight]). As in SQL's own aggregates, a NULL row is ignored. */
+Datum
+onescan_accumulate(PG_FUNCTION_ARGS)
+{
+	ArrayType  *array;
+	Summary    *summary;
+	const double *value;
+	const bits8 *present;
+	double	   *row;
+
+	if (PG_ARGISNULL(1))
+		return unchanged(fcinfo);
+	array = PG_GETARG_ARRAYTYPE_P(1);
+	summary = state_for(fcinfo, checked_length(array));
+	value = (const double *) ARR_DATA_PTR(array);
+	present = ARR_NULLBITMAP(array);
+	row = summary_next_row(summary);
+	for (int i = 0; i < summary->columns; i++)
+		row[i] = present == NULL || present[i / 8] & (1 << i % 8) ? *value++ : NAN;
+	return accumulated(summary, PG_NARGS() < 3 ? 1 : NUMBER(2));
+}
+
+/* (state, weight, value, ...). Building an array for each row costs more than the sums do. */
+Datum
+onescan_accumulate_values(PG_FUNCTION_ARGS)
+{
+	Summary    *summary;
+	double	   *row;
+
+	if (PG_ARGISNULL(0))
+		for (int i = 2; i < PG_NARGS(); i++)
+			if (get_fn_expr_argtype(fcinfo->flinfo, i) != FLOAT8OID)
+				REFUSE(ERRCODE_DATATYPE_MISMATCH, "value %d of a row is not a float8", i - 1);
+	summary = state_for(fcinfo, PG_NARGS() - 2);
+	row = summary_next_row(summary);
+	for (int i = 0; i < summary->columns; i++)
+		row[i] = NUMBER(i + 2);
+	return accumulated(summary, NUMBER(1));
 }
 
 static Datum

@@ -94,7 +94,7 @@ flush(Summary *summary)
 {
 	int			columns = summary->columns;
 	Size		stride = summary->stride;
-	double	   *restrict mean = summary->block + summary->pending * stride;
+	double	   *restrict mean = summary_next_row(summary);
 	double		weight = 0;
 
 	if (summary->pending == 0)
@@ -124,13 +124,6 @@ flush(Summary *summary)
 	move_mean(summary, weight, mean);
 	add_products(summary->scatter, summary->block, summary->pending + 1, stride);
 	summary->pending = 0;
-}
-
-/* Where to write a row's values, before summary_add_row. */
-double *
-summary_next_row(Summary *summary)
-{
-	return summary->block + summary->pending * (Size) summary->stride;
 }
 
 /* Accumulate. Measured from the first row, a constant column is exactly zero. */

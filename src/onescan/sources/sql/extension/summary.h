@@ -33,8 +33,14 @@ typedef struct Summary
 	double	   *block_weights;
 } Summary;
 
+/* Where to write a row's values, before summary_add_row. */
+static inline double *
+summary_next_row(Summary *summary)
+{
+	return summary->block + summary->pending * (Size) summary->stride;
+}
+
 extern Summary *summary_new(MemoryContext context, int columns);
-extern double *summary_next_row(Summary *summary);
 extern void summary_add_row(Summary *summary, double weight);
 extern void summary_merge(Summary *summary, Summary *other);
 extern void summary_pack(Summary *summary, double *packed);

@@ -1,0 +1,257 @@
+"""The C aggregate and the table functions, as someone with only SQL uses them."""
+
+import re
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from contract import assert_summarises, table
+from databases.servers import PASSWORD, program
+from numpy.testing import assert_allclose
+
+import onescan
+from onescan.cli import run
+from onescan.sources.sql.aggregate import unpack
+
+psycopg = pytest.importorskip("psycopg")
+
+ROOT = Path(__file__).parents[2]
+PARALLEL = """
+SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+SET parallel_leader_participation = off
+"""
+GOOD = [1, 2, 5, 0, 5, 0, 0, 0, 1, 2, 0, 0, 4, 1, 3]
+
+
+def covariance(packed):
+    moments = unpack(np.array(packed)).moments
+    return moments.scatter / (moments.weight - 1)
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 98, 99, 130])
+def test_any_width_in_a_parallel_plan(aggregate, width):
+    values = np.random.default_rng(width).normal(size=(700, width)).cumsum(axis=1) + 1e8
+    frame = pd.DataFrame(values).add_prefix("x")
+    frame.iloc[::13, -1] = np.nan
+    name = aggregate.put(frame)
+    with aggregate.connect() as connection:
+        connection.execute(PARALLEL)
+        plan = connection.execute(f"EXPLAIN SELECT onescan.summarize(ARRAY[x0]) FROM {name}")
+        assert "Partial Aggregate" in str(plan.fetchall())
+        summary = onescan.summarize(onescan.source(connection, table=name))
+    assert summary.notes[0].startswith("Method aggregate")
+    assert_summarises(summary, frame.dropna())
+
+
+def test_groups_merge_to_the_whole(aggregate):
+    frame = table(3000)
+    frame.loc[frame.k == 0, "a"] = np.nan
+    parts = f"SELECT onescan.summarize(ARRAY[a, b, c]) s FROM {aggregate.put(frame)} GROUP BY k"
+    ((packed,),) = aggregate.server.run(f"SELECT onescan.merge(s) FROM ({parts}) parts")
+    assert_allclose(covariance(packed), frame.dropna()[["a", "b", "c"]].cov(), rtol=1e-12)
+    assert unpack(np.array(packed)).dropped == (frame.k == 0).sum()
+
+
+def test_as_a_window(aggregate):
+    rows = aggregate.server.run(
+        "SELECT onescan.summarize(ARRAY[i]) OVER (ORDER BY i) FROM generate_series(1, 70) i"
+    )
+    found = [covariance(packed).item() for (packed,) in rows[1:]]
+    assert_allclose(found, [np.var(np.arange(n), ddof=1) for n in range(2, 71)])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("summarize('{}')", "one dimension"),
+        ("summarize('{{1,2},{3,4}}')", "one dimension"),
+        ("summarize(array_fill(1.0, ARRAY[5001]))", "1 to 5000"),
+        ("summarize(array_fill(1.0, ARRAY[i]))", "expected 1 columns, as before, and got 2"),
+        ("summarize('{1,-Infinity}')", "value 2 of a row is infinite"),
+        ("summarize(ARRAY[1e200 * i])", "too large to square"),
+        ("summarize('{1}', -1)", "not negative"),
+        ("summarize('{1}', 'Infinity')", "must be finite"),
+        ("summarize_values(1, 1::float8, 'a'::text)", "value 2 of a row is not a float8"),
+        ("summarize_values(1, VARIADIC ARRAY[1::float8])", "not a float8"),
+        ("merge('{1}')", "format is unknown"),
+        ("merge('{1,1e18,0,0,0,0}')", "out of range"),
+        ("merge('{1,5000,0,0,0,0}')", "length is wrong"),
+        ("merge('{1,1,1,0,1,0,0,NULL,0,0}')", "NULL"),
+        ("merge('{1,1,1,0,1,0,0,NaN,0,0}')", "NaN"),
+        ("merge('{1,1,1,0,-1,0,0,0,0,0}')", "count is negative"),
+        ("merge('{1,1,2,0,2,0,0,0,0,-1}')", "variance is negative"),
+        (f"merge(CASE i WHEN 1 THEN ARRAY{GOOD} ELSE '{{1,1,1,0,1,0,0,0,0,0}}' END)", "expected 2"),
+    ],
+)
+def test_bad_input_is_an_error(aggregate, call, message):
+    with aggregate.connect() as connection:
+        with pytest.raises(psycopg.Error, match=message):
+            connection.execute(f"SELECT onescan.{call} FROM generate_series(1, 3) i")
+        assert connection.execute("SELECT 1").fetchone() == (1,)
+
+
+def test_damaged_summaries_are_judged_alike_by_the_server_and_the_library(aggregate):
+    rng = np.random.default_rng(0)
+    odd = [np.nan, np.inf, -1.0, 0.0, 0.5, 1.0, 3.0, 5000.0, 2.0**31, -(2.0**63), 1e-320]
+    with aggregate.connect() as connection:
+        for _ in range(300):
+            packed = np.resize(np.array(GOOD, float), rng.choice([15, 15, 15, 10, 6, 21, 1]))
+            packed[rng.integers(len(packed), size=2)] = rng.choice(odd, 2)
+            try:
+                expected = unpack(packed).moments.weight
+            except onescan.DataError:
+                with pytest.raises(psycopg.DataError, match="not a result"):
+                    connection.execute("SELECT onescan.merge(%b)", [packed.tolist()])
+            else:
+                merged = connection.execute("SELECT onescan.merge(%b)", [packed.tolist()])
+                assert merged.fetchone()[0][4] == expected
+
+
+def test_no_rows_give_null(aggregate):
+    statement = "SELECT onescan.summarize(NULL), onescan.merge(NULL) FROM generate_series(1, 2)"
+    assert aggregate.server.run(statement) == [(None, None)]
+
+
+def test_without_the_aggregate(aggregate):
+    url, query = aggregate.server.url("bare"), "SELECT i AS a FROM generate_series(1, 9) i"
+    assert onescan.summarize(onescan.source(url, query=query)).notes[0].startswith("Method sql")
+    wide = (
+        "SELECT "
+        + ", ".join(f"i + {n} AS x{n}" for n in range(20))
+        + " FROM generate_series(1, 9) i"
+    )
+    assert onescan.summarize(onescan.source(url, query=wide)).notes[0].startswith("Method stream")
+    with pytest.raises(onescan.Error, match="onescan postgres install"):
+        onescan.summarize(onescan.source(url, query=query, method="aggregate"))
+
+
+def test_the_aggregate_installs_where_python_cannot_find_onescan(aggregate, capsys):
+    server = aggregate.server
+    server.run("CREATE DATABASE plain")
+    url = server.url("plain")
+    assert not run(
+        ["postgres", "install", url, f"--folder={server.folder}", "--python-path=/nowhere"]
+    )
+    out, err = capsys.readouterr()
+    assert "table functions were not installed" in err
+    assert PASSWORD[:6] not in out + err
+    data = onescan.source(url, query="SELECT generate_series(1, 9)", method="aggregate")
+    assert onescan.summarize(data).mean.item() == 5
+
+
+def test_an_ordinary_user_can_use_it_but_not_install_it(aggregate, capsys):
+    server, frame = aggregate.server, table()
+    name = aggregate.put(frame)
+    server.run(f"CREATE USER reader PASSWORD '{PASSWORD}'; GRANT SELECT ON {name} TO reader")
+    url = server.url(user="reader")
+    for method in ("aggregate", "sql", "stream"):
+        assert_summarises(onescan.summarize(onescan.source(url, table=name, method=method)), frame)
+    assert run(["postgres", "install", url]) == 1
+    assert "Only a superuser" in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def printed(functions):
+    """The rows that psql prints for each SELECT in the docs."""
+    page = (ROOT / "docs" / "postgres.md").read_text()
+    script = "\\echo ---\n".join(re.findall(r"```sql\n(.*?)```", page, re.DOTALL))
+    server = functions.server
+    place = ["-h", "127.0.0.1", "-p", str(server.port), "-U", server.user, "shop"]
+    done = subprocess.run(
+        [program("psql"), "-XqAt", "-v", "ON_ERROR_STOP=1", *place],
+        input=script,
+        env={"PGPASSWORD": PASSWORD, "PATH": "/usr/bin:/bin"},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return [[line.split("|") for line in part.splitlines()] for part in done.stdout.split("---\n")]
+
+
+def test_the_first_papers_table_3(printed):
+    paper = [
+        [0.311, 0.008, 0.336, 0.313, 0.253, 0.374, 0.441, 0.456, 0.246, 0.158],
+        [-0.396, -0.146, -0.370, -0.392, 0.371, 0.262, 0.091, -0.024, 0.309, 0.470],
+    ]
+    assert_allclose([float(row[1]) for row in printed[1][::10]], [4.534, 3.477], atol=5e-4)
+    assert_allclose([float(row[3]) for row in printed[1]], np.ravel(paper), atol=0.0015)
+
+
+def test_the_first_papers_table_4(printed):
+    assert len(printed[2]) == 10
+    assert [(variables, round(float(chance), 6)) for variables, chance in printed[2][:3]] == [
+        ("{texture,concavity,fractaldim}", 0.080004),
+        ("{radius,texture,perimeter,fractaldim}", 0.071206),
+        ("{texture,compactness,fractaldim}", 0.040908),
+    ]
+
+
+def test_regression_on_merged_summaries(printed, wpbc_path):
+    wpbc = pd.read_csv(wpbc_path)
+    design = np.column_stack([np.ones(len(wpbc)), wpbc.mean_area, wpbc.mean_texture])
+    expected = np.linalg.lstsq(design, wpbc.time)[0]
+    assert_allclose([float(row[1]) for row in printed[3][-3:]], expected, rtol=1e-9)
+
+
+def test_inclusion_and_covariance_as_rows(functions):
+    frame = table()
+    summary = (
+        f"(SELECT onescan.summarize(ARRAY[a, b, c, k]) FROM {functions.put(frame)}), '{{a,b,c,k}}'"
+    )
+    found = functions.run(f"SELECT * FROM onescan.select({summary}, 'b', always => '{{c}}')")
+    expected = onescan.select(frame, "b", always="c").inclusion.pip
+    assert_allclose(found.set_index("variable").pip[expected.index], expected, rtol=1e-9)
+    assert found.converged.all()
+    pairs = functions.run(f"SELECT * FROM onescan.covariance({summary})")
+    assert_allclose(pairs.covariance, frame.cov().to_numpy().ravel())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("pca(NULL, '{a}')", "no rows"),
+        ("pca('{1,2,NULL}', '{a}')", "not a result"),
+        (f"pca(ARRAY{GOOD}, '{{a}}')", "array of 2 names"),
+        (f"pca(ARRAY{GOOD}, '{{a,a}}')", "more than one column named 'a'"),
+        (f"regress(ARRAY{GOOD}, '{{a,b}}', 'z')", "no column 'z'"),
+        (f"select(ARRAY{GOOD}, '{{a,b}}', 'a', prior => 'flat')", "flat"),
+    ],
+)
+def test_a_mistake_in_a_table_function_is_named(server_session, call, message):
+    with pytest.raises(psycopg.DataError, match=message):
+        server_session.execute(f"SELECT * FROM onescan.{call}")
+
+
+@pytest.fixture(scope="module")
+def server_session(functions):
+    """One connection, since each new one imports onescan anew."""
+    with functions.connect() as connection:
+        yield connection
+
+
+def test_a_selection_can_be_cancelled_or_killed(functions, server_session):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 33))).add_prefix("x")
+    name = functions.put(frame)
+
+    def select(count):
+        columns = ", ".join(frame.columns[:count])
+        summary = f"(SELECT onescan.summarize(ARRAY[{columns}]) FROM {name}), '{{{columns}}}'"
+        call = f"SELECT * FROM onescan.select({summary}, 'x0', sampler => 'exact')"
+        return server_session.execute(call).fetchall()
+
+    errors = psycopg.errors
+    with functions.connect() as other:
+        for stop, error in (("cancel", errors.QueryCanceled), ("terminate", errors.AdminShutdown)):
+            assert len(select(4)) == 3
+            statement = (
+                f"SELECT pg_sleep(0.5), pg_{stop}_backend({server_session.info.backend_pid})"
+            )
+            threading.Thread(target=other.execute, args=[statement]).start()
+            with pytest.raises(error):
+                select(33)
+        # Had the backend crashed on its way out, the server would have dropped every session.
+        other.execute("SELECT pg_sleep(0.5)")

@@ -1,0 +1,153 @@
+"""Results going back: as tables, and as SQL that scores rows in place."""
+
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from contract import NUMBERS, assert_summarises, table
+from numpy.testing import assert_allclose
+
+import onescan
+from onescan.api.write import load_summary
+from onescan.output import database
+
+
+def tables_of(store):
+    listing = {
+        "sqlite": "SELECT name FROM sqlite_master",
+        "postgres": "SELECT tablename FROM pg_tables",
+    }.get(store.dialect, "SHOW TABLES")
+    return set(store.run(listing).iloc[:, 0])
+
+
+def test_a_summary_is_readable_and_loads_again(store):
+    frame = table()[NUMBERS].rename(columns={"a": "it's \\ 身長 %s"}) + 1e8
+    summary, name = onescan.summarize(frame), f'{store.new_name()} "x"; 5%'
+    assert onescan.write(summary, store.location, name) == (name, f"{name}_saved")
+    rows = store.run(f"SELECT * FROM {store.quoted(name)}")
+    stored = rows.pivot(index="variable", columns="other", values="covariance")
+    assert_allclose(stored.loc[frame.columns, frame.columns], frame.cov(), rtol=1e-8)
+    loaded = load_summary(store.location, name)
+    assert loaded.cov().equals(summary.cov())
+    assert_summarises(loaded + summary, pd.concat([frame, frame]))
+
+
+def test_groups_are_stacked(store):
+    frame = table()
+    frame["N"] = pd.to_datetime("2020-01-01") + pd.to_timedelta(
+        frame.pop("k").replace(2, None), "D"
+    )
+    name = store.new_name()
+    onescan.write(onescan.summarize(frame, by="N"), store.location, name)
+    rows = store.run(f"SELECT * FROM {name} WHERE variable = 'a' AND other = 'a'")
+    assert_allclose(rows["mean"], frame.groupby("N", dropna=False).a.mean())
+    assert rows.by_N.isna().tolist() == [False, False, True]
+    assert_summarises(load_summary(store.location, name)[None], frame[frame.N.isna()][NUMBERS])
+
+
+def test_each_results_tables(store):
+    frame, name = table().assign(twin=lambda rows: rows.b), store.new_name()
+    fit = onescan.regress(frame, "a", folds=3)
+    assert f"{name}_cross_validation" in onescan.write(fit, store.location, name)
+    stored = store.run(f"SELECT * FROM {name}_coefficients").set_index("name").astype(float)
+    assert_allclose(stored, fit.coefficients, rtol=1e-15)
+    onescan.write(onescan.regress(frame.assign(a=frame.b), "a"), store.location, name, replace=True)
+    assert f"{name}_cross_validation" not in tables_of(store)
+
+    pca = onescan.pca(frame, components=2)
+    onescan.write(pca, store.location, name := store.new_name())
+    assert_allclose(store.run(f"SELECT * FROM {name}_loadings").loading, pca.loadings.T.stack())
+
+
+def test_a_selection_and_its_chain(store):
+    selection = onescan.select(table(), "a", sampler="gibbs", sweeps=200)
+    name = store.new_name()
+    onescan.write(selection, store.location, name)
+    onescan.write(selection.draws, store.location, f"{name}_chain")
+    assert_allclose(store.run(f"SELECT pip FROM {name}_inclusion").pip, selection.inclusion.pip)
+    assert store.run(f"SELECT * FROM {name}_sizes").name.tolist() == list(selection.sizes.index)
+    draws = store.run(f"SELECT * FROM {name}_chain WHERE variable = 'b'")
+    assert len(draws) == selection.draws.indicators().b.sum()
+
+
+def test_nothing_is_written_over_unasked(store):
+    summary, name = onescan.summarize(table()), store.new_name()
+    store.put(table(5), f"{name}_saved")
+    before = tables_of(store)
+    with pytest.raises(onescan.Error, match=f"already has '{name}_saved'.*replace=True"):
+        onescan.write(summary, store.location, name)
+    assert tables_of(store) == before
+    store.run(f"CREATE VIEW {name} AS SELECT 1 AS a")
+    with pytest.raises(onescan.Error, match="is a view"):
+        onescan.write(summary, store.location, name, replace=True)
+    assert len(store.run(f"SELECT * FROM {name}_saved")) == 5
+
+
+def test_a_write_that_fails_leaves_the_earlier_tables(store, monkeypatch):
+    frame, name = table(), store.new_name()
+    onescan.write(onescan.summarize(frame), store.location, name)
+    before, create = tables_of(store), database._create
+
+    def fail_at_the_last_table(session, target, rows):
+        create(session, target, rows)
+        if "piece" in rows.column_names:
+            session.rows("SELECT * FROM absent")
+
+    monkeypatch.setattr(database, "_create", fail_at_the_last_table)
+    with pytest.raises(onescan.DataError, match="Cannot write to"):
+        onescan.write(onescan.summarize(frame[:9]), store.location, name, replace=True)
+    assert tables_of(store) == before
+    assert set(store.run(f"SELECT n FROM {name}").n) == {len(frame)}
+    assert_summarises(load_summary(store.location, name), frame)
+
+
+def test_a_write_never_commits_a_users_transaction(store):
+    rows, name = store.put(table(5)), store.new_name()
+    with contextlib.closing(store.connect()) as connection:
+        execute = connection.execute if store.dialect == "duckdb" else connection.cursor().execute
+        execute("BEGIN")
+        execute(f"DELETE FROM {rows}")
+        joins = store.dialect in ("postgres", "sqlite")
+        with contextlib.nullcontext() if joins else pytest.raises(onescan.Error, match="End it"):
+            onescan.write(table(3), connection, name)
+        execute("ROLLBACK")
+    assert name not in tables_of(store)
+    assert len(store.run(f"SELECT * FROM {rows}")) == 5
+
+
+def test_a_damaged_stored_summary_is_named(sqlite):
+    onescan.write(onescan.summarize(table()), sqlite.location, "s")
+    sqlite.run("UPDATE s_saved SET content = substr(content, 1, 99)")
+    with pytest.raises(onescan.DataError, match=r"'s_saved' of .*shop.sqlite is damaged"):
+        load_summary(sqlite.location, "s")
+
+
+def test_a_file_of_another_kind_is_left_alone(tmp_path):
+    path = tmp_path / "notes.db"
+    path.write_text("a,b\n1,2\n")
+    with pytest.raises(onescan.Error, match="not a database"):
+        onescan.write(table(), path, "t", replace=True)
+    assert path.read_text() == "a,b\n1,2\n"
+
+
+@pytest.mark.parametrize("missing", ["drop", "mean"])
+def test_scoring_sql_equals_predict_and_transform(store, missing):
+    frame = table(80).rename(columns={"b": 'b "é"; --'})
+    frame["c"] += 1e8
+    frame["word"] = pd.Series(np.array(["it's", "It's", "a\\b"])[frame.pop("k")], dtype="str")
+    frame["flag"], frame["single"] = frame.a > 1, (frame.a * 8).round().astype("float32")
+    frame["large"] = (frame.a.abs() ** 0.5 * 1e9).astype("int32")
+    frame.loc[::9, "c"] = np.nan
+    name = store.put(frame.reset_index(names="id"))
+    data = onescan.source(store.location, table=name, id="id")
+    options = {"factors": "word", "missing": missing}
+    models = [onescan.regress(data, "a", **options), onescan.select(data, "a", **options)]
+    pca = onescan.pca(data, scale=True, components=3, missing=missing)
+    for model, expected in [
+        *((one, one.predict(data)) for one in models),
+        (pca, pca.transform(data)),
+    ]:
+        scores = store.run(model.sql(store.dialect, name, keep="id")).set_index("id").sort_index()
+        assert_allclose(scores.astype(float).squeeze(), np.squeeze(expected), rtol=0, atol=1e-9)
+        assert list(expected.index) == list(scores.index)
