@@ -45,11 +45,11 @@ scores <- function(object, newdata, options) {
   data <- encode_data(newdata, needed_columns(object$inputs, options))
   found <- run("predict", saved = object$saved, data = data, options = options)
   if (is.null(found)) return(invisible())
-  labelled <- any(c("id", "transposed") %in% names(options)) || !is.integer(attr(found, "row.names"))
-  if (is.data.frame(newdata) && !labelled) {
-    row.names(found) <- attr(newdata, "row.names")[attr(found, "row.names")]
+  rows <- found$rows
+  if (is.data.frame(newdata) && found$numbered) {
+    row.names(rows) <- attr(newdata, "row.names")[attr(rows, "row.names")]
   }
-  found
+  rows
 }
 
 Ops.onescan_summary <- function(e1, e2) {

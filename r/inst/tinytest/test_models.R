@@ -41,6 +41,7 @@ expect_equivalent(
 )
 expect_equal(predict(fit, cars, where = "hp > 200"), predict(fit, cars[cars$hp > 200, ]))
 expect_equal(predict(fit, cars[2, ])$prediction, unname(predict(theirs, cars[2, ])))
+expect_equal(row.names(predict(fit, cbind(cars, key = 32:1), id = "key")), paste(32:1))
 expect_equal(dim(predict(fit, cars[0, ])), c(0, 1))
 
 expect_true(same_as_lm(
@@ -88,6 +89,13 @@ doubted <- onescan_select(mpg ~ cyl, cars,
   prior = "g:2", model_prior = list(probabilities = c(cyl = 0.001))
 )
 expect_equal(summary(doubted)$pip, odds / (999 + odds))
+
+# A prior mean names levels, whatever their order.
+centred <- function(order) {
+  rows <- transform(mtcars, cyl = factor(cyl, order))
+  predict(onescan_select(mpg ~ cyl, rows, prior = list(c = 1, mean = c("cyl[6]" = 9))), rows)
+}
+expect_equal(centred(c(4, 8, 6)), centred(c(4, 6, 8)))
 
 # Saving
 for (object in list(fit, ours, chosen)) {

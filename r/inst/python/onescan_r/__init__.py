@@ -43,8 +43,7 @@ def _fit(verb: str, data: dict[str, Any], terms: Any, options: Any) -> object:
     table = _opened(data, options)
     options |= column_options(table, terms, options, text_too=verb != "pca")
     orders = levels.unsorted(wire.level_orders(data), options["factors"])
-    function = getattr(onescan, verb)
-    return _described(levels.in_order(lambda rows: function(rows, **options), table, orders))
+    return _described(levels.in_order(getattr(onescan, verb), table, options, orders))
 
 
 def _predict(saved: bytes, data: dict[str, Any], options: Any) -> object:
@@ -56,7 +55,7 @@ def _predict(saved: bytes, data: dict[str, Any], options: Any) -> object:
         table = _opened(data, options)
     if isinstance(model, onescan.PCA):
         scores = model.transform(table, **options)
-    elif "times" in options:
+    elif "times" in options and isinstance(model, onescan.Selection):
         scores = model.survival(table, **options)
     else:
         scores = model.predict(table, **options)
@@ -64,7 +63,7 @@ def _predict(saved: bytes, data: dict[str, Any], options: Any) -> object:
         return None
     scores = pd.DataFrame(scores)
     numbered = scores.index.name is None and scores.index.dtype.kind == "i"
-    return scores.set_axis(scores.index + 1) if numbered else scores
+    return {"rows": scores.set_axis(scores.index + 1) if numbered else scores, "numbered": numbered}
 
 
 def _combine(operator: str, first: bytes, second: bytes) -> object:

@@ -27,21 +27,33 @@ def unsorted(orders: Orders, factors: Iterable[str]) -> Orders:
     return {name: order for name, order in own.items() if order != sorted(order, key=level_order)}
 
 
-def in_order(fit: Callable[[Any], Any], table: Any, orders: Orders) -> Any:
+def in_order(fit: Callable[..., Any], table: Any, options: dict[str, Any], orders: Orders) -> Any:
     if not orders:
-        return fit(table)
+        return fit(table, **options)
+    if isinstance(prior := options.get("prior"), onescan.MarinRobert):
+        options = options | {"prior": _with_marked_means(prior, orders)}
     try:
-        return _unmarked(fit(_Marked(table, orders)))
+        return _unmarked(fit(_Marked(table, orders), **options))
     except onescan.Error as error:
         raise type(error)(_unmarked(str(error))) from None
+
+
+def _marked(order: list[str]) -> list[str]:
+    return [f"⟦{at:010}⟧{level}" for at, level in enumerate(order)]
+
+
+def _with_marked_means(prior: onescan.MarinRobert, orders: Orders) -> onescan.MarinRobert:
+    labels = (f"{name}[{level}]" for name, order in orders.items() for level in _marked(order))
+    marked = {_unmarked(label): label for label in labels}
+    means = {marked.get(label, label): mean for label, mean in prior.mean.items()}
+    return dataclasses.replace(prior, mean=means)
 
 
 class _Marked(Source):
     def __init__(self, table: Source, orders: Orders) -> None:
         self.title, self._table = table.title, table
         self._labels = {
-            name: (pa.array(order), pa.array(f"⟦{at:010}⟧{text}" for at, text in enumerate(order)))
-            for name, order in orders.items()
+            name: (pa.array(order), pa.array(_marked(order))) for name, order in orders.items()
         }
 
     @property
