@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from onescan.summary.rows import Rows
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
 
@@ -26,3 +27,5 @@ class Candidates:
     product_count: int = 0
     # How the candidates were chosen. The notes on rows and columns are in `data.tally`.
     notes: tuple[str, ...] = ()
+    # For survival, what a summary lacks: see `scan.censored.censored_rows`.
+    censored: Rows | None = None

@@ -15,7 +15,7 @@ from onescan.models.selection.chains import Batch, Drawn, Runner
 from onescan.models.selection.diagnostics import ACCURACY, Estimate, estimate
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.settings import Settings
-from onescan.models.selection.settling import AIMED_ERROR, coefficient_error
+from onescan.models.selection.settling import AIMED_ERROR, unsettled
 from onescan.models.selection.shortlist import shortlist_of
 from onescan.models.selection.workspace import GRAM_CACHE_BYTES, scope_of
 
@@ -129,7 +129,7 @@ class _Chains:
         items = sum(len(part.models) + len(part.models.items) for chain in drawn for part in chain)
         accurate = found.is_within(ACCURACY if work > _CHEAP_WORK else _CHEAP_ACCURACY)
         return (
-            (accurate and coefficient_error(problem, drawn) <= AIMED_ERROR)
+            (accurate and not unsettled(problem, drawn, found.pip, AIMED_ERROR))
             # More sweeps cannot mend a posterior that lives at the default cap.
             or (work > _CHEAP_WORK and self._share_of_size(problem.search.default_cap) > 0.1)
             or work > max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.data.size)

@@ -8,8 +8,8 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.design import Design
+from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.lanes import LANES
-from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.kernels.state import Chain, Gram, Model, Panel, Scope, Scratch
 from onescan.models.selection.kernels.sweeps import Record
 from onescan.models.selection.lists import Lists
@@ -73,13 +73,7 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
 
 
 def new_latent(problem: Problem) -> Latent | None:
-    if (shared := problem.latent) is None:
-        return None
-    return shared._replace(
-        response=shared.response.copy(),
-        projection=np.zeros(len(shared.basis) + 1),
-        parameters=np.zeros(1 + len(shared.basis) + _capacity(problem)),
-    )
+    return problem.latent and problem.latent.for_chain(_capacity(problem))
 
 
 def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.kernels.factor import look_ahead, refactor
+from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.jit import inner, kernel
-from onescan.models.selection.kernels.latent import Latent, draw_parameters, update_targets
+from onescan.models.selection.kernels.latent import draw_parameters, update_targets
 from onescan.models.selection.kernels.members import add, log_odds_of, standing
 from onescan.models.selection.kernels.moves import gibbs_pass, swap_pass
 from onescan.models.selection.kernels.pointers import by_address
