@@ -8,9 +8,9 @@ import numpy as np
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.core.words import counted, listed
-from onescan.scan.labels import coded, level_name
+from onescan.scan.labels import coded
 from onescan.sources.base import Block
-from onescan.summary.layout import level_order
+from onescan.summary.layout import level_name, level_order
 
 _MOST_KEPT = 20
 _ROWS_NAMED = 3

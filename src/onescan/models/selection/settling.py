@@ -81,16 +81,12 @@ def _watched(draws: LatentDraws) -> Iterator[Floats]:
     columns, owners = draws.columns.items, draws.columns.owners
     for column in np.flatnonzero(np.bincount(columns) > len(draws.sigma) / 2):
         own = columns == column
-        yield np.bincount(owners[own], draws.slopes[own], len(draws.sigma))
+        values = np.zeros(len(draws.sigma))
+        values[owners[own]] = draws.slopes[own]
+        yield values
 
 
 def _share_between(values: Floats, batch: Ints) -> float:
     """The share of the values' variance that is between their batches."""
     means = np.bincount(batch, values) / np.bincount(batch)
     return float(means.var() / values.var()) if np.ptp(values) else 0.0
-
-
-def latent_parameters(problem: Problem, drawn: Sequence[Sequence[Drawn]]):  # type: ignore[no-untyped-def]
-    from onescan.models.selection.averaging import Parameters
-
-    return Parameters(*latent_draws(problem, drawn))
