@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.errors import Error
-from onescan.core.threads import interruptible
 from onescan.sources.arrow import kind_of, plain
 from onescan.sources.base import Kind
 from onescan.sources.sql.session import Batches, Column, NaNSession, Session, cast, null_if
@@ -122,11 +121,15 @@ class DuckDB(NaNSession):
         yield self._stoppable(self.connection.execute, self.sql(statement))
 
     def _stoppable(self, work: Callable[..., Any], *arguments: object) -> Any:
-        try:
-            return interruptible(partial(work, *arguments))
-        except KeyboardInterrupt:
-            self.connection.interrupt()
-            raise
+        """DuckDB may not hear Ctrl-C itself, and cannot roll back until its query has stopped."""
+        with ThreadPoolExecutor(1) as pool:
+            outcome = pool.submit(work, *arguments)
+            try:
+                return outcome.result()
+            finally:
+                while not outcome.done():
+                    self.connection.interrupt()
+                    wait([outcome], 0.05)
 
     def tables(self) -> list[str]:
         return [name for (name,) in self.rows("SHOW TABLES")]
