@@ -99,7 +99,7 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
             raise FitError(f"whiten={self.whiten!r} must be True or False.")
 
     def _fit_summary(self, summary: Summary) -> None:
-        rows, mean = int(summary.n), summary.mean.to_numpy(copy=True)
+        rows, mean = int(summary.n), summary.moments.mean.copy()
         if summary.moments.scatter.diagonal().any():
             self._adopt(onescan.pca(summary), rows)
         else:  # A first batch may be a single row.

@@ -156,7 +156,8 @@ def _named(features: Any, names: list[str]) -> list[str]:
     if features is None:
         return []
     found = []
-    for feature in [features] if isinstance(features, str | Real) else features:
+    given: Iterable[Any] = [features] if isinstance(features, str | Real) else features
+    for feature in given:
         if isinstance(feature, str):
             found.append(feature)
         elif np.issubdtype(type(feature), np.integer) and 0 <= feature < len(names):
