@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from onescan.api.regress import regress as regress
     from onescan.api.screen import screen as screen
     from onescan.api.select import select as select
+    from onescan.api.sensitivity import sensitivity as sensitivity
     from onescan.api.summaries import load as load
     from onescan.api.summaries import summarize as summarize
     from onescan.api.write import write as write
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from onescan.results.pca import PCA as PCA
     from onescan.results.regression import Regression as Regression
     from onescan.results.selection import Selection as Selection
+    from onescan.results.sensitivity import Sensitivity as Sensitivity
     from onescan.sources.locate import source as source
     from onescan.summary.summary import Summary as Summary
 
@@ -31,6 +33,7 @@ _HOMES = {
     "PCA": "results.pca",
     "Regression": "results.regression",
     "Selection": "results.selection",
+    "Sensitivity": "results.sensitivity",
     "Summary": "summary.summary",
     "join": "api.joining",
     "load": "api.summaries",
@@ -38,6 +41,7 @@ _HOMES = {
     "regress": "api.regress",
     "screen": "api.screen",
     "select": "api.select",
+    "sensitivity": "api.sensitivity",
     "source": "sources.locate",
     "summarize": "api.summaries",
     "write": "api.write",

@@ -55,14 +55,14 @@ def _all(reading: Reading, hold: bool) -> dict[Group, Candidates]:
         if hold
         else reading.smallest_form(_WAY_OUT)
     )
-    chosen = _first_order(reading)
+    chosen = first_order(reading)
     return {
         group: Candidates(made, chosen, (chosen,) * plan.folds, len(chosen))
         for group, made in data.items()
     }
 
 
-def _first_order(reading: Reading) -> tuple[str, ...]:
+def first_order(reading: Reading) -> tuple[str, ...]:
     fixed = {*reading.plan.responses, *reading.always}
     return tuple(name for name in reading.plan.variables if name not in fixed)
 
@@ -73,7 +73,7 @@ class _Choice:
     def __init__(self, reading: Reading, keep: int | None, rounds: int) -> None:
         self._reading, self._screened = reading, keep is not None
         self._passes = passes_over(reading, several=True)
-        self._candidates = _first_order(reading)
+        self._candidates = first_order(reading)
         self._numeric_count = len(numeric_candidates(reading))
         # With no screening, one round still finds the strongest main effects for the products.
         self._screenings = screenings(self._passes, reading, keep or POOL, rounds if keep else 1)

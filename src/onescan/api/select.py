@@ -1,22 +1,22 @@
 """Bayesian variable selection on a table or a summary."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
-from onescan.api.candidates import candidates
-from onescan.api.outcomes import family_of, read_latent
-from onescan.api.reading import Reading, read
+from onescan.api.outcomes import family_of
+from onescan.api.reading import Reading
+from onescan.api.recording import recorded
+from onescan.api.study import Study, one_response, prior_for
 from onescan.core.arrays import Ints
-from onescan.core.errors import ColumnError, Error
-from onescan.core.names import as_names
 from onescan.core.threads import thread_count
 from onescan.core.words import counted
 from onescan.models.candidates import Candidates
 from onescan.models.selection import priors
-from onescan.models.selection.fit import Question, design_for, fit_selection
-from onescan.models.selection.outcomes import Outcome, check_latent_prior
+from onescan.models.selection.fit import fit_selection, prepared
+from onescan.models.selection.outcomes import Outcome
 from onescan.models.selection.settings import Settings
 from onescan.models.selection.validation import Validator
 from onescan.results.selection import Selection
@@ -24,6 +24,7 @@ from onescan.scan.options import Columns, ReadOptions
 from onescan.sources.base import Source
 
 
+@recorded
 def select(
     data: object,
     y: str,
@@ -54,58 +55,34 @@ def select(
     event, or of a probit response, counts as 1. Without `sweeps`, which counts per chain and
     includes `burn`, the chains run until they are accurate. `folds` adds cross-validation.
     """
-    family = family_of(family, event, positive)
-    if prior is None:
-        prior = "g:n" if family == "probit" else "zellner-siow"
-    both_priors = priors.coefficient_prior(prior), priors.model_prior(model_prior)
+    asked = Outcome(one_response(y), family_of(family, event, positive), event)
+    both_priors = prior_for(asked.family, prior), priors.model_prior(model_prior)
     threads = thread_count(options.get("threads"))
     settings = Settings(*both_priors, max_size, sampler, sweeps, burn, chains, seed, threads)
-    if family != "gaussian":
-        check_latent_prior(settings.prior)
-        if folds is not None:
-            raise Error(
-                "Cross-validation scores squared error, so `folds` needs a Gaussian response."
-            )
-    if len(as_names(y)) != 1:
-        raise ColumnError("Name one response, as `y`.")
-    if family == "gaussian":
-        reading = read(data, columns, options, y=y, always=always, folds=folds, seed=settings.seed)
-        outcome = Outcome(reading.y)
-    else:
-        asked = Outcome(as_names(y)[0], family, event)
-        reading, outcome = read_latent(data, columns, options, asked, positive, always)
-    question = Question(outcome, reading.always, options.get("missing") == "mean")
-    hold = family != "gaussian"
-    groups = candidates(
-        reading, screen=screen, rounds=screen_rounds, interactions=interactions, hold=hold
+    study = Study.of(
+        data,
+        columns,
+        options,
+        asked,
+        positive=positive,
+        always=always,
+        folds=folds,
+        seed=settings.seed,
     )
-    interrupted = False
-
-    def fit(group: Candidates) -> Selection:
-        nonlocal interrupted
-        if interrupted:  # Draws so far are returned only where they are the whole answer.
-            raise KeyboardInterrupt
-        result = _selection(reading, group, question, settings)
-        interrupted = result.interrupted
-        return result
-
-    return reading.fit_each(groups, fit)
+    study.check_names([settings.model_prior], interactions)
+    groups = study.scanned(screen, screen_rounds, interactions)
+    return study.fit_each(groups, partial(_selection, study, settings))
 
 
-def _selection(
-    reading: Reading, group: Candidates, question: Question, settings: Settings
-) -> Selection:
+def _selection(study: Study, settings: Settings, group: Candidates) -> Selection:
     notes, validation = group.notes, None
-    if reading.plan.folds:  # First, because the main fit overwrites held rows.
-        validator = Validator(group, question, settings)
+    if study.reading.plan.folds:  # First, because the main fit overwrites held rows.
+        validator = Validator(group, study.question, settings)
         validation = validator.run()
-        if validator.unconverged:
-            notes += (
-                f"In cross-validation, {counted(validator.unconverged, 'fold')} did not converge.",
-            )
-    design, question, bounds = design_for(group, question)
-    fitted = fit_selection(design, group, question, settings, bounds)
-    return Selection(fitted, group.data.tally, notes, _files(reading, group), validation)
+        if count := validator.unconverged:
+            notes += (f"In cross-validation, {counted(count, 'fold')} did not converge.",)
+    fitted = fit_selection(prepared(group, study.question), settings)
+    return Selection(fitted, group.data.tally, notes, _files(study.reading, group), validation)
 
 
 def _files(reading: Reading, group: Candidates) -> Mapping[str, Ints]:

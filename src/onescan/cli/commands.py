@@ -129,6 +129,40 @@ def select(
     return _fit(onescan.select, onescan.Selection, data, shared, **own)
 
 
+def sensitivity(
+    data: Paths = None,
+    /,
+    *,
+    y: Response,
+    priors: Words = None,
+    model_priors: Words = None,
+    always: Always = None,
+    max_size: int | None = None,
+    screen: int | None = None,
+    screen_rounds: int = 1,
+    interactions: bool = False,
+    family: str = "gaussian",
+    event: Word = None,
+    positive: Word = None,
+    sampler: str = "auto",
+    sweeps: int | None = None,
+    burn: int | None = None,
+    chains: int = 4,
+    seed: Seed = 0,
+    shared: Shared = _SHARED,
+) -> int:
+    """Show how select's answer moves with its priors. The other options are select's.
+
+    Args:
+        priors: Priors to try, with spaces between, such as g:10 g:100 default.
+        model_priors: Model priors to try. With --priors, every pair is tried.
+    """
+    own = {name: value for name, value in locals().items() if name not in ("data", "shared")}
+    # Not lists, which are names to cut at commas.
+    own |= {name: tuple(own[name]) for name in ("priors", "model_priors") if own[name]}
+    return _fit(onescan.sensitivity, onescan.Sensitivity, data, shared, **own)
+
+
 def screen(
     data: Paths = None,
     /,
@@ -194,8 +228,9 @@ def show(
             sqlite.
         table: The table that the SELECT reads.
     """
-    from onescan.cli.outputs import Delivery, kind_of
+    from onescan.cli.outputs import Delivery
     from onescan.cli.predicting import scoring_select
+    from onescan.results.views import kind_of
 
     saved = onescan.load(file)
     if sql is None:
@@ -210,6 +245,8 @@ def show(
 def _fit(
     function: Callable[..., object], kind: type, data: list[str] | None, shared: Shared, **own: Any
 ) -> int:
+    from onescan.api.recording import with_call
+    from onescan.cli.again import command_of
     from onescan.cli.inputs import Input
     from onescan.cli.outputs import Delivery
 
@@ -217,8 +254,9 @@ def _fit(
     table = Input.of(data, shared.open, shared.text)
     given = {name: value for name, value in (vars(shared.read) | own).items() if value is not None}
     lists = {name: table.split(value) for name, value in given.items() if isinstance(value, list)}
-    return delivery.deliver(function(table.data, **(given | lists)))
+    result = function(table.data, **(given | lists))
+    return delivery.deliver(with_call(result, command_of(function, data or (), shared, given)))
 
 
 ALL: Sequence[Callable[..., object]]
-ALL = (summarize, merge, pca, regress, select, screen, predict, show)
+ALL = (summarize, merge, pca, regress, select, sensitivity, screen, predict, show)

@@ -30,6 +30,7 @@ _HOMES = {
     "pca": "onescan.results.pca",
     "regression": "onescan.results.regression",
     "selection": "onescan.results.selection",
+    "sensitivity": "onescan.results.sensitivity",
 }
 _DAMAGE = (
     zipfile.BadZipFile,

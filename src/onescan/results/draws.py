@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from onescan.core import memory
-from onescan.core.arrays import Bools, Ints
+from onescan.core.arrays import Ints
 from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.selection.posterior import Posterior
@@ -43,21 +43,18 @@ class Draws:
         return self.posterior.models.members.sizes[self.posterior.draws].astype(np.int64)
 
     def indicators(self, variables: Columns = None) -> pd.DataFrame:
-        """True where a draw has a variable, indexed by chain and sweep. By default, all variables."""
+        """True where a draw has a variable, by chain and sweep. By default, for all variables."""
         names = self.posterior.names
         wanted = names if variables is None else Names(names, "the selection").all(variables)
         job = f"A table of {counted(len(self), 'draw')} by {counted(len(wanted), 'variable')}"
-        memory.require(
-            3.0 * len(self) * len(wanted), job, "Name fewer variables, or use to_frame()."
-        )
-        marks: Bools = self.posterior.models.members.marks(
-            pd.Index(names).get_indexer(list(wanted))
-        )
+        way_out = "Name fewer variables, or use to_frame()."
+        memory.require(3.0 * len(self) * len(wanted), job, way_out)
+        marks = self.posterior.models.members.marks(pd.Index(names).get_indexer(pd.Index(wanted)))
         index = pd.MultiIndex.from_arrays([self.chain, self.sweep], names=["chain", "sweep"])
         return pd.DataFrame(marks[:, self.posterior.draws].T, index, list(wanted))
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each variable in each draw. A draw of the empty model has one row, with a gap."""
+        """A row for each variable in each draw. The empty model has one row, with a gap."""
         drawn = self.posterior.models.members.take(self.posterior.draws)
         rows = np.maximum(drawn.sizes, 1)
         codes = np.full(rows.sum(), -1)
@@ -67,4 +64,5 @@ class Draws:
         return pd.DataFrame({"chain": chain, "sweep": sweep, "variable": variables})
 
     def __repr__(self) -> str:
-        return f"<{counted(len(self), 'draw')} in {counted(len(self.posterior.chain_lengths), 'chain')}>"
+        chains = counted(len(self.posterior.chain_lengths), "chain")
+        return f"<{counted(len(self), 'draw')} in {chains}>"

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any, Unpack
+from operator import attrgetter
+from typing import Any, Generic, TypeVar, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -12,26 +13,43 @@ import pandas as pd
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import Error
-from onescan.core.words import counted
 from onescan.models.linear_map import LinearMap, Scorer
 from onescan.models.selection import joint, predictive
 from onescan.models.selection.fit import SelectionFit
 from onescan.models.selection.predictive import DrawScorer
 from onescan.models.validation import CrossValidation
 from onescan.output.text import Excerpt
+from onescan.results import selection_tables as tables
 from onescan.results.base import Table
 from onescan.results.draws import Draws
 from onescan.results.scoring import Predictor, ScoreOptions, checked_level, score
+from onescan.results.selection_headline import headline_of
 from onescan.results.validation import VALIDATION_TABLE, validation_table
 from onescan.summary.summary import whole_if_possible
 from onescan.summary.tally import Tally
 
-_FEWEST_DRAWS_FOR_A_RATIO = 40
+_SET_LEVEL, _SET_CORRELATION = 0.95, 0.5
+_NO_SET = (
+    "No credible set: no variable, and no group of correlated ones, "
+    f"has a chance of {_SET_LEVEL} of holding one that matters."
+)
 _PREDICTIONS = {
     "gaussian": predictive.mean_between,
     "survival": predictive.median_time,
     "probit": predictive.chance_of_one,
 }
+
+Value = TypeVar("Value")
+
+
+class _Member(Generic[Value]):
+    """A read-only member that is held deeper in the result."""
+
+    def __init__(self, path: str) -> None:
+        self._read = attrgetter(path)
+
+    def __get__(self, result: object, owner: type | None = None) -> Value:
+        return cast(Value, self if result is None else self._read(result))
 
 
 @stored("selection")
@@ -63,23 +81,23 @@ class Selection(Predictor):
         VALIDATION_TABLE,
     )
 
-    y = property(lambda self: self.fit.outcome.y)
-    family = property(lambda self: self.fit.outcome.family)
-    event = property(lambda self: self.fit.outcome.event)
-    positive = property(lambda self: self.fit.outcome.positive)
-    always = property(lambda self: self.fit.always)
-    dropped = property(lambda self: self.tally.dropped)
-    prior = property(lambda self: self.fit.method.prior)
-    model_prior = property(lambda self: self.fit.method.model_prior)
-    candidates = property(lambda self: self.fit.method.candidates)
-    max_size = property(lambda self: self.fit.method.max_size)
-    sampler = property(lambda self: self.fit.method.sampler)
-    chains = property(lambda self: self.fit.method.chains)
-    sweeps = property(lambda self: self.fit.method.sweeps)
-    burn = property(lambda self: self.fit.method.burn)
-    seed = property(lambda self: self.fit.method.seed)
-    interrupted = property(lambda self: self.fit.method.interrupted)
-    sigma = property(lambda self: self.fit.coefficients.sigma)
+    y = _Member[str]("fit.outcome.y")
+    family = _Member[str]("fit.outcome.family")
+    event = _Member[str | None]("fit.outcome.event")
+    positive = _Member[str | None]("fit.outcome.positive")
+    always = _Member[tuple[str, ...]]("fit.always")
+    dropped = _Member[int]("tally.dropped")
+    prior = _Member[str]("fit.method.prior")
+    model_prior = _Member[str]("fit.method.model_prior")
+    candidates = _Member[int]("fit.method.candidates")
+    max_size = _Member[int]("fit.method.max_size")
+    sampler = _Member[str]("fit.method.sampler")
+    chains = _Member[int]("fit.method.chains")
+    sweeps = _Member[int]("fit.method.sweeps")
+    burn = _Member[int]("fit.method.burn")
+    seed = _Member[int]("fit.method.seed")
+    interrupted = _Member[bool]("fit.method.interrupted")
+    sigma = _Member[float]("fit.coefficients.sigma")
 
     @property
     def n(self) -> int | float:
@@ -98,15 +116,7 @@ class Selection(Predictor):
     @property
     def inclusion(self) -> pd.DataFrame:
         """Each variable's posterior inclusion probability, its Monte Carlo error and R-hat."""
-        found, order = self.fit.posterior.estimate, self._best_first()
-        columns = {"pip": found.pip[order], "mcse": found.mcse[order], "rhat": found.rhat[order]}
-        table = pd.DataFrame(columns, self._names(order))
-        if self.files:
-            files = np.full(len(order), None)
-            for file, places in self.files.items():
-                files[places] = file
-            table["file"] = files[order]
-        return table
+        return tables.inclusion_table(self.fit.posterior, self.files)
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -117,60 +127,41 @@ class Selection(Predictor):
     @property
     def time_ratios(self) -> pd.DataFrame | None:
         """For survival, exp(coefficient) given that its variable is in, with a 95% interval."""
-        if self.family != "survival":
-            return None
-        pip = dict(zip(self.fit.posterior.names, self.fit.posterior.estimate.pip, strict=True))
-        with np.errstate(over="ignore"):
-            rows = {
-                label: (pip.get(variable, 1.0), *np.exp(np.quantile(slopes, [0.5, 0.025, 0.975])))
-                for label, variable, slopes in self.fit.coefficients.given_inclusion()
-                if len(slopes) >= _FEWEST_DRAWS_FOR_A_RATIO
-            }
-        table = pd.DataFrame([*rows.values()], list(rows), ["pip", "ratio", "lower", "upper"])
-        return table.sort_values("pip", ascending=False, kind="stable")
+        return tables.time_ratios_table(self.fit) if self.family == "survival" else None
 
     @property
     def models(self) -> pd.DataFrame:
-        return self._models(self.fit.posterior.models.listed)
+        return tables.models_table(self.fit.posterior, self.fit.posterior.models.listed)
 
     @property
     def sizes(self) -> pd.DataFrame:
         """For each number of variables, its probability and the best R² seen."""
-        posterior = self.fit.posterior
-        seen = np.flatnonzero(~np.isnan(posterior.size_r2))
-        columns = {
-            "probability": posterior.size_probability[seen],
-            "max_r2": posterior.size_r2[seen],
-        }
-        return pd.DataFrame(columns, seen)
+        return tables.sizes_table(self.fit.posterior.size_probability, self.fit.posterior.size_r2)
 
     @property
     def credible_sets(self) -> pd.DataFrame:
         return self.credible_sets_at()
 
-    def credible_sets_at(self, level: float = 0.95, min_correlation: float = 0.5) -> pd.DataFrame:
-        """Sets of mutually correlated variables, each holding one that matters with chance `level`."""
+    def credible_sets_at(
+        self, level: float = _SET_LEVEL, min_correlation: float = _SET_CORRELATION
+    ) -> pd.DataFrame:
+        """Sets of correlated variables, each holding one that matters with chance `level`."""
         if not (isinstance(min_correlation, Real) and 0 <= min_correlation <= 1):
             raise Error(f"`min_correlation` must be from 0 to 1, not {min_correlation!r}.")
-        sets = joint.credible_sets(
-            self.fit.posterior, checked_level(level, "level"), min_correlation
-        )
-        rows = [(tuple(self._names(members)), *rest) for members, *rest in sets]
-        return _ranked(pd.DataFrame(rows, columns=["variables", "coverage", "min_correlation"]))
+        posterior, level = self.fit.posterior, checked_level(level, "level")
+        return tables.sets_table(posterior, joint.credible_sets(posterior, level, min_correlation))
 
     @property
     def pairs(self) -> pd.DataFrame:
-        """A positive `association` means chosen together, and a negative one instead of each other."""
-        first, second, both, apart, association = joint.pairs(self.fit.posterior)
-        names = {"first": self._names(first), "second": self._names(second)}
-        chances = {"together": both, "if_independent": apart, "association": association}
-        return _ranked(pd.DataFrame(names | chances))
+        """A positive `association` means chosen together, and a negative one as stand-ins."""
+        return tables.pairs_table(self.fit.posterior)
 
     @property
     def median_model(self) -> tuple[str, ...]:
         """The variables that are more likely in than out."""
-        order = self._best_first()
-        return tuple(self._names(order[self.fit.posterior.estimate.pip[order] > 0.5]))
+        posterior = self.fit.posterior
+        likely = tables.best_first(posterior)[: np.count_nonzero(posterior.estimate.pip > 0.5)]
+        return tuple(tables.names_at(posterior, likely))
 
     def discoveries(self, fdr: float = 0.05) -> pd.DataFrame:
         """The longest list of variables whose expected share of false ones is at most `fdr`."""
@@ -190,9 +181,9 @@ class Selection(Predictor):
     @property
     def linear_map(self) -> LinearMap:
         linear = self.fit.coefficients.predictive.linear
-        return (
-            linear if self.family == "gaussian" else replace(linear, outputs=("linear_predictor",))
-        )
+        if self.family == "gaussian":
+            return linear
+        return replace(linear, outputs=("linear_predictor",))
 
     @property
     def binary(self) -> tuple[str, ...]:
@@ -205,9 +196,8 @@ class Selection(Predictor):
 
     def interval_scorer(self, level: float) -> Scorer:
         chances = ((1 - level) / 2, (1 + level) / 2)
-        return self._scorer(
-            ("prediction", "lower", "upper"), _PREDICTIONS[self.family], chances=chances
-        )
+        outputs = ("prediction", "lower", "upper")
+        return self._scorer(outputs, _PREDICTIONS[self.family], chances=chances)
 
     def survival(
         self, data: object, times: Iterable[float], **options: Unpack[ScoreOptions]
@@ -219,76 +209,31 @@ class Selection(Predictor):
         if self.family != "survival":
             raise Error("Survival curves need a model of survival times, fitted with `event`.")
         asked = tuple(dict.fromkeys(np.atleast_1d(np.asarray(times, dtype=object)).tolist()))
-        if not asked or not all(isinstance(time, Real) and 0 <= time < np.inf for time in asked):
+        if not asked or not all(
+            isinstance(time, Real) and 0 <= float(time) < np.inf for time in asked
+        ):
             raise Error(f"`times` must be numbers of 0 or more, such as [365, 730], not {times!r}.")
-        return self._scorer(
-            tuple(f"S({time:.15g})" for time in asked), predictive.survival_at, times=asked
-        )
+        outputs = tuple(f"S({time:.15g})" for time in asked)
+        return self._scorer(outputs, predictive.survival_at, times=asked)
 
     def excerpt(self, name: str, top: int) -> Excerpt | None:
         if name == "models":
             listed = self.fit.posterior.models.listed
-            return Excerpt(self._models(min(top, listed)), listed, 4)
-        if name == "coefficients" and len(table := self.coefficients) > top:
-            strength = (table["mean"] / table["sd"]).abs().fillna(0).to_numpy()
-            rows = np.sort(np.argsort(-np.r_[np.inf, strength[1:]], kind="stable")[:top])
-            return Excerpt(table.iloc[rows], *table.shape, which="clearest")
-        if name == "sizes" and len(table := self.sizes) > top:
-            return Excerpt(
-                table.nlargest(top, "probability").sort_index(), *table.shape, "likeliest"
-            )
-        return super().excerpt(name, top)
+            first = tables.models_table(self.fit.posterior, min(top, listed))
+            return Excerpt(first, listed, first.shape[1])
+        if name == "coefficients":
+            return tables.clearest(self.coefficients, top)
+        return tables.likeliest(self.sizes, top) if name == "sizes" else super().excerpt(name, top)
 
     @property
     def headline(self) -> str:
-        method, outcome = self.fit.method, self.fit.outcome
-        rows = counted(self.n, "row")
-        if self.family == "survival":
-            rows += f" with {counted(outcome.positives, 'event')} ({outcome.event} = {outcome.positive})"
-        elif self.family == "probit":
-            rows += f", {outcome.positives:,} with {self.y} = {outcome.positive}"
-        what = {
-            "gaussian": "Selection",
-            "survival": "Log-normal survival selection",
-            "probit": "Probit selection",
-        }
-        how = f"Exact, over {counted(method.models_visited, 'model')}"
-        if method.sampler != "exact":
-            how = f"Sampler {method.sampler}, {counted(method.chains, 'chain')} of {counted(method.sweeps, 'sweep')}"
-        verdict = "NOT CONVERGED" if self.fit.doubts else "converged" * (method.sampler != "exact")
-        return "\n".join(
-            [
-                f"{what[self.family]} for {self.y!r}: {rows}, {counted(method.candidates, 'candidate')}",
-                f"Prior {method.prior}, model prior {method.model_prior}"
-                + (f", always {', '.join(self.always)}" if self.always else ""),
-                f"{how}: {verdict}" if verdict else how,
-            ]
-        )
+        return headline_of(self.fit)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.fit.doubts, *self.tally.notes(), *self.method_notes, *self.fit.remarks)
+        notes = (*self.fit.doubts, *self.tally.notes(), *self.method_notes, *self.fit.remarks)
+        sets = joint.credible_sets(self.fit.posterior, _SET_LEVEL, _SET_CORRELATION)
+        return notes if next(sets, None) else (*notes, _NO_SET)
 
     def _scorer(self, outputs: tuple[str, ...], function: Any, **arguments: object) -> Scorer:
         return DrawScorer(self.fit.coefficients.predictive, outputs, partial(function, **arguments))
-
-    def _best_first(self) -> Ints:
-        return np.argsort(-self.fit.posterior.estimate.pip, kind="stable")
-
-    def _names(self, places: Ints) -> list[str]:
-        return [self.fit.posterior.names[at] for at in places.tolist()]
-
-    def _models(self, count: int) -> pd.DataFrame:
-        models = self.fit.posterior.models
-        members = models.members.take(np.arange(count))
-        columns = {
-            "variables": [tuple(self._names(own)) for own in members],
-            "size": members.sizes.astype(np.int64),
-            "probability": models.probability[:count],
-            "r2": models.r2[:count],
-        }
-        return _ranked(pd.DataFrame(columns))
-
-
-def _ranked(table: pd.DataFrame) -> pd.DataFrame:
-    return table.set_axis(pd.RangeIndex(1, len(table) + 1))

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.exact import Enumeration
 from onescan.models.selection.kernels.jit import prepare
 from onescan.models.selection.kernels.shrinkages import describe
 from onescan.models.selection.lists import Lists
+from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
 
@@ -17,6 +19,7 @@ _MOST_AVERAGED, _FEWEST_AVERAGED = 20_000, 200
 _AVERAGING_WORK = 1e10
 # Keeps a model that the chain found just short of singular from failing in another order.
 _JITTER = 1e-14
+_NEAR_COPY = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,26 +64,23 @@ class _Solved(NamedTuple):
     misfit: Floats
 
 
-def average(problem: Problem, models: Lists, weights: Floats, mapping: Floats) -> Averages:
-    """Each model's exact moments, weighted. Very many models are first thinned evenly."""
-    columns = _columns_of(problem, models)
-    cost = float(weights @ (columns.sizes + 10.0) ** 2 * max(problem.design.data.shape[0], 50))
-    most = int(np.clip(_AVERAGING_WORK / cost, _FEWEST_AVERAGED, _MOST_AVERAGED))
-    if len(models) > most:
-        kept, counts = np.unique(evenly(weights, most), return_counts=True)
-        columns, weights = columns.take(kept), counts / most
-    width = problem.design.layout.width
-    mean, square, mapped_square, variance = (
-        np.zeros(width),
-        np.zeros(width),
-        np.zeros(len(mapping)),
-        0.0,
-    )
+def of_enumeration(problem: Problem, found: Enumeration, mapping: Floats) -> Averages:
+    columns, width = problem.search.space.columns, problem.design.layout.width
+    mean, square = np.zeros((2, width))
+    mean[columns], square[columns] = found.mean, found.products.diagonal()
+    own = mapping[:, columns]
+    return Averages(mean, square, ((own @ found.products) * own).sum(axis=1), found.variance)
+
+
+def of_draws(problem: Problem, posterior: Posterior, mapping: Floats) -> Averages:
+    """Each drawn model's exact moments, weighted by how often it was drawn."""
+    drawn = _columns_of(problem, posterior.models.members)
+    columns, weights = _thinned(problem, drawn, posterior.models.weights)
+    mean, square = np.zeros((2, problem.design.layout.width))
+    mapped_square, variance = np.zeros(len(mapping)), 0.0
     for solved in _solved(problem, columns):
         weight, fits = weights[solved.models], solved.fits
-        _, share, squared, noise, sigma_squared = _described(problem, solved, np.empty(0)).T
-        if len(problem.targets) > 1:
-            share = squared = np.ones(len(fits))
+        share, squared, noise, sigma_squared = _described(problem, fits.shape[1], solved.misfit)
         squares = squared[:, None] * fits**2 + noise[:, None] * (solved.root**2).sum(axis=2)
         np.add.at(mean, solved.columns, (weight * share)[:, None] * fits)
         np.add.at(square, solved.columns, weight[:, None] * squares)
@@ -88,7 +88,38 @@ def average(problem: Problem, models: Lists, weights: Floats, mapping: Floats) -
         mapped_square += (weight * squared) @ (own @ fits[:, :, None])[:, :, 0] ** 2
         mapped_square += (weight * noise) @ ((own @ solved.root) ** 2).sum(axis=2)
         variance += float(weight @ sigma_squared)
+    _fill_undrawn(problem, square, posterior.estimate.pip, drawn.take(np.zeros(1, int)))
     return Averages(mean, square, mapped_square, variance)
+
+
+def _thinned(problem: Problem, columns: Lists, weights: Floats) -> tuple[Lists, Floats]:
+    cost = float(weights @ (columns.sizes + 10.0) ** 2 * max(len(problem.design.data), 50))
+    most = int(np.clip(_AVERAGING_WORK / cost, _FEWEST_AVERAGED, _MOST_AVERAGED))
+    if len(columns) <= most:
+        return columns, weights
+    kept, counts = np.unique(evenly(weights, most), return_counts=True)
+    return columns.take(kept), counts / most
+
+
+def _fill_undrawn(problem: Problem, square: Floats, pip: Floats, best: Lists) -> None:
+    """A column that no draw had gets its PIP times the E[β²] of joining the best model.
+
+    Its mean stays 0, which is off by a share √PIP of that SD at most.
+    """
+    design, search, (model,) = problem.design, problem.search, _solved(problem, best)
+    held, root, (signs, shares) = model.columns[0], model.root[0], _mixes(problem)
+    chance = np.zeros(len(square))
+    np.maximum.at(chance, search.space.columns, np.repeat(pip, search.widths))
+    undrawn = np.flatnonzero((square == 0) & (chance > 0))
+    for stripe in stripes(len(undrawn), len(held) + len(design.data)):
+        own = undrawn[stripe]
+        w = root.T @ design.block(held, own)
+        # A near copy of a member would take that member's place, and not join it.
+        w[:, (w**2).sum(axis=0) > _NEAR_COPY * design.diagonal[own]] = 0
+        left = design.diagonal[own] - (w**2).sum(axis=0)
+        z = (problem.targets[:, own] - problem.targets[:, held] @ root @ w) / np.sqrt(left)
+        _, squared, noise, _ = _described(problem, len(held) + 1, model.misfit - signs @ z**2)
+        square[own] = chance[own] * (squared * (shares @ z) ** 2 + noise) / left
 
 
 def draw_parameters(
@@ -97,7 +128,8 @@ def draw_parameters(
     columns = _columns_of(problem, models.take(evenly(weights, count)))
     sigma, slopes = np.empty(count), np.empty(len(columns.items))
     for solved in _solved(problem, columns):
-        _, share, scale, dof, _ = _described(problem, solved, rng.random(len(solved.models))).T
+        uniforms = rng.random(len(solved.models))
+        share, scale, dof, _ = _described(problem, solved.fits.shape[1], solved.misfit, uniforms)
         sigma[solved.models] = own = np.sqrt(scale / rng.chisquare(dof))
         noise = (solved.root @ rng.standard_normal((*solved.fits.shape, 1)))[:, :, 0]
         fits = solved.fits if len(problem.targets) > 1 else share[:, None] * solved.fits
@@ -112,15 +144,22 @@ def draw_parameters(
 def evenly(weights: Floats, count: int) -> Ints:
     """`count` indices, each as often as its weight asks, give or take one."""
     total = np.cumsum(weights)
-    return np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
+    marks: Floats = (np.arange(count) + 0.5) / count * total[-1]
+    return np.searchsorted(total, marks)
 
 
 def _columns_of(problem: Problem, models: Lists) -> Lists:
     return models.through(Lists(problem.search.widths, problem.search.space.columns))
 
 
+def _mixes(problem: Problem) -> tuple[Floats, Floats]:
+    """What each target's fit counts for in a model's misfit, and in its coefficients."""
+    count = len(problem.targets)
+    return np.array([1.0, -1.0])[:count], np.array([1.0, -problem.second_share])[:count]
+
+
 def _solved(problem: Problem, columns: Lists) -> Iterator[_Solved]:
-    design = problem.design
+    design, (signs, shares) = problem.design, _mixes(problem)
     for k in np.unique(columns.sizes).tolist():
         alike = np.flatnonzero(columns.sizes == k)
         for stripe in stripes(len(alike), k * (k + len(design.data))):
@@ -128,16 +167,16 @@ def _solved(problem: Problem, columns: Lists) -> Iterator[_Solved]:
             lower = np.linalg.cholesky(design.blocks(own) + _JITTER * np.eye(k))
             root = np.linalg.inv(lower).transpose(0, 2, 1)
             z = problem.targets[:, own].transpose(1, 0, 2) @ root
-            signs = np.array([1, -1])[: len(problem.targets)]
-            shares = np.array([1, -problem.second_share])[: len(problem.targets)]
             fits = (root @ (shares @ z)[:, :, None])[:, :, 0]
             yield _Solved(alike[stripe], own, fits, root, 1 - (z**2).sum(axis=2) @ signs)
 
 
-def _described(problem: Problem, solved: _Solved, uniforms: Floats) -> Floats:
-    count, k = solved.columns.shape
-    out = np.empty((count, 5))
-    arguments = (problem.evidence, np.full(count, k), solved.misfit, uniforms, out)
+def _described(problem: Problem, k: int, misfits: Floats, uniforms: Floats | None = None) -> Floats:
+    """4 × models: the kernels' `shrinkage` of each or, given uniforms, their `draw_shrinkage`."""
+    out, uniforms = np.empty((len(misfits), 5)), np.empty(0) if uniforms is None else uniforms
+    arguments = (problem.evidence, np.full(len(misfits), k), misfits, uniforms, out)
     prepare(describe, *arguments)
     describe(*arguments)
-    return out
+    if len(problem.targets) > 1 and not len(uniforms):
+        out[:, 1:3] = 1  # With a prior mean, the fits are already shrunk.
+    return out.T[1:]

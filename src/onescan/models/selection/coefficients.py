@@ -8,17 +8,14 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
 from onescan.models.candidates import Candidates
-from onescan.models.columns import FittedColumns
 from onescan.models.linear_map import LinearMap
 from onescan.models.selection.averaging import Averages, Parameters
-from onescan.models.selection.design import own_columns
+from onescan.models.selection.design import columns_of
+from onescan.models.selection.inputs import Inputs, inputs_of
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.predictive import Predictive
 from onescan.models.selection.problem import Problem
 from onescan.summary.summary import INTERCEPT
-
-# With more variables, those that no draw used are not asked of new rows.
-_MOST_IDLE_VARIABLES = 1000
 
 
 @stored("averaged-coefficients")
@@ -95,96 +92,40 @@ class Units:
         variance: float,
         draws: Parameters,
     ) -> Coefficients:
+        """`fixed` and `slopes` are each a mean and a variance. `level` is the mean of a[0]."""
         design, layout = self._problem.design, self._problem.design.layout
         mean, spread = slopes[0] * self.per_unit, slopes[1] * self.per_unit**2
         mean[design.fixed], spread[design.fixed] = fixed[0][1:], fixed[1][1:]
-        shown = (
-            [column for name in self._variables for column in own_columns(layout, name)]
-            if layout.levels
-            else [*map(layout.position.__getitem__, self._variables)]
-        )
         used = mean != 0
         used[draws.columns.items] = True
-        columns, terms, products = self._inputs(used)
+        inputs = inputs_of(design, self._candidates, self._variables, used, self._imputes)
+        linear = inputs.linear_map(self._at_the_means(level), mean)
+        shown = columns_of(layout, self._variables)
         return Coefficients(
-            (INTERCEPT, *map(layout.labels.__getitem__, shown)),
+            (INTERCEPT, *map(layout.labels.__getitem__, shown.tolist())),
             np.r_[self.origin[0] + fixed[0][0], mean[shown]],
             np.sqrt(np.r_[fixed[1][0], spread[shown]].clip(0)),
             self._problem.scale * float(np.sqrt(variance)),
-            self._predictive(columns, terms, products, level, mean, draws),
-            columns.binary(),
-            tuple(layout.labels[column] for column in terms[columns.layout.width :]),
+            self._predictive(inputs, linear, draws),
+            inputs.columns.binary(),
+            tuple(inputs.products),
         )
 
-    def _inputs(self, used: np.ndarray) -> tuple[FittedColumns, Ints, tuple[tuple[str, str], ...]]:
-        """What new rows must hold, the design's column for each term, and the products' parents."""
-        design, layout, products = (
-            self._problem.design,
-            self._problem.design.layout,
-            self._candidates.products,
-        )
-        names = self._variables
-        if len(names) > _MOST_IDLE_VARIABLES or products:
-            needed = np.add.reduceat(used, layout.starts[:-1]) > 0
-            names = tuple(name for name in names if needed[layout.position[name]])
-        pairs = {name: products[name] for name in names if name in products}
-        plain = (
-            name
-            for name in (*names, *(parent for pair in pairs.values() for parent in pair))
-            if name not in products
-        )
-        inputs = layout.keep(dict.fromkeys(plain))
-        own = inputs.places_in(layout)
-        tally = self._candidates.data.tally
-        columns = FittedColumns(
-            inputs, design.n, design.mean[own], design.lengths[own] ** 2, tally, self._imputes
-        )
-        return (
-            columns,
-            np.r_[own, [layout.position[name] for name in pairs]].astype(np.int64),
-            tuple(pairs.values()),
-        )
+    def _at_the_means(self, level: float | Floats) -> Floats:
+        """The response where every column is at its mean."""
+        return np.atleast_1d(self.origin[0] + self.from_fixed[0, 0] * level)
 
-    def _predictive(
-        self,
-        columns: FittedColumns,
-        terms: Ints,
-        products: tuple[tuple[str, str], ...],
-        level: float,
-        mean: Floats,
-        draws: Parameters,
-    ) -> Predictive:
-        design, inputs = self._problem.design, columns.layout
-        centre = columns.mean.copy()
-        for parent in {parent for pair in products for parent in pair}:
-            centre[inputs.position[parent]] = self._candidates.centres[parent]
-        shift = np.r_[centre, np.zeros(len(products))] - design.mean[terms]
-        intercept = self.origin[0] + self.from_fixed[0, 0] * level + shift @ mean[terms]
-        pairs = tuple((inputs.position[left], inputs.position[right]) for left, right in products)
-        linear = LinearMap(
-            inputs,
-            centre,
-            mean[terms, None],
-            np.array([intercept]),
-            ("prediction",),
-            columns.fills(),
-            pairs,
-        )
-
-        term_of = np.full(len(mean), -1)
-        term_of[terms] = np.arange(len(terms))
+    def _predictive(self, inputs: Inputs, linear: LinearMap, draws: Parameters) -> Predictive:
+        design, count = self._problem.design, len(draws.sigma)
+        term_of = np.full(design.layout.width, -1)
+        term_of[inputs.terms] = np.arange(len(inputs.terms))
         always = draws.fixed @ self.from_fixed[1:].T + draws.mapped(self.from_slopes[1:])
-        count = len(draws.sigma)
-        owners = np.r_[draws.columns.owners, np.repeat(np.arange(count), always.shape[1])]
+        owners = np.r_[draws.columns.owners, np.repeat(np.arange(count), len(design.fixed))]
         places = term_of[np.r_[draws.columns.items, np.tile(design.fixed, count)]]
         values = np.r_[draws.slopes * self.per_unit[draws.columns.items], always.ravel()]
-        intercepts = (
-            self.origin[0]
-            + self.from_fixed[0, 0] * draws.fixed[:, 0]
-            + np.bincount(owners, values * shift[places], count)
-        )
+        shifts = np.bincount(owners, values * inputs.shift[places], count)
+        intercepts = self._at_the_means(draws.fixed[:, 0]) + shifts
         order = np.argsort(owners, kind="stable")
-        by_draw = Lists(np.bincount(owners, minlength=count), places[order]).compact()
-        return Predictive(
-            linear, intercepts, by_draw, values[order], self._problem.scale * draws.sigma
-        )
+        terms = Lists(np.bincount(owners, minlength=count), places[order]).compact()
+        sigma = self._problem.scale * draws.sigma
+        return Predictive(linear, intercepts, terms, values[order], sigma)

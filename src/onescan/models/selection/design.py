@@ -10,6 +10,7 @@ from onescan.core.errors import DataError
 from onescan.core.threads import interruptible
 from onescan.core.words import listed
 from onescan.models.selection.kernels.state import SINGULAR
+from onescan.models.selection.lists import Lists
 from onescan.summary.layout import Layout
 from onescan.summary.moments import Moments
 from onescan.summary.rows import Rows, stripes
@@ -43,7 +44,8 @@ class Design:
         """Part of XᵀX."""
         if len(self.gram):
             return self.gram[np.ix_(rows, columns)]
-        return self.data[:, rows].T @ self.data[:, columns]
+        block: Floats = self.data[:, rows].T @ self.data[:, columns]
+        return block
 
     def blocks(self, columns: Ints) -> Floats:
         """The square of XᵀX for each row of `columns`."""
@@ -68,9 +70,9 @@ def design_of_moments(layout: Layout, moments: Moments, always: tuple[str, ...])
     inverse = _inverse(lengths)
     gram = moments.scatter * inverse
     gram *= inverse[:, None]
-    wanted = _columns_of(layout, always)
+    wanted = columns_of(layout, always)
     kept, lower = independent(gram[np.ix_(wanted, wanted)])
-    shared = np.linalg.solve(lower, gram[wanted[kept]])
+    shared = np.linalg.solve(lower, gram[wanted[kept]]).astype(float, copy=False)
     for stripe in stripes(len(gram) if len(shared) else 0, len(gram)):
         gram[stripe] -= shared[:, stripe].T @ shared
     diagonal = gram.diagonal().copy()
@@ -84,9 +86,9 @@ def design_of_rows(rows: Rows, always: tuple[str, ...]) -> Design:
     """The rows are overwritten, since a second copy of a wide table may not fit."""
     data = np.ascontiguousarray(rows.matrix().T)
     mean, lengths = _standardise(data, rows)
-    wanted = _columns_of(rows.layout, always)
+    wanted = columns_of(rows.layout, always)
     kept, lower = independent(data[:, wanted].T @ data[:, wanted])
-    basis = np.linalg.solve(lower, data[:, wanted[kept]].T)
+    basis = np.linalg.solve(lower, data[:, wanted[kept]].T).astype(float, copy=False)
     shared = basis @ data
     for stripe in stripes(len(data) if len(shared) else 0, data.shape[1]):
         data[stripe] -= basis[:, stripe].T @ shared
@@ -112,13 +114,17 @@ def independent(gram: Floats) -> tuple[Ints, Floats]:
     return np.array(kept, dtype=np.int64), np.triu(upper[: len(kept), kept]).T
 
 
-def own_columns(layout: Layout, name: str) -> range:
-    """A variable's columns. A factor's first level is the baseline, and has none."""
-    return layout.columns_of(name)[name in layout.levels :]
+def columns_of(layout: Layout, names: tuple[str, ...]) -> Ints:
+    """These variables' columns. A factor's first level is the baseline, and has none."""
+    every = Lists(np.diff(layout.starts), np.arange(layout.width))
+    places = np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))
+    columns = every.positions(places)
+    return columns[~np.isin(columns, layout.starts[len(layout.numbers) : -1])]
 
 
-def _columns_of(layout: Layout, names: tuple[str, ...]) -> Ints:
-    return np.array([column for name in names for column in own_columns(layout, name)], np.int64)
+def levels_of(layout: Layout, factor: str) -> Ints:
+    """The same for one factor, in time that does not grow with the layout."""
+    return np.array(layout.columns_of(factor)[1:], np.int64)
 
 
 def _standardise(data: Floats, rows: Rows) -> tuple[Floats, Floats]:

@@ -5,20 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onescan.core.archive import stored
-from onescan.core.arrays import Floats
 from onescan.core.errors import ColumnError
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
 from onescan.models.selection import averaging, exact, posterior, verdict
 from onescan.models.selection.coefficients import Coefficients, Units
 from onescan.models.selection.design import Design, design_of_moments, design_of_rows
-from onescan.models.selection.outcomes import Outcome, latent_design, latent_parameters, with_latent
+from onescan.models.selection.exact import Enumeration
+from onescan.models.selection.outcomes import Hidden, Outcome, latent_design, with_latent
 from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem, check_response, problem_of
 from onescan.models.selection.sampler import Run, sample
 from onescan.models.selection.settings import Settings
+from onescan.models.selection.settling import latent_draws
 from onescan.models.selection.space import search_of
 from onescan.summary.sample import Sample
+
+_FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS = 200, 4000
 
 
 @dataclass(frozen=True)
@@ -61,107 +64,110 @@ class SelectionFit:
     remarks: tuple[str, ...]
 
 
-def design_for(
-    candidates: Candidates, question: Question
-) -> tuple[Design, Question, Floats | None]:
-    """The design, the question with its counts, and the bounds of a latent response."""
-    data = candidates.data
-    if not isinstance(data, Sample):
-        return design_of_moments(data.layout, data.moments, question.always), question, None
-    if question.outcome.family == "gaussian":
-        return design_of_rows(data.rows, question.always), question, None
-    design, outcome, bounds = latent_design(data.rows, question.outcome, question.always)
-    return design, replace(question, outcome=outcome), bounds
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """All that a selection needs of the data, whatever its priors and sampler."""
+
+    design: Design
+    candidates: Candidates
+    question: Question
+    hidden: Hidden | None = None
 
 
-def fit_selection(
-    design: Design,
-    candidates: Candidates,
-    question: Question,
-    settings: Settings,
-    bounds: Floats | None = None,
-) -> SelectionFit:
-    y = question.outcome.y
-    if not candidates.chosen:
-        raise ColumnError(f"There is no numeric column besides {y!r} and `always` to choose from.")
-    check_response(design, y)
-    with single_threaded_blas():
-        search = search_of(design, candidates, settings.model_prior, settings.max_size)
-        problem = problem_of(design, search, y, settings.prior)
-        if bounds is not None:
-            problem = with_latent(problem, question.outcome, bounds, settings.prior)
-        units = Units(problem, candidates, question.always, question.imputes)
-        if settings.sampler == "exact" or (settings.sampler == "auto" and exact.is_quick(problem)):
-            run, (found, coefficients, visited) = None, _enumerated(problem, units, settings)
-        else:
-            run = sample(problem, settings)
-            found = posterior.of_run(problem, run)
-            coefficients, visited = (
-                _averaged(problem, units, run, found, settings),
-                len(found.models.members),
-            )
-        remarks = verdict.remarks(problem, found, question.always)
-    method = _method(problem, settings, run, visited)
-    doubts = verdict.doubts(problem, found, run)
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The posterior over models, and the enumeration or run that found it."""
+
+    problem: Problem
+    posterior: Posterior
+    origin: Enumeration | Run
+    method: Method
+    doubts: tuple[str, ...]
+
+
+def prepared(candidates: Candidates, question: Question) -> Prepared:
+    """Held rows are overwritten."""
+    data, always = candidates.data, question.always
+    if question.outcome.family != "gaussian":
+        design, outcome, hidden = latent_design(candidates, question.outcome, always)
+        return Prepared(design, candidates, replace(question, outcome=outcome), hidden)
+    if isinstance(data, Sample):
+        return Prepared(design_of_rows(data.rows, always), candidates, question)
+    return Prepared(design_of_moments(data.layout, data.moments, always), candidates, question)
+
+
+@single_threaded_blas()
+def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
+    solution, question = solve(data, settings), data.question
+    units = Units(solution.problem, data.candidates, question.always, question.imputes)
     return SelectionFit(
-        question.outcome, question.always, design.n, method, found, coefficients, doubts, remarks
+        question.outcome,
+        question.always,
+        data.design.n,
+        solution.method,
+        solution.posterior,
+        _coefficients(solution, units),
+        solution.doubts,
+        verdict.remarks(solution.problem, solution.posterior, question.always),
     )
 
 
-def _enumerated(
-    problem: Problem, units: Units, settings: Settings
-) -> tuple[Posterior, Coefficients, int]:
-    found = exact.enumerate_models(problem, settings.threads)
-    columns, (mean, square) = (
-        problem.search.space.columns,
-        np.zeros((2, problem.design.layout.width)),
-    )
-    mean[columns], square[columns] = found.mean, found.products.diagonal()
-    mapping = units.from_slopes[:, columns]
-    mapped_square = ((mapping @ found.products) * mapping).sum(axis=1)
-    averages = averaging.Averages(mean, square, mapped_square, found.variance)
-    result = posterior.of_enumeration(problem, found)
-    return (
-        result,
-        units.of_averages(averages, _parameters(problem, result, settings)),
-        found.visited,
-    )
+@single_threaded_blas()
+def solve(data: Prepared, settings: Settings) -> Solution:
+    problem = _problem(data, settings)
+    origin: Enumeration | Run
+    if settings.sampler == "exact" or (settings.sampler == "auto" and exact.is_quick(problem)):
+        run, origin = None, exact.enumerate_models(problem, settings.threads)
+        found, visited = posterior.of_enumeration(problem, origin), origin.visited
+    else:
+        run = origin = sample(problem, settings)
+        found = posterior.of_run(problem, run)
+        visited = len(found.models.members)
+    method = _method(problem, settings, run, visited)
+    return Solution(problem, found, origin, method, verdict.doubts(problem, found, run))
 
 
-def _averaged(
-    problem: Problem, units: Units, run: Run, found: Posterior, settings: Settings
-) -> Coefficients:
-    if problem.latent is not None:
-        draws = latent_parameters(problem, run)
-        count = min(len(draws.sigma), _draws_for_prediction(problem))
-        return units.of_draws(draws, averaging.evenly(np.ones(len(draws.sigma)), count))
-    averages = averaging.average(
-        problem, found.models.members, found.models.weights, units.from_slopes
-    )
-    return units.of_averages(averages, _parameters(problem, found, settings))
+def _problem(data: Prepared, settings: Settings) -> Problem:
+    outcome = data.question.outcome
+    if not data.candidates.chosen:
+        raise ColumnError(
+            f"There is no numeric column besides {outcome.y!r} and `always` to choose from."
+        )
+    check_response(data.design, outcome.y)
+    search = search_of(data.design, data.candidates, settings.model_prior, settings.max_size)
+    problem = problem_of(data.design, search, outcome.y, settings.prior)
+    if data.hidden is None:
+        return problem
+    return with_latent(problem, outcome, data.hidden, settings.prior)
 
 
-def _parameters(problem: Problem, found: Posterior, settings: Settings) -> averaging.Parameters:
-    rng, models = np.random.default_rng(settings.seed), found.models
-    return averaging.draw_parameters(
-        problem, models.members, models.weights, _draws_for_prediction(problem), rng
-    )
-
-
-def _draws_for_prediction(problem: Problem) -> int:
-    """The more rows, the less the parameters add to a prediction's doubt, and the fewer are needed."""
-    return int(np.clip(5e5 / problem.design.n, 200, 4000))
+def _coefficients(solution: Solution, units: Units) -> Coefficients:
+    problem, origin, models = solution.problem, solution.origin, solution.posterior.models
+    # The more rows, the less the parameters add to a prediction's doubt, so fewer draws serve.
+    count = int(np.clip(5e5 / problem.design.n, _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS))
+    if isinstance(origin, Enumeration):
+        averages = averaging.of_enumeration(problem, origin, units.from_slopes)
+    elif problem.latent is None:
+        averages = averaging.of_draws(problem, solution.posterior, units.from_slopes)
+    else:
+        draws = averaging.Parameters(*latent_draws(problem, origin.drawn))
+        drawn = len(draws.sigma)
+        return units.of_draws(draws, averaging.evenly(np.ones(drawn), min(drawn, count)))
+    rng = np.random.default_rng(solution.method.seed)
+    draws = averaging.draw_parameters(problem, models.members, models.weights, count, rng)
+    return units.of_averages(averages, draws)
 
 
 def _method(problem: Problem, settings: Settings, run: Run | None, visited: int) -> Method:
     search = problem.search
     chains = (settings.chains, run.sweeps, run.burn) if run else (0, 0, 0)
+    sampler = "gibbs" if settings.sampler == "gibbs" else "swap"
     return Method(
         str(settings.prior),
         str(search.model_prior),
         search.count,
         search.space.max_size,
-        "exact" if run is None else "gibbs" if settings.sampler == "gibbs" else "swap",
+        "exact" if run is None else sampler,
         visited,
         *chains,
         settings.seed,

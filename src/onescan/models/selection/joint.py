@@ -19,6 +19,16 @@ class CredibleSet(NamedTuple):
     least_correlation: float
 
 
+class Pairs(NamedTuple):
+    """The chance that both are in, that chance if they were independent, and their correlation."""
+
+    first: Ints
+    second: Ints
+    together: Floats
+    if_independent: Floats
+    association: Floats
+
+
 def credible_sets(
     posterior: Posterior, level: float, least_correlation: float
 ) -> Iterator[CredibleSet]:
@@ -26,74 +36,80 @@ def credible_sets(
 
     Each grows greedily from the likeliest variable left, and then sheds what it can do without.
     """
-    leaders, weights = posterior.leaders, posterior.models.weights
-    pip, marks = posterior.estimate.pip[leaders], posterior.models.members.marks(leaders)
-    holders = [np.flatnonzero(row) for row in marks]
+    leaders, cover = posterior.leaders, _Cover(posterior, level)
     free, alike = np.ones(len(leaders), bool), posterior.correlation >= least_correlation
-    for seed in np.flatnonzero(pip >= _LEAST_SEED_PIP):
+    for seed in np.flatnonzero(cover.pip >= _LEAST_SEED_PIP).tolist():
         if not free[seed]:
             continue
-        members, coverage = [int(seed)], float(pip[seed])
-        if coverage < level:
-            members = _pruned(
-                _grown(int(seed), free, alike, holders, weights, level), marks, weights, level
-            )
-            coverage = (
-                _coverage(members, marks, weights) if len(members) > 1 else float(pip[members[0]])
-            )
-        if coverage >= level:
+        members = cover.pruned(cover.grown(seed, free, alike))
+        if (coverage := cover.chance(members)) >= level:
             free[members] = False
             purity = posterior.correlation[np.ix_(members, members)].min()
             yield CredibleSet(leaders[sorted(members)], min(coverage, 1.0), float(purity))
 
 
-def _grown(
-    seed: int, free: Bools, alike: Bools, holders: list[Ints], weights: Floats, level: float
-) -> list[int]:
-    members, uncovered, allowed = [seed], weights.copy(), free.copy()
-    while True:
-        uncovered[holders[members[-1]]] = 0
-        allowed &= alike[members[-1]]
-        allowed[members[-1]] = False
-        options, lacking = np.flatnonzero(allowed), uncovered.sum() - (1 - level)
-        gains = np.array([uncovered[holders[option]].sum() for option in options])
-        if lacking <= 0:
-            return members
-        if gains.sum() < lacking or gains.max() < _LEAST_GAIN:
+class _Cover:
+    """Which models have each leader. Members are places among the leaders."""
+
+    def __init__(self, posterior: Posterior, level: float) -> None:
+        self._weights, self._level = posterior.models.weights, level
+        self._holders = list(posterior.models.members.holders(posterior.leaders))
+        self.pip = posterior.estimate.pip[posterior.leaders]
+
+    def chance(self, members: list[int]) -> float:
+        if len(members) == 1:
+            return float(self.pip[members[0]])
+        covered = np.zeros(len(self._weights), bool)
+        for member in members:
+            covered[self._holders[member]] = True
+        return float(self._weights[covered].sum())
+
+    def grown(self, seed: int, free: Bools, alike: Bools) -> list[int]:
+        """A set that reaches the level, or else the seed alone."""
+        if self.pip[seed] >= self._level:
             return [seed]
-        members.append(int(options[gains.argmax()]))
+        members, uncovered, allowed = [seed], self._weights.copy(), free.copy()
+        while True:
+            uncovered[self._holders[members[-1]]] = 0
+            lacking = uncovered.sum() - (1 - self._level)
+            if lacking <= 0 and len(members) > 1:
+                return members
+            allowed &= alike[members[-1]]
+            allowed[members[-1]] = False
+            options = np.flatnonzero(allowed)
+            gains = np.array([uncovered[self._holders[option]].sum() for option in options])
+            if gains.sum() < lacking or gains.max(initial=0) < _LEAST_GAIN:
+                return [seed]
+            members.append(int(options[gains.argmax()]))
 
-
-def _pruned(members: list[int], marks: Bools, weights: Floats, level: float) -> list[int]:
-    for member in sorted(members, reverse=True):
-        rest = [other for other in members if other != member]
-        if rest and _coverage(rest, marks, weights) >= level:
-            members = rest
-    return members
-
-
-def _coverage(members: list[int], marks: Bools, weights: Floats) -> float:
-    return float(weights[marks[members].any(axis=0)].sum())
+    def pruned(self, members: list[int]) -> list[int]:
+        for member in sorted(members, reverse=True):
+            rest = [other for other in members if other != member]
+            if rest and self.chance(rest) >= self._level:
+                members = rest
+        return members
 
 
 def together(posterior: Posterior, variables: Ints) -> Floats:
     """The chance that both of each two variables are in, with their own on the diagonal."""
-    marks = posterior.models.members.marks(variables).astype(np.float32)
-    return np.asarray((marks * posterior.models.weights) @ marks.T, dtype=float)
+    from scipy import sparse
+
+    weights, holders = posterior.models.weights, posterior.models.members.holders(variables)
+    cells = np.sqrt(weights[holders.items]), holders.items, holders.starts
+    roots = sparse.csr_array(cells, (len(variables), len(weights)))
+    both: Floats = (roots @ roots.T).toarray()
+    return both
 
 
-def pairs(posterior: Posterior) -> tuple[Ints, Ints, Floats, Floats, Floats]:
-    """Pairs of variables that are in doubt: P(both), its value if independent, and correlation."""
+def pairs(posterior: Posterior) -> Pairs:
+    """Pairs of the variables that are in doubt, the most strongly associated first."""
     pip = posterior.estimate.pip[posterior.leaders]
     doubtful = posterior.leaders[(pip > _PAIRED_PIP) & (pip < 1 - _PAIRED_PIP)][:_MOST_PAIRED]
     both = together(posterior, doubtful)
     chance = both.diagonal()
+    apart, spread = np.outer(chance, chance), np.sqrt(np.maximum(chance * (1 - chance), 1e-12))
+    association = ((both - apart) / np.outer(spread, spread)).clip(-1, 1)
     first, second = np.triu_indices(len(doubtful), 1)
-    apart, spread = (
-        chance[first] * chance[second],
-        np.sqrt(np.maximum(chance * (1 - chance), 1e-12)),
-    )
-    association = (both[first, second] - apart) / (spread[first] * spread[second])
-    order = np.argsort(-np.abs(association), kind="stable")
-    columns = doubtful[first], doubtful[second], both[first, second], apart, association.clip(-1, 1)
-    return tuple(column[order] for column in columns)  # type: ignore[return-value]
+    order = np.argsort(-np.abs(association[first, second]), kind="stable")
+    at = first[order], second[order]
+    return Pairs(doubtful[at[0]], doubtful[at[1]], both[at], apart[at], association[at])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,13 +27,11 @@ class Lists:
         return len(self.sizes)
 
     def __iter__(self) -> Iterator[Ints]:
-        return (
-            self.items[start:end] for start, end in zip(self.starts, self.starts[1:], strict=False)
-        )
+        return (self.items[start:end] for start, end in pairwise(self.starts))
 
     @cached_property
     def starts(self) -> Ints:
-        return np.r_[0, np.cumsum(self.sizes, dtype=np.int64)]
+        return np.insert(np.cumsum(self.sizes, dtype=np.int64), 0, 0)
 
     @property
     def owners(self) -> Ints:
@@ -42,9 +41,9 @@ class Lists:
     def positions(self, lists: Ints) -> Ints:
         """Where the items of these lists are, in order."""
         sizes = self.sizes[lists].astype(np.int64)
-        return np.repeat(self.starts[lists] - (np.cumsum(sizes) - sizes), sizes) + np.arange(
-            sizes.sum()
-        )
+        shifts = self.starts[lists] - (np.cumsum(sizes) - sizes)
+        positions: Ints = np.repeat(shifts, sizes) + np.arange(sizes.sum())
+        return positions
 
     def take(self, lists: Ints) -> "Lists":
         return Lists(self.sizes[lists], self.items[self.positions(lists)])
@@ -61,14 +60,12 @@ class Lists:
         return self.through(Lists(np.array([*map(len, held)]), np.concatenate(held)))
 
     def distinct(self) -> tuple[Ints, Ints]:
-        """The first of each set of equal lists, whatever their order, and which each list equals."""
-        keys = np.random.default_rng(0).integers(
-            2**64, size=self.items.max(initial=0) + 1, dtype=np.uint64
-        )
-        sums = np.r_[np.uint64(0), np.cumsum(keys[self.items])]
-        _, first, which = np.unique(
-            np.diff(sums[self.starts]), return_index=True, return_inverse=True
-        )
+        """The first of each set of lists with the same items, and the set that each list is in."""
+        # A sum of random 64-bit keys tells lists apart whatever their order.
+        count = int(self.items.max(initial=0)) + 1
+        keys = np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
+        sums = np.diff(np.r_[np.uint64(0), np.cumsum(keys[self.items])][self.starts])
+        _, first, which = np.unique(sums, return_index=True, return_inverse=True)
         return first, which
 
     def sorted(self) -> "Lists":
@@ -78,13 +75,19 @@ class Lists:
         """The same, in the smallest integer types."""
         return Lists(smallest(self.sizes), smallest(self.items))
 
-    def marks(self, items: Ints) -> Bools:
-        """items × lists: whether each list has each of these items."""
+    def holders(self, items: Ints) -> "Lists":
+        """For each of these distinct items, the lists that have it."""
         row_of = np.full(max(int(self.items.max(initial=0)), int(items.max(initial=0))) + 1, -1)
         row_of[items] = np.arange(len(items))
         rows = row_of[self.items]
-        marks = np.zeros((len(items), len(self)), dtype=bool)
-        marks[rows[rows >= 0], self.owners[rows >= 0]] = True
+        rows, owners = rows[rows >= 0], self.owners[rows >= 0]
+        order = np.argsort(smallest(rows), kind="stable")
+        return Lists(np.bincount(rows, minlength=len(items)), owners[order])
+
+    def marks(self, items: Ints) -> Bools:
+        """items × lists: whether each list has each of these items."""
+        holders, marks = self.holders(items), np.zeros((len(items), len(self)), dtype=bool)
+        marks[holders.owners, holders.items] = True
         return marks
 
 

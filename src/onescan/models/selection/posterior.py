@@ -12,7 +12,7 @@ from onescan.models.selection.lists import Lists, joined, smallest
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.sampler import Run
 
-_MOST_LEADERS = 600
+_MOST_LEADERS, _MOST_LEADING_COLUMNS = 600, 2400
 
 
 @stored("models")
@@ -79,7 +79,7 @@ def of_run(problem: Problem, run: Run) -> Posterior:
         search.names,
         run.estimate,
         Models(members, min(len(members), LISTED_MODELS), probability, probability, r2),
-        np.bincount(members.sizes, probability),
+        np.bincount(members.sizes, probability).astype(float),
         size_r2,
         smallest(np.argsort(order)[which]),
         np.array([sum(len(part.models) for part in chain) for chain in run.drawn]),
@@ -88,9 +88,9 @@ def of_run(problem: Problem, run: Run) -> Posterior:
 
 
 def _r2(problem: Problem, unexplained: Floats) -> Floats:
-    if problem.latent is not None:
-        return (1 - unexplained).clip(0, 1)
-    return (1 - problem.unexplained * unexplained).clip(0, 1)
+    # Without `always`, the problem's own share is 1 but for rounding.
+    shared = problem.latent is None and len(problem.design.fixed) > 0
+    return (1 - (problem.unexplained if shared else 1) * unexplained).clip(0, 1)
 
 
 def _leaders(problem: Problem, pip: Floats) -> tuple[Ints, np.ndarray]:
@@ -98,14 +98,14 @@ def _leaders(problem: Problem, pip: Floats) -> tuple[Ints, np.ndarray]:
     design, space = problem.design, problem.search.space
     leaders = np.argsort(-pip, kind="stable")[:_MOST_LEADERS]
     sizes = space.extra_columns[leaders] + 1
-    leaders = leaders[(np.cumsum(sizes) <= 4 * _MOST_LEADERS) & (pip[leaders] > 0)]
+    leaders = leaders[(np.cumsum(sizes) <= _MOST_LEADING_COLUMNS) & (pip[leaders] > 0)]
     if not len(leaders):
         return leaders, np.empty((0, 0), np.float32)
     sizes = sizes[: len(leaders)]
     starts = np.cumsum(sizes) - sizes
-    own = space.columns[
-        np.repeat(space.starts[leaders + 1] - sizes - starts, sizes) + np.arange(sizes.sum())
-    ]
+    # A product's own column is its last.
+    ends = space.starts[leaders + 1]
+    own = space.columns[np.repeat(ends - sizes - starts, sizes) + np.arange(sizes.sum())]
     lengths = np.sqrt(np.maximum(design.diagonal[own], 1e-300))
     correlation = np.abs(design.block(own, own) / lengths / lengths[:, None])
     largest = np.maximum.reduceat(np.maximum.reduceat(correlation, starts, 0), starts, 1)

@@ -20,7 +20,7 @@ _MOST_STEPS = 60
 @stored("predictive")
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """`linear` gives the posterior mean. Each draw has `slopes` for its list of that map's terms."""
+    """`linear` gives the posterior mean. Each draw has `slopes` for its own list of the terms."""
 
     linear: LinearMap
     intercepts: Floats
@@ -98,9 +98,8 @@ class DrawScorer:
     def __call__(self, matrix: Floats) -> Floats:
         scores = np.empty((len(self.outputs), matrix.shape[1]))
         for stripe in stripes(matrix.shape[1], 8 * len(self.predictive.sigma)):
-            scores[:, stripe] = self.function(
-                self.predictive, self.predictive.means(matrix[:, stripe])
-            )
+            means = self.predictive.means(matrix[:, stripe])
+            scores[:, stripe] = self.function(self.predictive, means)
         return scores
 
 

@@ -113,16 +113,27 @@ def model_prior(given: object) -> ModelPrior | None:
     return Bernoulli(default=prior.parameters[0]) if prior.name == "bernoulli" else prior
 
 
-def _parsed(given: object, option: str, forms: Mapping[str, _Form]) -> NamedPrior:
+def _split(given: object, forms: Mapping[str, _Form]) -> tuple[str, str]:
     text = "".join(str(given).lower().replace("_", "-").split())
     name, _, values = (text, "", "") if text in forms else text.partition(":")
+    return name, values
+
+
+def _unknown(given: object, option: str, forms: Mapping[str, _Form]) -> Error:
+    name, shown = _split(given, forms)[0], str(given)[:60]
+    for other, its_forms in (("prior", _PRIORS), ("model_prior", _MODEL_PRIORS)):
+        if other != option and name in its_forms:
+            return Error(f"{shown!r} is a `{other}`, and was given as `{option}`.")
+    near = difflib.get_close_matches(name[:40], forms, n=1)
+    examples = listed([form.example for form in forms.values()], 12)
+    hint = f"Did you mean {forms[near[0]].example!r}?" if near else f"Use {examples}."
+    return Error(f"There is no {option} {shown!r}. {hint}")
+
+
+def _parsed(given: object, option: str, forms: Mapping[str, _Form]) -> NamedPrior:
+    name, values = _split(given, forms)
     if not isinstance(given, str) or name not in forms:
-        near = difflib.get_close_matches(name[:40], forms, n=1)
-        examples = [form.example for form in forms.values()]
-        hint = (
-            f"Did you mean {forms[near[0]].example!r}?" if near else f"Use {listed(examples, 12)}."
-        )
-        raise Error(f"There is no {option} {str(given)[:60]!r}. {hint}")
+        raise _unknown(given, option, forms)
     form = forms[name]
     try:
         parameters = tuple(map(float, values.split(","))) if values else form.default or ()

@@ -75,9 +75,9 @@ def problem_of(design: Design, search: Search, y: str, prior: CoefficientPrior) 
         unexplained,
         np.r_[0, design.shared @ response],
     )
-    return (
-        _under_marin_robert(problem, response, prior) if isinstance(prior, MarinRobert) else problem
-    )
+    if isinstance(prior, MarinRobert):
+        return _under_marin_robert(problem, response, prior)
+    return problem
 
 
 def evidence_of(prior: NamedPrior, design: Design, search: Search, dof: float) -> Evidence:
@@ -104,12 +104,7 @@ def evidence_of(prior: NamedPrior, design: Design, search: Search, dof: float) -
 def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) -> Problem:
     """With w = y − the prior's regression, the bracket is RSS(y) + ‖fit of w‖²/(c + 1)."""
     design, slack = problem.design, 1 / (1 + prior.c)
-    guess = np.zeros(design.layout.width + 1)
-    labels = (*design.layout.labels, INTERCEPT)
-    known = Names(labels, "the candidates")
-    place = {name: at for at, name in enumerate(labels)} if prior.mean else {}
-    for name, value in prior.mean.items():
-        guess[place[known.one(name)]] = value
+    guess = _prior_coefficients(problem, response, prior)
     w = response - guess[:-1] * design.lengths / problem.scale
     level = (problem.centre - guess[-1] - guess[:-1] @ design.mean) / problem.scale
     fixed_fit = np.r_[math.sqrt(design.n) * level, design.shared @ w]
@@ -126,3 +121,16 @@ def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) 
         targets=np.vstack([problem.targets, math.sqrt(slack) * design.products_with(w)]),
         second_share=math.sqrt(slack),
     )
+
+
+def _prior_coefficients(problem: Problem, response: Floats, prior: MarinRobert) -> Floats:
+    """The prior mean for each of the design's columns, and last for the intercept."""
+    labels, search = (*problem.design.layout.labels, INTERCEPT), problem.search
+    guess = np.zeros(len(labels))
+    if prior.mean:
+        place = {name: at for at, name in enumerate(labels)}
+        del place[labels[response.argmax()]]
+        screened = len(search.names) < search.count
+        known = Names([*place], "what screening kept" if screened else "the predictors")
+        guess[[place[known.one(name)] for name in prior.mean]] = [*prior.mean.values()]
+    return guess

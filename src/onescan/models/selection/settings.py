@@ -9,6 +9,7 @@ from onescan.models.selection.priors import CoefficientPrior, ModelPrior
 
 SAMPLERS = ("auto", "exact", "gibbs", "swap")
 _MOST_CHAINS = 256
+_LEAST = {"max_size": 1, "sweeps": 1, "burn": 0, "chains": 1, "seed": 0}
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.sampler not in SAMPLERS:
             raise Error(f"There is no sampler {self.sampler!r}. Use {listed(SAMPLERS)}.")
-        for name, least in (
-            ("max_size", 1),
-            ("sweeps", 1),
-            ("burn", 0),
-            ("chains", 1),
-            ("seed", 0),
-        ):
+        for name, least in _LEAST.items():
             value = getattr(self, name)
             if value is not None or name in ("chains", "seed"):
                 object.__setattr__(self, name, whole_number(name, value, least))

@@ -8,7 +8,7 @@ import numpy as np
 from onescan.core.arrays import Floats, Ints
 from onescan.core.names import Names
 from onescan.models.candidates import Candidates
-from onescan.models.selection.design import Design, independent, own_columns
+from onescan.models.selection.design import Design, independent, levels_of
 from onescan.models.selection.kernels.state import Space
 from onescan.models.selection.priors import Bernoulli, ModelPrior, NamedPrior
 
@@ -17,7 +17,7 @@ _EXPECTED_SIZE = 5
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """A `Space` with its names. `parents` gives, for each product, the candidates that it holds in."""
+    """A `Space` with its names. `parents` gives the candidates that each product holds in."""
 
     space: Space
     names: tuple[str, ...]
@@ -40,52 +40,50 @@ class Search:
 
 
 def search_of(
-    design: Design,
-    candidates: Candidates,
-    prior: ModelPrior | None,
-    max_size: int | None,
+    design: Design, candidates: Candidates, prior: ModelPrior | None, max_size: int | None
 ) -> Search:
-    names = candidates.chosen
-    place = {name: at for at, name in enumerate(names)} if candidates.products else {}
-    parents = {
+    names, parents = candidates.chosen, _parents(candidates)
+    starts, columns, extra = _columns(design, names, parents)
+    max_size, max_columns, default_cap = _caps(design, len(names), int(extra.sum()), max_size)
+    count = candidates.count + candidates.product_count
+    log_odds = _own_log_odds(prior, candidates, parents)
+    prior = prior or NamedPrior("beta-binomial", (1, max(1, count / _EXPECTED_SIZE)))
+    size_prior = _size_prior(prior, count, max_size)
+    blocks = _blocks(design, starts, columns)
+    space = Space(starts, columns, *blocks, extra, log_odds, size_prior, max_size, max_columns)
+    return Search(space, names, parents, prior, count, default_cap)
+
+
+def _parents(candidates: Candidates) -> dict[int, tuple[int, ...]]:
+    place = {name: at for at, name in enumerate(candidates.chosen)} if candidates.products else {}
+    return {
         place[name]: tuple(dict.fromkeys(place[parent] for parent in pair if parent in place))
         for name, pair in candidates.products.items()
         if name in place
     }
-    starts, columns, extra = _columns(design, names, parents)
-    blocks, block_starts = _blocks(design, starts, columns)
 
+
+def _caps(design: Design, count: int, extra: int, asked: int | None) -> tuple[int, int, int | None]:
+    """The most variables and columns in a model, and the default cap if that is what binds."""
     free = design.n - 1 - len(design.fixed)
-    max_columns = int(min(free - 2, len(names) + extra.sum()))
-    default_cap = None
-    if max_size is None:
-        crowded = len(names) + extra.sum() > free - 2
-        max_size = max(1, int(free // 2)) if crowded else len(names)
-        default_cap = max_size if max_size < len(names) else None
-    max_size = min(max_size, len(names), max_columns)
-
-    count = candidates.count + candidates.product_count
-    log_odds = _own_log_odds(prior, candidates, names, parents)
-    prior = prior or NamedPrior("beta-binomial", (1, max(1, count / _EXPECTED_SIZE)))
-    size_prior = _size_prior(prior, count, max_size)
-    space = Space(
-        starts, columns, blocks, block_starts, extra, log_odds, size_prior, max_size, max_columns
-    )
-    return Search(space, names, parents, prior, count, default_cap)
+    max_columns = int(min(free - 2, count + extra))
+    half, crowded = max(1, int(free // 2)), count + extra > max_columns
+    default_cap = half if asked is None and crowded and half < count else None
+    return min(asked or default_cap or count, count, max_columns), max_columns, default_cap
 
 
 def _columns(
     design: Design, names: tuple[str, ...], parents: Mapping[int, tuple[int, ...]]
 ) -> tuple[Ints, Ints, Ints]:
+    """`Space`'s starts, columns and extra_columns."""
     layout = design.layout
-    first = layout.starts[
-        np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))
-    ]
+    places = np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))
+    first = layout.starts[places]
     several = {at: first[[*held, at]] for at, held in parents.items()}
     extra = np.zeros(len(names), np.int64)
     for at in np.flatnonzero(first >= len(layout.numbers)).tolist():
         # A level that `always` or the other levels explain would make the whole factor singular.
-        levels = np.array(own_columns(layout, names[at]), np.int64)
+        levels = levels_of(layout, names[at])
         kept = levels[independent(design.block(levels, levels))[0]]
         several[at] = kept if len(kept) else first[[at]]
         extra[at] = len(several[at]) - 1
@@ -120,15 +118,13 @@ def _size_prior(prior: ModelPrior, count: int, max_size: int) -> Floats:
     else:
         a, b = prior.parameters
         steps = np.log(a + sizes) - np.log(b + np.maximum(count - 1 - sizes, 0))
-    return np.r_[0, np.cumsum(steps)]
+    return np.insert(np.cumsum(steps), 0, 0)
 
 
 def _own_log_odds(
-    prior: ModelPrior | None,
-    candidates: Candidates,
-    names: tuple[str, ...],
-    parents: Mapping[int, tuple[int, ...]],
+    prior: ModelPrior | None, candidates: Candidates, parents: Mapping[int, tuple[int, ...]]
 ) -> Floats:
+    names = candidates.chosen
     log_odds = np.zeros(len(names))
     if prior is None and candidates.product_count > candidates.count:
         # Else the far more numerous products would take nearly all the prior from the variables.

@@ -9,7 +9,7 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.models.candidates import Candidates
 from onescan.models.selection.design import Design, design_of_moments, design_of_rows
-from onescan.models.selection.fit import Question, fit_selection
+from onescan.models.selection.fit import Prepared, Question, fit_selection
 from onescan.models.selection.settings import Settings
 from onescan.models.validation import CrossValidation, held_out_error, splits
 from onescan.summary.sample import Sample
@@ -31,11 +31,12 @@ class Validator:
         for split in splits(summary):
             design = design_of_moments(summary.layout, split.training, self._question.always)
             slopes = self._slopes(design, split.fold)
-            errors = (held_out_error(split, self._response, own) for own in (slopes, 0 * slopes))
-            yield split.held_out.weight, next(errors), next(errors)
+            error, null = (held_out_error(split, self._response, b) for b in (slopes, 0 * slopes))
+            yield split.held_out.weight, error, null
 
     def _of_rows(self, sample: Sample) -> Iterator[tuple[float, float, float]]:
         rows = sample.rows
+        assert rows.folds is not None
         for fold in range(len(self._candidates.chosen_without_fold)):
             held = rows.take(rows.folds == fold)
             if not len(held):
@@ -51,7 +52,7 @@ class Validator:
 
     def _slopes(self, design: Design, fold: int) -> Floats:
         candidates = replace(self._candidates, chosen=self._candidates.chosen_without_fold[fold])
-        fit = fit_selection(design, candidates, self._question, self._settings)
+        fit = fit_selection(Prepared(design, candidates, self._question), self._settings)
         if fit.method.interrupted:
             raise KeyboardInterrupt
         self.unconverged += bool(fit.doubts)

@@ -2,42 +2,46 @@
 
 import numpy as np
 
+from onescan.core.arrays import Bools, Ints
 from onescan.core.words import counted, listed
-from onescan.models.selection.design import independent, own_columns
+from onescan.models.selection.design import columns_of, independent
 from onescan.models.selection.diagnostics import ACCURACY, LARGEST_RHAT
 from onescan.models.selection.kernels.evidence import PERFECT_FIT
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.sampler import Run
+from onescan.models.selection.settling import unsettled
 
 _PRESSING = 0.01
 _MOST_CHECKED_FOR_COLLINEARITY = 500
 
 
 def doubts(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[str, ...]:
-    """Why the result is not converged. None means that it is."""
-    found, names, reasons = posterior.estimate, posterior.names, []
+    """Why the result is not converged. With no reason, it is."""
+    reasons = []
     if run is not None and run.interrupted:
-        reasons.append(
-            f"Interrupted after {counted(run.sweeps, 'sweep')}: these are the draws so far."
-        )
-    if pressure := _pressure(problem, posterior):
-        reasons.append(pressure)
-    elif found.rhat.max() > LARGEST_RHAT:
-        worst = int(found.rhat.argmax())
-        reasons.append(
-            f"The chains disagree, most on {names[worst]!r} (R-hat {found.rhat[worst]:.3g}), so the "
-            "posterior has modes that they rarely cross. Raise `sweeps` or `chains`, or use a "
+        sweeps = counted(run.sweeps, "sweep")
+        reasons.append(f"Interrupted after {sweeps}: these are the draws so far.")
+    if reason := _pressure(problem, posterior) or (run and _inaccuracy(problem, posterior, run)):
+        reasons.append(reason)
+    return tuple(reasons)
+
+
+def _inaccuracy(problem: Problem, posterior: Posterior, run: Run) -> str | None:
+    rhat, mcse, names = posterior.estimate.rhat, posterior.estimate.mcse, posterior.names
+    if rhat.max() > LARGEST_RHAT:
+        return (
+            f"The chains disagree, most on {names[rhat.argmax()]!r} (R-hat {rhat.max():.3g}), so "
+            "the posterior has modes that they rarely cross. Raise `sweeps` or `chains`, or use a "
             "sparser `model_prior`."
         )
-    elif found.mcse.max() > ACCURACY:
-        worst = int(found.mcse.argmax())
-        reasons.append(
-            f"The Monte Carlo error of {names[worst]!r} is {found.mcse[worst]:.2g}, above "
-            f"{ACCURACY}. Run more `sweeps`" + (f" than these {run.sweeps:,}." if run else ".")
+    if mcse.max() > ACCURACY:
+        return (
+            f"The Monte Carlo error of {names[mcse.argmax()]!r} is {mcse.max():.2g}, above "
+            f"{ACCURACY}. Run more `sweeps` than these {run.sweeps:,}."
         )
-    return tuple(reasons)
+    return unsettled(problem, run.drawn, posterior.estimate.pip)
 
 
 def _pressure(problem: Problem, posterior: Posterior) -> str | None:
@@ -53,24 +57,24 @@ def _pressure(problem: Problem, posterior: Posterior) -> str | None:
 
 
 def remarks(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> tuple[str, ...]:
-    design, space, names = problem.design, problem.search.space, posterior.names
-    labels, notes = design.layout.labels, []
-    wanted = [column for name in always for column in own_columns(design.layout, name)]
-    if idle := [labels[column] for column in sorted(set(wanted) - set(design.fixed.tolist()))]:
+    design, notes = problem.design, []
+    if len(idle := np.setdiff1d(columns_of(design.layout, always), design.fixed)):
+        labels = listed([design.layout.labels[column] for column in idle])
+        notes.append(f"Of `always`, {labels} adds nothing to the others, so its coefficient is 0.")
+    usable = np.ones(len(posterior.names), bool)
+    for cause, barred in _barred(problem).items():
+        if names := [posterior.names[at] for at in np.flatnonzero(barred & usable)]:
+            notes.append(f"Never in a model, as {cause}: {listed(names, 10)}.")
+        usable &= ~barred
+    if len(twins := _twins(problem, posterior)):
+        pairs = [f"{posterior.names[one]} = {posterior.names[other]}" for one, other in twins]
+        notes.append(f"The same but for scale, and so sharing their probability: {listed(pairs)}.")
+        usable[twins[:, 1]] = False
+    if dependent := _dependent(problem, usable):
         notes.append(
-            f"Of `always`, {listed(idle)} adds nothing to the others, so its coefficient is 0."
+            "Linear functions of earlier columns, so never in a model with all of those: "
+            f"{listed(dependent)}."
         )
-    own = space.columns[space.starts[1:] - 1]
-    empty = design.diagonal[own] < SINGULAR
-    for cause, which in (
-        ("constant", empty & (design.lengths[own] == 0)),
-        ("explained by `always`", empty & (design.lengths[own] > 0)),
-    ):
-        if which.any():
-            notes.append(
-                f"Never in a model, as {cause}: {listed([names[at] for at in np.flatnonzero(which)], 10)}."
-            )
-    notes += _collinear(problem, posterior, np.flatnonzero(~empty))
     if 1 - posterior.models.r2[0] <= 2 * PERFECT_FIT:
         notes.append(
             "The best model fits perfectly. Check that no variable is derived from the response."
@@ -78,26 +82,29 @@ def remarks(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> 
     return tuple(notes)
 
 
-def _collinear(problem: Problem, posterior: Posterior, usable: np.ndarray) -> list[str]:
-    design, search, names = problem.design, problem.search, posterior.names
-    single = search.space.extra_columns[posterior.leaders] == 0
-    first, second = np.nonzero(np.triu(posterior.correlation >= 1, 1) & single & single[:, None])
-    twins = np.sort(np.column_stack([posterior.leaders[first], posterior.leaders[second]]))
-    notes = []
-    if len(twins):
-        pairs = [f"{names[one]} = {names[other]}" for one, other in twins]
-        notes.append(f"The same but for scale, and so sharing their probability: {listed(pairs)}.")
-    columns = np.unique(
-        search.space.columns[
-            np.repeat(
-                np.isin(np.arange(len(names)), np.setdiff1d(usable, twins[:, 1])), search.widths
-            )
-        ]
-    )
-    if len(columns) <= min(_MOST_CHECKED_FOR_COLLINEARITY, design.n - 2 - len(design.fixed)):
-        kept, _ = independent(design.block(columns, columns))
-        if rest := [design.layout.labels[column] for column in np.delete(columns, kept)]:
-            notes.append(
-                f"Linear functions of earlier columns, so never in a model with all of those: {listed(rest)}."
-            )
-    return notes
+def _barred(problem: Problem) -> dict[str, Bools]:
+    """The candidates that each cause keeps out of every model."""
+    design, space = problem.design, problem.search.space
+    own = space.columns[space.starts[1:] - 1]
+    return {
+        "constant": design.lengths[own] == 0,
+        "explained by `always`": design.diagonal[own] < SINGULAR,
+        "having too many levels for so few rows": space.extra_columns >= space.max_columns,
+    }
+
+
+def _twins(problem: Problem, posterior: Posterior) -> Ints:
+    """pairs × 2: the leading candidates that are perfectly correlated."""
+    single = problem.search.space.extra_columns[posterior.leaders] == 0
+    places = np.argwhere(np.triu(posterior.correlation >= 1, 1) & single & single[:, None])
+    return np.sort(posterior.leaders[places])
+
+
+def _dependent(problem: Problem, usable: Bools) -> list[str]:
+    """Asked only where there are few columns, and more rows, so that dependence is a surprise."""
+    design, search = problem.design, problem.search
+    columns = np.unique(search.space.columns[np.repeat(usable, search.widths)])
+    if len(columns) > min(_MOST_CHECKED_FOR_COLLINEARITY, design.n - 2 - len(design.fixed)):
+        return []
+    kept, _ = independent(design.block(columns, columns))
+    return [design.layout.labels[column] for column in np.delete(columns, kept)]

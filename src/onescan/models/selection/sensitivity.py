@@ -1,0 +1,93 @@
+"""One set of candidates under a grid of priors."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from onescan.core import progress
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats
+from onescan.models.selection.fit import Method, Prepared, solve
+from onescan.models.selection.priors import Bernoulli, CoefficientPrior, ModelPrior, NamedPrior
+from onescan.models.selection.settings import Settings
+
+_EXPECTED_SIZES = (1, 5, 20)
+# Past this, a flat prior over models or sizes is no choice that anyone would defend.
+_MOST_CANDIDATES_FOR_FLAT_PRIORS = 100
+
+
+@dataclass(frozen=True)
+class Grid:
+    """With neither list, each prior moves in turn. With both, every pair is tried."""
+
+    priors: Sequence[CoefficientPrior] | None
+    model_priors: Sequence[ModelPrior | None] | None
+
+    def settings(self, base: Settings, data: Prepared) -> Iterator[tuple[str, Settings]]:
+        """Each point's label and settings."""
+        if self.priors is None and self.model_priors is None:
+            yield "default", base
+            priors = [prior for prior in _fixed_gs(data.design.n) if prior != base.prior]
+            yield from Grid(priors, None).settings(base, data)
+            yield from Grid(None, _model_priors(data)).settings(base, data)
+            return
+        priors = [base.prior] if self.priors is None else [*self.priors]
+        model_priors = [base.model_prior] if self.model_priors is None else self.model_priors
+        for prior, model_prior in product(priors, model_priors):
+            parts = [str(prior)] * (self.priors is not None)
+            parts += [str(model_prior or "default")] * (self.model_priors is not None)
+            yield " & ".join(parts), replace(base, prior=prior, model_prior=model_prior)
+
+
+@stored("sensitivity-point")
+@dataclass(frozen=True, eq=False)
+class Point:
+    """What one pair of priors gives. `size_r2` is NaN for a size that was not seen."""
+
+    label: str
+    method: Method
+    pip: Floats
+    mcse: float
+    size_probability: Floats
+    size_r2: Floats
+    doubts: tuple[str, ...]
+
+
+def points(data: Prepared, base: Settings, grid: Grid) -> Iterator[Point]:
+    """Ctrl-C during sampling ends the grid, and keeps what is done."""
+    asked, seen = list(grid.settings(base, data)), Counter[str]()
+    with progress.task("Trying priors", len(asked)) as advance:
+        for label, settings in asked:
+            seen[label] += 1
+            point = _point(f"{label} ({seen[label]})" if seen[label] > 1 else label, data, settings)
+            yield point
+            if point.method.interrupted:
+                return
+            advance(1)
+
+
+def _point(label: str, data: Prepared, settings: Settings) -> Point:
+    solution = solve(data, settings)
+    found = solution.posterior
+    pip, mcse = found.estimate.pip, float(found.estimate.mcse.max())
+    sizes = found.size_probability, found.size_r2
+    return Point(label, solution.method, pip, mcse, *sizes, solution.doubts)
+
+
+def _fixed_gs(n: float) -> list[CoefficientPrior]:
+    tenth, *larger = (NamedPrior("g", (_rounded(n * times),)) for times in (0.1, 10, 100))
+    return [tenth, NamedPrior("g:n"), *larger]
+
+
+def _model_priors(data: Prepared) -> list[ModelPrior]:
+    count, n = data.candidates.count + data.candidates.product_count, data.design.n
+    sizes = (size for size in _EXPECTED_SIZES if size < min(count / 2, n / 4))
+    priors: list[ModelPrior] = [Bernoulli(default=_rounded(size / count)) for size in sizes]
+    if count <= min(n - 3, _MOST_CANDIDATES_FOR_FLAT_PRIORS):
+        priors += [NamedPrior("beta-binomial", (1, 1)), NamedPrior("uniform")]
+    return priors
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

@@ -1,0 +1,90 @@
+"""A selection's arrays as the tables that users see."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection import joint
+from onescan.models.selection.fit import SelectionFit
+from onescan.models.selection.posterior import Posterior
+from onescan.output.text import Excerpt
+
+_FEWEST_DRAWS_FOR_A_RATIO = 40
+
+
+def names_at(posterior: Posterior, places: Ints) -> list[str]:
+    return [posterior.names[at] for at in places.tolist()]
+
+
+def best_first(posterior: Posterior) -> Ints:
+    return np.argsort(-posterior.estimate.pip, kind="stable")
+
+
+def inclusion_table(posterior: Posterior, files: Mapping[str, Ints]) -> pd.DataFrame:
+    found, order = posterior.estimate, best_first(posterior)
+    columns = {"pip": found.pip[order], "mcse": found.mcse[order], "rhat": found.rhat[order]}
+    table = pd.DataFrame(columns, names_at(posterior, order))
+    if files:
+        file_of = np.full(len(order), None)
+        for file, places in files.items():
+            file_of[places] = file
+        table["file"] = file_of[order]
+    return table
+
+
+def models_table(posterior: Posterior, count: int) -> pd.DataFrame:
+    models = posterior.models
+    members = models.members.take(np.arange(count))
+    columns = {
+        "variables": [tuple(names_at(posterior, own)) for own in members],
+        "size": members.sizes.astype(np.int64),
+        "probability": models.probability[:count],
+        "r2": models.r2[:count],
+    }
+    return _ranked(pd.DataFrame(columns))
+
+
+def sizes_table(probability: Floats, r2: Floats) -> pd.DataFrame:
+    seen = np.flatnonzero(~np.isnan(r2))
+    return pd.DataFrame({"probability": probability[seen], "max_r2": r2[seen]}, seen)
+
+
+def sets_table(posterior: Posterior, sets: Iterable[joint.CredibleSet]) -> pd.DataFrame:
+    rows = [(tuple(names_at(posterior, members)), *rest) for members, *rest in sets]
+    table = pd.DataFrame(rows, columns=["variables", "coverage", "min_correlation"])
+    return _ranked(table.astype({"coverage": float, "min_correlation": float}))
+
+
+def pairs_table(posterior: Posterior) -> pd.DataFrame:
+    found = joint.pairs(posterior)
+    names = {"first": names_at(posterior, found.first), "second": names_at(posterior, found.second)}
+    return _ranked(pd.DataFrame(found._asdict() | names))
+
+
+def time_ratios_table(fit: SelectionFit) -> pd.DataFrame:
+    pip = dict(zip(fit.posterior.names, fit.posterior.estimate.pip, strict=True))
+    with np.errstate(over="ignore"):
+        rows = {
+            label: (pip.get(variable, 1.0), *np.exp(np.quantile(slopes, [0.5, 0.025, 0.975])))
+            for label, variable, slopes in fit.coefficients.given_inclusion()
+            if len(slopes) >= _FEWEST_DRAWS_FOR_A_RATIO
+        }
+    table = pd.DataFrame([*rows.values()], list(rows), ["pip", "ratio", "lower", "upper"])
+    return table.sort_values("pip", ascending=False, kind="stable")
+
+
+def clearest(coefficients: pd.DataFrame, top: int) -> Excerpt:
+    """The intercept, and the coefficients furthest from 0 in SDs."""
+    strength = (coefficients["mean"] / coefficients["sd"]).abs().fillna(0).to_numpy()
+    rows = np.sort(np.argsort(-np.r_[np.inf, strength[1:]], kind="stable")[:top])
+    return Excerpt(coefficients.iloc[rows], *coefficients.shape, "clearest")
+
+
+def likeliest(sizes: pd.DataFrame, top: int) -> Excerpt:
+    return Excerpt(sizes.nlargest(top, "probability").sort_index(), *sizes.shape, "likeliest")
+
+
+def _ranked(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
