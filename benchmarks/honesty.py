@@ -1,0 +1,71 @@
+"""Whether selection's Monte Carlo errors and its verdict of convergence can be believed.
+
+The studies of real data need ONESCAN_DATA to name a folder with riboflavin.csv.gz, growth.csv and
+rat_trim32_18975.csv.gz. The full run takes far longer than the other benchmarks.
+"""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from cases import planted
+from measure import is_quick, print_table
+
+import onescan
+
+# Below this a probability's error is of no interest, and too skewed to judge from a few seeds.
+NOTABLE_PIP = 0.02
+
+
+def across_seeds(path: Path, seeds: int, options: dict) -> list[object]:
+    """The reported errors against the real spread, both as root mean squares over variables."""
+    start = time.perf_counter()
+    runs = [onescan.select(path, "y", seed=seed, **options) for seed in range(seeds)]
+    seconds = (time.perf_counter() - start) / seeds
+    pip, mcse = (pd.concat([run.inclusion[c] for run in runs], axis=1) for c in ("pip", "mcse"))
+    notable = pip.mean(axis=1) > NOTABLE_PIP
+    ratio = np.sqrt((mcse[notable] ** 2).mean(axis=1).sum() / pip[notable].var(axis=1).sum())
+    first_two = (pip.iloc[:, 0] - pip.iloc[:, 1]).abs().max()
+    any_two = (pip.max(axis=1) - pip.min(axis=1)).max()
+    converged = f"{sum(run.converged for run in runs)} of {seeds}"
+    return [converged, f"{ratio:.2f}", f"{first_two:.3f}", f"{any_two:.3f}", f"{seconds:.1f}"]
+
+
+def real_data(quick: bool) -> None:
+    folder, rows = os.environ.get("ONESCAN_DATA"), []
+    for file, seeds in (
+        ("riboflavin.csv.gz", 20),
+        ("growth.csv", 20),
+        ("rat_trim32_18975.csv.gz", 2),
+    ):
+        if folder is None or not (path := Path(folder) / file).exists():
+            rows.append([file, "not run", *[""] * 4])
+        else:
+            settings = (2, {"sweeps": 20, "chains": 2}) if quick else (seeds, {})
+            rows.append([file, *across_seeds(path, *settings)])
+    header = ["Data", "Converged", "Reported error / real spread", "Largest gap, seeds 0 and 1"]
+    print_table("Default runs across seeds", [*header, "Any two seeds", "Seconds a run"], rows)
+
+
+def pure_noise(n: int, p: int, runs: int, options: dict) -> list[object]:
+    converged = believed = doubted = 0
+    for seed in range(runs):
+        result = onescan.select(planted(n, p, 0, seed=seed), "y", **options)
+        converged += result.converged
+        believed += result.converged and bool(result.median_model)
+        doubted += not result.converged and bool(result.median_model)
+    return [n, f"{p:,}", runs, converged, believed, doubted]
+
+
+def main() -> None:
+    quick = is_quick(__doc__)
+    real_data(quick)
+    settings = (200, 2, {"sweeps": 100}) if quick else (3000, 20, {})
+    header = ["n", "p", "Runs", "Converged", "A PIP over 0.5, converged", "The same, not converged"]
+    print_table("Pure noise", header, (pure_noise(n, *settings) for n in (30, 248)))
+
+
+if __name__ == "__main__":
+    main()
