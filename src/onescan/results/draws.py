@@ -1,6 +1,7 @@
 """The chains' draws, held as indices into the list of distinct models."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from onescan.core.arrays import Ints
 from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.selection.posterior import Posterior
+from onescan.output.arviz import arviz_data
 from onescan.scan.options import Columns
 
 
@@ -62,6 +64,10 @@ class Draws:
         variables = pd.array(self.posterior.names, dtype="str").take(codes, allow_fill=True)
         chain, sweep = np.repeat(self.chain, rows), np.repeat(self.sweep, rows)
         return pd.DataFrame({"chain": chain, "sweep": sweep, "variable": variables})
+
+    def to_arviz(self, variables: Columns = None) -> Any:
+        """The indicators, sizes and R² for ArviZ. By default, of the 100 likeliest variables."""
+        return arviz_data(self.posterior, variables)
 
     def __repr__(self) -> str:
         chains = counted(len(self.posterior.chain_lengths), "chain")
