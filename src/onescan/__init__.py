@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from onescan.core.errors import ColumnError, DataError, Error, TooLargeError
 
 if TYPE_CHECKING:
+    from onescan.api.arrays import write_array as write_array
     from onescan.api.joining import join as join
     from onescan.api.pca import pca as pca
     from onescan.api.regress import regress as regress
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `import onescan` and `onescan --help` load nothing heavy.
 _HOMES = {
-    "Groups": "results.groups",
     "Bernoulli": "models.selection.priors",
+    "Groups": "results.groups",
     "MarinRobert": "models.selection.priors",
     "PCA": "results.pca",
     "Regression": "results.regression",
@@ -45,12 +46,15 @@ _HOMES = {
     "source": "sources.locate",
     "summarize": "api.summaries",
     "write": "api.write",
+    "write_array": "api.arrays",
 }
 __all__ = ["ColumnError", "DataError", "Error", "TooLargeError"]
 __all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sklearn":
+        return import_module("onescan.sklearn")
     if name not in _HOMES:
         raise AttributeError(f"module 'onescan' has no attribute {name!r}")
     return getattr(import_module(f"onescan.{_HOMES[name]}"), name)

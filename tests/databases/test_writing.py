@@ -9,7 +9,6 @@ from contract import NUMBERS, assert_summarises, table
 from numpy.testing import assert_allclose
 
 import onescan
-from onescan.api.write import load_summary
 from onescan.output import database
 
 
@@ -28,7 +27,7 @@ def test_a_summary_is_readable_and_loads_again(store):
     rows = store.run(f"SELECT * FROM {store.quoted(name)}")
     stored = rows.pivot(index="variable", columns="other", values="covariance")
     assert_allclose(stored.loc[frame.columns, frame.columns], frame.cov(), rtol=1e-8)
-    loaded = load_summary(store.location, name)
+    loaded = onescan.load(store.location, table=name)
     assert loaded.cov().equals(summary.cov())
     assert_summarises(loaded + summary, pd.concat([frame, frame]))
 
@@ -43,7 +42,7 @@ def test_groups_are_stacked(store):
     rows = store.run(f"SELECT * FROM {name} WHERE variable = 'a' AND other = 'a'")
     assert_allclose(rows["mean"], frame.groupby("N", dropna=False).a.mean())
     assert rows.by_N.isna().tolist() == [False, False, True]
-    assert_summarises(load_summary(store.location, name)[None], frame[frame.N.isna()][NUMBERS])
+    assert_summarises(onescan.load(store.location, table=name)[None], frame[frame.N.isna()][NUMBERS])
 
 
 def test_each_results_tables(store):
@@ -99,7 +98,7 @@ def test_a_write_that_fails_leaves_the_earlier_tables(store, monkeypatch):
         onescan.write(onescan.summarize(frame[:9]), store.location, name, replace=True)
     assert tables_of(store) == before
     assert set(store.run(f"SELECT n FROM {name}").n) == {len(frame)}
-    assert_summarises(load_summary(store.location, name), frame)
+    assert_summarises(onescan.load(store.location, table=name), frame)
 
 
 def test_a_write_never_commits_a_users_transaction(store):

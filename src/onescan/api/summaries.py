@@ -1,11 +1,11 @@
 """Making summaries, and loading what was saved."""
 
+import os
 from typing import Any, Unpack
 
 from onescan.api.reading import read
 from onescan.core import archive
-from onescan.core.atomic import PathLike
-from onescan.core.errors import DataError
+from onescan.core.errors import DataError, Error
 from onescan.scan.options import Columns, ReadOptions
 from onescan.summary.summary import Summary
 
@@ -33,6 +33,12 @@ def _with_rows(summary: Summary) -> Summary:
     return summary
 
 
-def load(path: PathLike) -> Any:
-    """Whatever `.save(path)` wrote."""
+def load(path: object, *, table: str | None = None) -> Any:
+    """Whatever `.save(path)` wrote, or what `write` stored in a database as `table`."""
+    if table is not None:
+        from onescan.output.database import read_saved
+
+        return read_saved(path, table)
+    if not isinstance(path, str | os.PathLike) or "://" in str(path):
+        raise Error("Give a saved file, or a database with the `table` that was written there.")
     return archive.read(path)

@@ -1,4 +1,4 @@
-"""Storing results in a database, and loading them again."""
+"""Storing results in a database."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -9,7 +9,7 @@ import pyarrow as pa
 from onescan.api.tidy import loadings_of, pairs_of
 from onescan.core.archive import Saveable
 from onescan.core.errors import Error
-from onescan.output.database import SAVED, read_saved, saved_table, write_tables
+from onescan.output.database import SAVED, saved_table, write_tables
 from onescan.output.json import labelled
 from onescan.results.base import Result
 from onescan.results.draws import Draws
@@ -31,11 +31,6 @@ def write(thing: object, location: object, table: str, *, replace: bool = False)
     if isinstance(thing, Saveable) and isinstance(first, Saveable):
         tables[SAVED] = saved_table(thing)
     return write_tables(tables, location, table, replace)
-
-
-def load_summary(location: object, table: str) -> Any:
-    """The summary, or other result, that `write` stored as `table`."""
-    return read_saved(location, table)
 
 
 def _frames(thing: Any) -> Frames:

@@ -242,6 +242,42 @@ def show(
     return 0
 
 
+def write(
+    file: str, database: str, /, *, table: str, draws: bool = False, replace: bool = False
+) -> None:
+    """Store a saved summary or model as tables in a database.
+
+    Args:
+        file: What a command saved with -o.
+        database: A URL, or a SQLite or DuckDB file.
+        table: The name for the tables, which also loads it again.
+        draws: Store a selection's chain instead.
+        replace: Write over tables of that name.
+    """
+    from onescan.core import progress
+    from onescan.core.words import listed
+
+    saved = onescan.load(file)
+    if draws and not hasattr(saved, "draws"):
+        raise onescan.Error(f"{file} is not one selection, so it has no `draws`.")
+    names = onescan.write(saved.draws if draws else saved, database, table, replace=replace)
+    progress.note(f"Wrote {listed(names, 20)}.")
+
+
+def load(database: str, /, *, table: str, output: Output = _OUTPUT) -> int:
+    """Print or save a summary or model that `write` stored in a database.
+
+    Args:
+        database: A URL, or a SQLite or DuckDB file.
+        table: The name that it was written under.
+    """
+    from onescan.cli.outputs import Delivery
+    from onescan.results.views import kind_of
+
+    saved = onescan.load(database, table=table)
+    return Delivery.checked(output, kind_of(saved), inputs=[database]).deliver(saved)
+
+
 def _fit(
     function: Callable[..., object], kind: type, data: list[str] | None, shared: Shared, **own: Any
 ) -> int:
@@ -259,4 +295,4 @@ def _fit(
 
 
 ALL: Sequence[Callable[..., object]]
-ALL = (summarize, merge, pca, regress, select, sensitivity, screen, predict, show)
+ALL = (summarize, merge, pca, regress, select, sensitivity, screen, predict, show, write, load)

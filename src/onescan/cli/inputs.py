@@ -16,8 +16,6 @@ from onescan.results.views import kind_of
 from onescan.sources.files import expand
 from onescan.summary.summary import Summary
 
-_SEPARATOR_WORDS = {"\\t": "\t", "tab": "\t", "space": " "}
-
 
 @dataclass(frozen=True)
 class Input:
@@ -38,7 +36,6 @@ class Input:
             return cls(saved, Names(first.layout.variables, "the summary"))
         options = vars(how) | vars(text)
         joined = options.pop("join")
-        options["separator"] = _SEPARATOR_WORDS.get(options["separator"], options["separator"])
         if how.long and len(how.long) == 1:
             options["long"] = how.long[0]
         opened = onescan.source(paths[0] if len(paths) == 1 else list(paths), **options)

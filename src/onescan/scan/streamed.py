@@ -78,7 +78,8 @@ class Streamed(RowPasses):
 
     def narrowed(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary | Sample]:
         widths = sum(design.width**2 for design in designs.values())
-        return self.samples(designs) if self.cells(designs) < widths else self._summaries(designs)
+        as_rows = self.cells(designs) < widths and not self._source.keeps_rows
+        return self.samples(designs) if as_rows else self._summaries(designs)
 
     def cells(self, designs: Mapping[Group, Design]) -> int:
         return sum(self.tally(group).used * design.width for group, design in designs.items())

@@ -114,6 +114,8 @@ class Source(ABC):
 
     # How messages name it. Never holds a password.
     title: str
+    # Whether the user asked that rows never leave the engine.
+    keeps_rows: bool = False
     # What `open_location` was given, so that it can be opened again in another way.
     opened_from: tuple[object, Opening] | None = None
     # For a join, its inputs and the id column named for each.
