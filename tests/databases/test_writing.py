@@ -42,7 +42,9 @@ def test_groups_are_stacked(store):
     rows = store.run(f"SELECT * FROM {name} WHERE variable = 'a' AND other = 'a'")
     assert_allclose(rows["mean"], frame.groupby("N", dropna=False).a.mean())
     assert rows.by_N.isna().tolist() == [False, False, True]
-    assert_summarises(onescan.load(store.location, table=name)[None], frame[frame.N.isna()][NUMBERS])
+    assert_summarises(
+        onescan.load(store.location, table=name)[None], frame[frame.N.isna()][NUMBERS]
+    )
 
 
 def test_each_results_tables(store):
@@ -119,7 +121,7 @@ def test_a_damaged_stored_summary_is_named(sqlite):
     onescan.write(onescan.summarize(table()), sqlite.location, "s")
     sqlite.run("UPDATE s_saved SET content = substr(content, 1, 99)")
     with pytest.raises(onescan.DataError, match=r"'s_saved' of .*shop.sqlite is damaged"):
-        load_summary(sqlite.location, "s")
+        onescan.load(sqlite.location, table="s")
 
 
 def test_a_file_of_another_kind_is_left_alone(tmp_path):
