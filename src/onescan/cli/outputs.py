@@ -20,7 +20,6 @@ from onescan.core.words import listed
 from onescan.output import files
 from onescan.output.json import write_json
 from onescan.results.base import TOP_ROWS, Result
-from onescan.results.report import check_reportable
 from onescan.results.views import (
     by_group,
     chosen_table,
@@ -58,6 +57,8 @@ class Delivery:
             raise Error(f"There is no table {unknown[0]!r}. The tables are {listed(tables, 20)}.")
         _check_paths([path for path, _ in pairs], saved_as, options.report, inputs)
         if options.report is not None:
+            from onescan.results.report import check_reportable
+
             check_reportable(kind, options.report)
         return cls(options, tuple(shown), saved_as, dict(pairs))
 

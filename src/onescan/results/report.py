@@ -20,11 +20,13 @@ from onescan.output.report import Page
 from onescan.results.base import Result
 from onescan.results.groups import Groups
 from onescan.results.overview import failures, overview
-from onescan.results.pictures.account import Account, Picture, account_of
+from onescan.results.pictures.account import Account, Picture, account_of, in_words
 from onescan.results.pictures.groups import COMPARISON
 from onescan.results.views import by_group, group_title, kind_of
 
 _MOST_GROUPS_LISTED, _MOST_GROUPS_TOLD = 100, 12
+# An argument with no short form, such as a DataFrame, is recorded as its own name.
+_STAND_IN = re.compile(r"[(,]\s*(?:(data)|(\w+)=\2)(?=[,)])")
 
 
 def check_reportable(kind: type, path: PathLike) -> None:
@@ -51,16 +53,17 @@ def _of(result: Result, account: Account) -> Page:
     page.heading("The finding")
     if not verdict.sound:
         page.verdict(verdict.brief, sound=False)
-    page.lead(account.finding(result))
+    page.lead(filter(None, [*account.finding(result), account.caveat]))
     page.heading("Did it converge?")
     page.verdict(verdict.text, sound=verdict.sound)
     page.bullets(verdict.reasons)
     page.heading("What was left out, and other notes")
     notes = [note for note in result.notes if note not in verdict.reasons]
-    page.bullets(notes or ["No row and none of the columns asked for was left out."])
+    page.bullets(notes or ["No row was left out for a gap, and every column asked for was read."])
     page.heading("Pictures")
     _add_figures(page, result, account.pictures.values())
     page.heading("Tables")
+    page.text(account.key)
     for title, excerpt in result.excerpts(tuple(table.name for table in result.TABLES)):
         if excerpt.rows:
             page.table(title, excerpt)
@@ -70,11 +73,12 @@ def _of(result: Result, account: Account) -> Page:
 def _of_groups(groups: Groups[Any], account: Account) -> Page:
     by, results = by_group(groups)
     titled = {group_title(by, group): result for group, result in results.items()}
-    page = Page(f"{account.title(next(iter(results.values())))}, by {', '.join(by)}", repr(groups))
+    page = Page(account.title(next(iter(results.values()))), f"Separately, for {groups!r}")
     page.heading("The groups compared")
     _add_figures(page, groups, [COMPARISON])
     page.table("Groups", overview(groups, _MOST_GROUPS_LISTED))
     page.bullets(failures(groups))
+    page.text(f"{account.caveat} {account.key}".strip())
     page.heading("Did it converge?")
     verdicts = {title: account.verdict(result) for title, result in titled.items()}
     if unsound := [title for title, verdict in verdicts.items() if not verdict.sound]:
@@ -83,6 +87,7 @@ def _of_groups(groups: Groups[Any], account: Account) -> Page:
         page.verdict(" ".join(dict.fromkeys(one.brief for one in verdicts.values())), sound=True)
     for title, result in islice(titled.items(), _MOST_GROUPS_TOLD):
         page.heading(title)
+        page.aside(result.headline)
         if not verdicts[title].sound:
             page.verdict(verdicts[title].text, sound=False)
         page.lead(account.finding(result))
@@ -111,10 +116,9 @@ def _add_call(page: Page, call: str | None) -> None:
     page.text("In a shell:" if in_shell else "In Python:")
     page.code(call if in_shell else f"import onescan\n\nresult = {call}")
     hints = ["The same data and settings give the same result."]
-    if re.search(r"\(\s*data\b", call):
-        hints.append(
-            "Here, data stands for the table that was given, which this page does not hold."
-        )
+    stand_ins = [] if in_shell else [a or b for a, b in _STAND_IN.findall(call)]
+    if stand_ins:
+        hints.append(f"First set {in_words(stand_ins)} to what was given, which this page lacks.")
     if "://" in call or "***" in call:
         hints.append("Any password has been left out.")
     page.text(" ".join(hints))

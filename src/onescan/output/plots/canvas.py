@@ -20,6 +20,8 @@ BLUE, ORANGE, GREY, INK = "#2b6ca3", "#d9730d", "#8a93a0", "#1c2430"
 PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#6b4c9a", "#555555")
 # Text stays text, for searching and for scripts that Matplotlib's font lacks.
 _SVG_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "onescan"}
+# Inches, with room for a browser whose font is a little wider.
+_MARGIN = {"figure.constrained_layout.w_pad": 0.08}
 
 
 class NothingToDrawError(Error):
@@ -53,7 +55,7 @@ def as_svg(draw: Callable[[Canvas], object]) -> str:
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    with style.context(["default", _SVG_STYLE]), warnings.catch_warnings():
+    with style.context(["default", _SVG_STYLE, _MARGIN]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, svg = Figure(layout="constrained"), io.StringIO()
 

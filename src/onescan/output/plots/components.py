@@ -1,12 +1,12 @@
 """Pictures of principal components."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from onescan.output.plots.canvas import BLUE, GREY, HEIGHT, INK, ORANGE, PALETTE, Canvas
-from onescan.output.plots.labels import cut_note, legend, name_points
+from onescan.output.plots.labels import PLAIN, cut_note, legend, name_points, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,18 +29,24 @@ def scree(canvas: Canvas, explained: "pd.Series[float]", top: int) -> "Axes":
 
 
 def scores(
-    canvas: Canvas, points: pd.DataFrame, rows: int, classes: "pd.Series[str] | None"
+    canvas: Canvas, points: pd.DataFrame, rows: int, classes: "pd.Series[Any] | None"
 ) -> "Axes":
     """`points` has two columns, and is a sample, in random order, of `rows` rows."""
     ax, binned = canvas(_SCATTER_HEIGHT), classes is None and len(points) > _MOST_DOTS
     x, y = points.to_numpy()[: None if binned else _MOST_DOTS].T
     size, alpha = (18, 0.75) if len(x) <= 500 else (6, 0.5)
     if binned:
-        ax.hexbin(x, y, gridsize=60, bins="log", mincnt=1, cmap="Blues", vmin=0.3, linewidths=0)
+        cells = ax.hexbin(x, y, gridsize=60, bins="log", mincnt=1, cmap="Blues", linewidths=0)
+        cells.set_clim(0.1, len(x) / 10)  # Pale enough for arrows to show on it.
     elif classes is None:
         ax.scatter(x, y, size, BLUE, alpha=alpha, linewidths=0)
+    elif pd.api.types.is_numeric_dtype(classes) and classes.nunique() >= len(PALETTE):
+        dots = ax.scatter(x, y, size, classes.iloc[: len(x)], alpha=alpha, linewidths=0)
+        bar = ax.figure.colorbar(dots, ax=ax, location="top", aspect=40)
+        bar.set_label(short(classes.name), **PLAIN)
     else:
-        _scatter_classes(ax, x, y, classes.iloc[: len(x)], size, alpha)
+        named = classes.iloc[: len(x)].astype("str").fillna("(missing)")
+        _scatter_classes(ax, x, y, named, size, alpha)
     notes = [f"a random {len(x):,} of {rows:,} rows"] * (len(x) < rows)
     notes += ["darker cells hold more rows"] * binned
     ax.set_xlabel(points.columns[0] + f"\n({'; '.join(notes)})" * bool(notes))

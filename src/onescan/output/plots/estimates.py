@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,13 @@ from onescan.output.plots.labels import PLAIN, cut_note, distinct, legend, name_
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_SETTINGS_NAMED = 24
+
 
 def intervals(canvas: Canvas, table: pd.DataFrame, label: str) -> "Axes":
-    """A row for each `estimate`, from `lower` to `upper`. One that takes in 0 is grey."""
+    """A row for each `estimate`, from `lower` to `upper`. One that is not `clear` is grey."""
     ax, rows = canvas(height_of(len(table))), np.arange(len(table))
-    colours = np.where((table["lower"] > 0) | (table["upper"] < 0), BLUE, GREY).tolist()
+    colours = np.where(table["clear"], BLUE, GREY).tolist()
     ax.axvline(0, color=INK, lw=0.6)
     ax.hlines(rows, table["lower"], table["upper"], colours, lw=2)
     ax.scatter(table["estimate"], rows, 30, colours, zorder=3)
@@ -39,18 +42,23 @@ def inclusion(canvas: Canvas, table: pd.DataFrame, candidates: int) -> "Axes":
         ax.errorbar(pip, rows, xerr=[pip - low, high - pip], fmt="none", color=INK, lw=1, capsize=2)
     for row, (value, end) in enumerate(zip(pip, high, strict=True)):
         backing = {"color": "white", "pad": 0.5}
-        ax.text(end + 0.015, row, chance_text(value), va="center", size="small", bbox=backing)
+        ax.text(end + 0.015, row, _chance_text(value), va="center", size="small", bbox=backing)
     ax.axvline(0.5, color=GREY, lw=0.8, ls="--", zorder=0)
     name_rows(ax, table.index)
     ax.set(xlim=(0, 1.13), xticks=[0, 0.25, 0.5, 0.75, 1])
     ax.spines["bottom"].set_bounds(0, 1)
     ax.set_xlabel("Inclusion probability" + cut_note(len(table), candidates, "likeliest"))
     if len(colours) > 1:
-        legend(ax, [bars[files.index(file)] for file in colours], colours)
+        legend(ax, [bars[files.index(file)] for file in colours], _file_names([*colours]))
     return ax
 
 
-def chance_text(chance: float) -> str:
+def _file_names(paths: Sequence[str]) -> Sequence[str]:
+    names = [PurePath(path).name for path in paths]
+    return names if len(set(names)) == len(paths) else paths
+
+
+def _chance_text(chance: float) -> str:
     """Rounding must not claim certainty."""
     return ">0.99" if chance > 0.99 else "<0.01" if chance < 0.01 else f"{chance:.2f}"
 
@@ -59,7 +67,7 @@ def paths(canvas: Canvas, chances: pd.DataFrame, starts: Sequence[int], label: s
     """A line for each row, across the columns, named at its end. It breaks at each of `starts`."""
     labels = distinct(chances.columns, 40)
     slanted = max(map(len, labels)) * len(labels) > 50
-    ax, steps = canvas(max(HEIGHT, height_of(len(chances))) + slanted), np.arange(len(labels))
+    ax, steps = canvas(max(HEIGHT, height_of(len(chances))) + 1.3 * slanted), np.arange(len(labels))
     for values, colour in zip(chances.to_numpy(), cycle(PALETTE)):
         broken = (np.insert(one.astype(float), list(starts), np.nan) for one in (steps, values))
         ax.plot(*broken, "o-", color=colour, markersize=4)
@@ -67,8 +75,13 @@ def paths(canvas: Canvas, chances: pd.DataFrame, starts: Sequence[int], label: s
     name_points(ax, np.c_[np.full(len(chances), steps[-1]), chances.iloc[:, -1]], chances.index)
     for name, colour in zip(ax.texts[-len(chances) :], cycle(PALETTE)):
         name.set_color(colour)
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    ax.set_xticks(steps, labels, **(PLAIN | slant))
+    slant: dict[str, Any] = (
+        {"rotation": 35 if len(labels) <= 12 else 70, "ha": "right", "rotation_mode": "anchor"}
+        if slanted
+        else {}
+    )
+    every = -(-len(labels) // _MOST_SETTINGS_NAMED)
+    ax.set_xticks(steps[::every], labels[::every], **(PLAIN | slant))
     ax.set(ylabel="Inclusion probability", ylim=(-0.03, 1.03), xlim=(-0.2, 1.15 * steps[-1] + 0.1))
     ax.set_xlabel(label, **PLAIN)
     return ax

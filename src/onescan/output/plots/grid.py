@@ -26,7 +26,7 @@ def heat_map(
     labels = distinct(cells.columns, _SLANTED_LETTERS)
     longest = max(map(len, labels))
     upright = longest * len(labels) > _LETTERS_ACROSS
-    ax = canvas(max(height_of(len(cells)), 2.4) + upright * longest * _INCHES_A_LETTER)
+    ax = canvas(max(height_of(len(cells)), 3.0) + upright * longest * _INCHES_A_LETTER)
     across, down = np.arange(len(labels) + 1) - 0.5, np.arange(len(cells) + 1) - 0.5
     colours = "RdBu" if low < 0 else "Blues"
     mesh = ax.pcolormesh(

@@ -30,17 +30,18 @@ def short(name: object, most: int = _LONGEST) -> str:
 
 
 def distinct(names: Iterable[object], most: int = _LONGEST) -> list[str]:
-    """Short names. Those that would be cut alike show instead the part where they differ."""
+    """Short names. Those that would be cut alike show where they differ, or else a number."""
     whole = [str(name) for name in names]
     labels = [short(name, most) for name in whole]
     for label in [label for label, count in Counter(labels).items() if count > 1]:
         places = [at for at, own in enumerate(labels) if own == label]
         shared = commonprefix([whole[at] for at in places])  # noqa: RUF071 (names, not paths)
         start = max(len(shared) - most // 4, 0)
-        if start:
-            rests = distinct([whole[at][start:] for at in places], most - 1)
-            for at, rest in zip(places, rests, strict=True):
-                labels[at] = f"…{rest}"
+        rests = [short(f"…{whole[at][start:]}" if start else whole[at], most) for at in places]
+        if len(set(rests)) < len(rests):
+            rests = [f"{short(rest, most - 4)} #{number + 1}" for number, rest in enumerate(rests)]
+        for at, rest in zip(places, rests, strict=True):
+            labels[at] = rest
     return labels
 
 

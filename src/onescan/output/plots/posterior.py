@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from onescan.core.arrays import Floats
-from onescan.core.words import counted
-from onescan.output.plots.canvas import BLUE, HEIGHT, ORANGE, PALETTE, Canvas, height_of
+from onescan.output.plots.canvas import BLUE, GREY, HEIGHT, ORANGE, PALETTE, Canvas, height_of
 from onescan.output.plots.labels import PLAIN, legend, name_rows
 
 if TYPE_CHECKING:
@@ -17,22 +16,30 @@ if TYPE_CHECKING:
 
 _MOST_SIZES, _LEAST_SIZE_SHARE = 30, 1e-3
 _MOST_TRACE_POINTS = 300
+# The height of the models' bars, in rows of the map.
+_BAR_ROWS = 3
 
 
 def model_map(canvas: Canvas, models: pd.DataFrame, variables: Sequence[str], note: str) -> "Axes":
-    """A column for each model, as wide as it is probable, filled where it has the variable."""
+    """A column for each model, filled where it has the variable, under a bar of its probability."""
     held = [set(names) for names in models["variables"]]
     marks = np.array([[name in names for names in held] for name in variables])
-    edges, ax = np.r_[0, models["probability"].cumsum()], canvas(height_of(len(variables)) + 0.2)
-    from matplotlib.colors import ListedColormap
-
-    down, colours = np.arange(len(variables) + 1) - 0.5, ListedColormap(["#eef1f5", BLUE])
-    ax.pcolormesh(edges, down, marks, cmap=colours, vmin=0, vmax=1, ec="white", lw=0.5)
+    ax, ranks = canvas(height_of(len(variables) + _BAR_ROWS)), np.arange(1, len(held) + 1)
+    across, down = np.r_[0, ranks] + 0.5, np.arange(len(variables) + 1) - 0.5
+    shades = np.where(marks, 0.8, 0.06)
+    ax.pcolormesh(across, down, shades, cmap="Blues", vmin=0, vmax=1, ec="white", lw=0.5)
+    best = models["probability"].max()
+    heights = (_BAR_ROWS - 0.5) * models["probability"] / best
+    ax.bar(ranks, -heights, bottom=-0.75, color=GREY)
     name_rows(ax, variables)
-    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    ax.locator_params(axis="x", nbins=6)
-    ax.set_xlabel(f"Probability, summed over the best {counted(len(models), 'model')}{note}")
-    ax.spines["left"].set_visible(False)
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    scale = f"Probability {100 * best:.2g}%" if best < 0.99 else "Over 99%"
+    ax.set_yticks([*ax.get_yticks(), -0.25 - _BAR_ROWS], [*names, scale], **PLAIN)
+    ax.set(xlim=across[[0, -1]], ylim=(down[-1], -0.75 - _BAR_ROWS))
+    step = 1 if len(ranks) < 10 else 5 * -(-len(ranks) // 50)
+    ax.set_xticks(ranks[(ranks == 1) | (ranks % step == 0)])
+    ax.set_xlabel(f"Model, from the most probable{note}")
+    ax.spines[:].set_visible(False)
     return ax
 
 

@@ -52,7 +52,11 @@ class Account:
     verdict: Callable[[Any], Verdict]
     # The first is the default.
     pictures: Mapping[str, Picture]
+    # What the tables' column names mean.
+    key: str
     measure: Measure
+    # How not to read the finding.
+    caveat: str = ""
 
 
 def account_of(kind: type) -> Account:

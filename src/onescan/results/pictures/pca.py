@@ -61,10 +61,8 @@ def scores(
         copies = {"color": job.source.names.one(color)}
         job = replace(job, scoring=replace(job.scoring, copies=copies))
     sample, rows = _sample(job, titles)
-    classes = None if color is None else sample["color"].astype("str").fillna("(missing)")
-    return draw.scores(
-        canvas, sample[list(titles)], rows, None if classes is None else classes.rename(color)
-    )
+    classes = None if color is None else sample["color"].rename(color)
+    return draw.scores(canvas, sample[list(titles)], rows, classes)
 
 
 def biplot(
@@ -135,7 +133,7 @@ def _finding(pca: PCA) -> list[str]:
     ):
         largest = weights.abs().nlargest(4)
         named = [
-            f"{label} ({weights[label]:+.2g})"
+            f"{label} ({weights[label]:+#.2g})"
             for label in largest.index[largest >= largest.max() / 3]
         ]
         told.append(f"{name} holds {percent(shares[at])}, and draws most on {in_words(named)}.")
@@ -158,5 +156,6 @@ ACCOUNT = Account(
         "scores": Picture(scores),
         "biplot": Picture(biplot),
     },
+    key="A loading is a variable's weight in a component. Each column of loadings has length 1.",
     measure=Measure(lambda pca: _loadings(pca, [0]).iloc[:, 0], "Loading on PC1"),
 )

@@ -36,14 +36,20 @@ def coefficients(fit: Regression, canvas: Canvas, *, top: int = 20, scale: bool 
     table = shown[["estimate", "lower", "upper"]].mul(shown["sd"] if scale else 1, axis="index")
     step = "standard deviation" if scale else "unit"
     label = f"Change in {short(fit.y, 20)} for one {step} more"
-    return intervals(canvas, table, label + cut_note(len(table), len(slopes), "clearest"))
+    return intervals(
+        canvas,
+        table.assign(clear=shown["clear"]),
+        label + cut_note(len(table), len(slopes), "clearest"),
+    )
 
 
 def _slopes(fit: Regression) -> pd.DataFrame:
-    """The estimated slopes, clearest first, each with its column's `sd`."""
+    """The estimated slopes, clearest first, with their columns' `sd` and which are `clear`."""
     columns = fit.fit.columns
     spread = np.sqrt(columns.squares[without_baselines(columns.layout)] / (fit.n - 1))
     table = fit.coefficients.iloc[1:].assign(sd=spread).dropna(subset="estimate")
+    # Not from the interval, which in a perfect fit has no width, even about a rounding error.
+    table["clear"] = table["p"] < 1 - fit.level
     return table.sort_values("t", key=np.abs, ascending=False, kind="stable")
 
 
@@ -51,10 +57,10 @@ def _finding(fit: Regression) -> list[str]:
     slopes, level = _slopes(fit), f"{100 * fit.level:g}%"
     if slopes.empty:
         return [f"No predictor could be estimated, so the model is just the mean of {fit.y}."]
-    clear = slopes[(slopes["lower"] > 0) | (slopes["upper"] < 0)]
+    clear = slopes[slopes["clear"]]
     told = [
         f"A linear model with {counted(len(slopes), 'predictor')} explains {percent(fit.r2)} "
-        f"of the variance of {fit.y}. A typical row is {number_text(fit.sigma)} from its prediction.",
+        f"of the variance of {fit.y}. Its typical error is {number_text(fit.sigma)}.",
         *held_out(fit.cross_validation),
     ]
     if clear.empty:
@@ -64,12 +70,14 @@ def _finding(fit: Regression) -> list[str]:
         ]
     told.append(f"The {level} interval excludes 0 for {in_words(list(clear.index))}.")
     for name, row in clear.head(_MOST_TOLD).iterrows():
+        is_number = name in fit.fit.columns.layout.numbers
+        step = f"one unit more of {name}" if is_number else f"{name}, against the first level,"
         estimate, lower, upper = map(number_text, row[["estimate", "lower", "upper"]])
         told.append(
-            f"With the others held fixed, one unit more of {name} goes with a change of "
+            f"With the others held fixed, {step} goes with a change of "
             f"{estimate} in {fit.y} (from {lower} to {upper})."
         )
-    return [*told, "These are associations, and do not show cause."]
+    return told
 
 
 def _verdict(fit: Regression) -> Verdict:
@@ -90,5 +98,8 @@ ACCOUNT = Account(
             "A grey interval includes 0. The table below is in the data's own units.",
         )
     },
+    caveat="These are associations, and do not show cause.",
+    key="se is the standard error of the estimate, and lower and upper are the ends of its "
+    "interval. p is the p-value against no effect.",
     measure=Measure(lambda fit: _slopes(fit)["t"], "t statistic"),
 )

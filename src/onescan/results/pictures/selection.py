@@ -21,7 +21,7 @@ _STRONG = 0.9
 _MOST_TOLD = 5
 
 
-def title(fit: Selection) -> str:
+def _title(fit: Selection) -> str:
     return f"Which variables matter for {fit.y}?"
 
 
@@ -30,17 +30,15 @@ def _finding(fit: Selection) -> list[str]:
     given = f" Every model allows for {in_words(fit.always)}." if fit.always else ""
     return [
         _evidence(pip, fit.candidates),
+        *_some_unknown(fit, pip),
         *_stand_ins(fit),
         *_directions(fit, pip),
         _best_model(fit) + given,
         *held_out(fit.cross_validation),
-        "A percentage beside a name is the probability that the variable belongs in the model, "
-        "given these data and the priors above. A low one does not show that a variable is "
-        "unrelated, since another may carry the same information. A high one does not show cause.",
     ]
 
 
-def with_chances(pip: "pd.Series[float]", most: int = 8) -> str:
+def _with_chances(pip: "pd.Series[float]", most: int = 8) -> str:
     return in_words([f"{name} ({percent(chance)})" for name, chance in pip.items()], most)
 
 
@@ -48,16 +46,21 @@ def _evidence(pip: "pd.Series[float]", candidates: int) -> str:
     among = f"Of {counted(candidates, 'candidate')}"
     strong, likely = pip[pip >= _STRONG], pip[(pip > 0.5) & (pip < _STRONG)]
     verb = "is" if len(likely) == 1 else "are"
-    weaker = f"{with_chances(likely)} {verb} more likely in the model than out."
+    weaker = f"{_with_chances(likely)} {verb} more likely in the model than out."
     if len(strong):
         also = f" With less certainty, {weaker}" * bool(len(likely))
-        return f"{among}, there is strong evidence for {with_chances(strong)}.{also}"
+        return f"{among}, there is strong evidence for {_with_chances(strong)}.{also}"
     if len(likely):
         return f"{among}, none has strong evidence, but {weaker}"
     return (
         f"{among}, no single one is more likely in the model than out. "
-        f"The nearest: {with_chances(pip.head(3))}."
+        f"The nearest: {_with_chances(pip.head(3))}."
     )
+
+
+def _some_unknown(fit: Selection, pip: "pd.Series[float]") -> Iterator[str]:
+    if pip.iloc[0] <= 0.5 and (some := 1 - fit.sizes["probability"].get(0, 0)) > 0.5:
+        yield f"Even so, the probability that some candidate matters is {percent(some)}."
 
 
 def _stand_ins(fit: Selection) -> Iterator[str]:
@@ -124,7 +127,7 @@ def _verdict(fit: Selection) -> Verdict:
 
 
 ACCOUNT = Account(
-    title=title,
+    title=_title,
     finding=_finding,
     verdict=_verdict,
     pictures={
@@ -135,8 +138,8 @@ ACCOUNT = Account(
         ),
         "models": Picture(
             plots.models,
-            "The most probable models, from left to right. Each is a column, as wide as it is "
-            "probable, and blue where it has the variable.",
+            "Each column is one of the most probable models, blue where it has the variable. "
+            "The bar above it is its probability.",
         ),
         "sizes": Picture(
             plots.sizes,
@@ -154,5 +157,10 @@ ACCOUNT = Account(
         ),
         "survival": Picture(plots.survival),
     },
+    caveat="A percentage beside a name is the probability that the variable belongs in the model, "
+    "given these data and the chosen priors. A low one does not show that a variable is "
+    "unrelated, since another may carry the same information. A high one does not show cause.",
+    key="pip is the inclusion probability and mcse its Monte Carlo error. An rhat near 1 means "
+    "that the chains agree. r2 is the share of the variance explained.",
     measure=Measure(lambda fit: fit.inclusion["pip"], "Inclusion probability", (0, 1)),
 )

@@ -1,6 +1,6 @@
 """A selection in pictures."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,16 +17,22 @@ from onescan.output.plots.grid import heat_map
 from onescan.output.plots.labels import cut_note, short
 from onescan.results.scoring import ScoringJob
 from onescan.results.selection import Selection
+from onescan.sources.base import Block, Kind, Request
+from onescan.sources.locate import source
 from onescan.summary.layout import Layout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CURVE_POINTS = 60
+# The fewest and the most, unless `top` is given.
+_BARS = 10, 20
 
 
-def inclusion(fit: Selection, canvas: Canvas, *, top: int = 20) -> "Axes":
-    return estimates.inclusion(canvas, fit.inclusion.head(top), fit.candidates)
+def inclusion(fit: Selection, canvas: Canvas, *, top: int | None = None) -> "Axes":
+    table = fit.inclusion
+    visible = int(np.clip((table["pip"] >= 0.01).sum(), *_BARS))
+    return estimates.inclusion(canvas, table.head(top or visible), fit.candidates)
 
 
 def models(fit: Selection, canvas: Canvas, *, top: int = 20, models: int = 30) -> "Axes":
@@ -50,11 +56,11 @@ def trace(fit: Selection, canvas: Canvas, *, variable: str | None = None) -> "Ax
     if not len(draws):
         raise NothingToDrawError('This selection is exact, with no chain. Ask for sampler="swap".')
     if variable is None:
-        values, label = draws.sizes, "Variables in the model"
+        values, label = draws.sizes.astype(float), "Variables in the model"
     else:
-        values = draws.indicators(variable).any(axis="columns").to_numpy()
+        values = draws.indicators(variable).any(axis="columns").to_numpy(float)
         label = f"Share with {short(variable, 20)}"
-    chains = np.split(values.astype(float), np.flatnonzero(np.diff(draws.chain)) + 1)
+    chains = np.split(values, np.flatnonzero(np.diff(draws.chain)) + 1)
     return posterior.traces(canvas, chains, label)
 
 
@@ -67,7 +73,7 @@ def pairs(fit: Selection, canvas: Canvas, *, top: int = 12) -> "Axes":
     shown = list(names[: max(top, 2)])
     half = table.pivot(index="first", columns="second", values="association")
     half = half.reindex(index=shown, columns=shown)
-    ax = heat_map(canvas, half.fillna(half.T), "Rivals  ←  association  →  partners")
+    ax = heat_map(canvas, half.fillna(half.T), "Association")
     ax.set_xlabel(cut_note(len(shown), len(names), "most linked", "variables in doubt").strip())
     return ax
 
@@ -84,13 +90,24 @@ def survival(
     if fit.family != "survival":
         raise NothingToDrawError("Survival curves need survival times, fitted with `event`.")
     if times is None:
-        longest = _first_rows(fit.scorer(), data, where, top).to_numpy().max()
-        times = np.linspace(0, 3 * longest, _CURVE_POINTS)
+        times = np.linspace(0, _horizon(fit, data, where, top), _CURVE_POINTS)
     asked = pd.unique(np.asarray([*times], dtype=object))
     curves = _first_rows(fit.survival_scorer(asked), data, where, top + 1)
     curves = curves.set_axis(asked.astype(float), axis="columns").sort_index(axis="columns")
     note = f"\n(the first {top} complete rows)" * (len(curves) > top)
     return estimates.survival(canvas, curves.head(top), short(fit.y, 50) + note)
+
+
+def _horizon(fit: Selection, data: object, where: str | None, top: int) -> float:
+    """The longest time in the data, or if they have none, well past the longest prediction."""
+    table, longest = source(data), 0.0
+    if fit.y in table.schema.names and table.schema.kind(fit.y) is Kind.NUMBER:
+
+        def digest(blocks: Iterator[Block]) -> float:
+            return max((np.nanmax(block.values, initial=0) for block in blocks), default=0.0)
+
+        longest = table.reduce(Request((fit.y,)), digest, max)
+    return float(longest or 2 * _first_rows(fit.scorer(), table, where, top).to_numpy().max())
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def _runs(settings: pd.DataFrame) -> list[int]:
     changed = (settings != settings.shift())[["prior", "model_prior"]].to_numpy()
     starts, moving = [0], None
     for at, step in enumerate(map(tuple, changed[1:]), 1):
-        if all(step) or moving not in (None, step):
+        if all(step) or settings.index[at - 1] == "default" or moving not in (None, step):
             starts.append(at)
         moving = None if starts[-1] == at else step
     return starts
@@ -43,12 +43,12 @@ def _finding(found: Sensitivity) -> list[str]:
         )
 
     steady, moved = table.index[low > 0.5], table.index[(low <= 0.5) & (high > 0.5)]
-    tried = f"Of {counted(table.shape[1], 'setting')} of the priors"
-    told = [f"{tried}, every one puts {ranges(steady)} in the model."]
-    if not len(steady):
-        told = [
-            f"{tried}, {'not all' if len(moved) else 'none'} put any one variable in the model."
-        ]
+    under = f"under all {counted(table.shape[1], 'setting')} of the priors"
+    told = [
+        f"In the model {under}: {ranges(steady)}."
+        if len(steady)
+        else f"No variable is in the model {under}."
+    ]
     if len(moved):
         told.append(f"The answer depends on the priors for {ranges(moved)}.")
     return [
@@ -65,13 +65,13 @@ def _verdict(found: Sensitivity) -> Verdict:
             False, f"Not converged: do not rely on the results for {in_words(doubtful)}."
         )
     if not (error := settings["mcse"].max()):
-        return Verdict(True, "Every setting is exact or converged, with no Monte Carlo error.")
+        return Verdict(True, "No setting leaves any Monte Carlo error.")
     detail = f"The largest Monte Carlo error of any probability is {error:.2g}."
     return Verdict(True, "Every setting converged.", detail)
 
 
 ACCOUNT = Account(
-    title=lambda found: f"Do the priors change which variables matter for {found.y}?",
+    title=lambda found: f"Do the priors change the answer for {found.y}?",
     finding=_finding,
     verdict=_verdict,
     pictures={
@@ -81,6 +81,7 @@ ACCOUNT = Account(
             "priors. A finding is robust if it stays above the dashed line.",
         )
     },
+    key="mcse is the largest Monte Carlo error of any probability under that setting.",
     measure=Measure(
         lambda found: found.inclusion.min(axis="columns"), "Least inclusion probability", (0, 1)
     ),
