@@ -50,10 +50,8 @@ fit_model <- function(verb, formula, data, options) {
 with_response <- function(options, formula, verb) {
   has_response <- verb %in% c("regress", "select")
   if (!inherits(formula, "formula") || length(formula) != 2 + has_response) {
-    fail(
-      "onescan_", verb, "() needs a formula ",
-      if (has_response) "with a response, such as y ~ a + b." else "with no response, such as ~ a + b."
-    )
+    form <- if (has_response) "a response, such as y ~ a + b" else "no response, such as ~ a + b"
+    fail("onescan_", verb, "() needs a formula with ", form, ".")
   }
   if ("columns" %in% names(options)) fail("Name the columns in the formula, not in `columns`.")
   encode_options(c(if (has_response) response_of(formula[[2]], verb == "select"), options))

@@ -16,7 +16,8 @@ terms_of <- function(x, added = TRUE) {
     later[[length(later) + 1]] <- signed_terms(x, x[[3]], added)
     x <- x[[2]]
   }
-  first <- if (is_call_to(x, c("+", "-", "("))) signed_terms(x, x[[2]], added) else term_of(x, added)
+  wrapped <- is_call_to(x, c("+", "-", "("))
+  first <- if (wrapped) signed_terms(x, x[[2]], added) else term_of(x, added)
   c(first, unlist(rev(later), recursive = FALSE))
 }
 
@@ -30,7 +31,7 @@ signed_terms <- function(operation, operand, added) {
 
 term_of <- function(x, added) {
   if (is.numeric(x) && x %in% 0:1) {
-    if (added != x) fail("onescan always fits an intercept. Take `- 1` or `+ 0` out of the formula.")
+    if (added != x) fail("onescan always fits an intercept. Take out `- 1` or `+ 0`.")
     return(list())
   }
   factor <- is_call_to(x, c("factor", "as.factor")) && length(x) == 2
@@ -62,7 +63,7 @@ response_of <- function(x, survival) {
     event <- event[[2]]
   }
   if (!is.name(parts$time) || !is.name(event)) {
-    refuse_term(x, "Write Surv(time, event) or Surv(time, status == \"dead\"), with columns' names.")
+    refuse_term(x, "Write Surv(time, event) or Surv(time, status == \"dead\"), with column names.")
   }
   Filter(Negate(is.null), list(
     y = column_name(parts$time), event = column_name(event), positive = positive

@@ -39,7 +39,7 @@ interval_level <- function(interval, level) {
 }
 
 scores <- function(object, newdata, options) {
-  if (missing(newdata)) fail("Give `newdata`. A model keeps none of the rows that it was fitted to.")
+  if (missing(newdata)) fail("Give `newdata`. A model keeps none of its rows.")
   if (is.matrix(newdata)) newdata <- as.data.frame(newdata)
   options <- encode_options(options)
   data <- encode_data(newdata, needed_columns(object$inputs, options))

@@ -10,7 +10,8 @@ fail <- function(..., class = NULL) {
 python_half <- function() {
   if (is.null(session$half)) {
     folder <- system.file("python", package = "onescan")
-    session$half <- tryCatch(reticulate::import_from_path("onescan_r", folder), error = function(e) {
+    load <- function() reticulate::import_from_path("onescan_r", folder)
+    session$half <- tryCatch(load(), error = function(e) {
       fail(
         "Cannot load the Python library onescan. Restart R with RETICULATE_PYTHON set to a Python ",
         "that has it, such as .venv/bin/python in your clone. The cause was: ",
