@@ -191,6 +191,7 @@ def predict(
     /,
     *,
     interval: float | None = None,
+    times: Words = None,
     keep: Words = None,
     where: Where = None,
     threads: Threads = None,
@@ -204,6 +205,7 @@ def predict(
     Args:
         model: A file that pca, regress or select saved.
         interval: Add the bounds for a new observation, at a level such as 0.95.
+        times: For a survival model, give the chance of outliving each of these, such as 365,730.
         keep: Columns to copy beside the results.
         output: A .csv, .tsv or .parquet file. Without it, CSV goes to standard output.
     """
@@ -214,7 +216,7 @@ def predict(
     fitted = onescan.load(model)
     rows = Input.of(data, open, text)
     options = {"where": where, "keep": rows.split(keep), "threads": threads}
-    deliver_scores(scoring_job(fitted, interval, rows.data, options), output, json)
+    deliver_scores(scoring_job(fitted, interval, times, rows.data, options), output, json)
 
 
 def show(

@@ -9,6 +9,7 @@ from onescan.cli.terminal import Notes
 from onescan.core import progress
 from onescan.core.errors import Error
 from onescan.core.printable import printable_lines
+from onescan.models.linear_map import Scorer
 from onescan.output import files
 from onescan.output.json import LABEL, write_json
 from onescan.results.scoring import LinearResult, ScoringJob
@@ -25,10 +26,12 @@ def check_destination(output: str | None, json: bool, inputs: Sequence[str]) -> 
     files.check_writable(output)
 
 
-def scoring_job(saved: object, interval: float | None, data: object, options: Any) -> ScoringJob:
+def scoring_job(
+    saved: object, interval: float | None, times: list[str] | None, data: object, options: Any
+) -> ScoringJob:
     """With a model for each group, each row is scored by its own group's."""
     by, models = by_group(_model(saved))
-    scorers = {group: model.scorer(interval) for group, model in models.items()}
+    scorers = {group: _scorer(model, interval, times) for group, model in models.items()}
     return ScoringJob.of(scorers, by, data, options)
 
 
@@ -59,6 +62,23 @@ def deliver_scores(job: ScoringJob, output: str | None, json: bool) -> None:
                     sys.stdout.write(printable_lines(text.decode()))
                 else:
                     sys.stdout.buffer.write(text)
+
+
+def _scorer(model: Any, interval: float | None, times: list[str] | None) -> Scorer:
+    if times is not None and interval is not None:
+        raise Error("Give `times` or `interval`, not both.")
+    if times is not None and getattr(model, "family", None) != "survival":
+        raise Error("`times` needs a model of survival times, fitted by select with `event`.")
+    scorer: Scorer = model.survival_scorer(_numbers(times)) if times else model.scorer(interval)
+    return scorer
+
+
+def _numbers(times: list[str]) -> list[float]:
+    try:
+        return [float(time) for text in times for time in text.split(",")]
+    except ValueError:
+        typed = ",".join(times)
+        raise Error(f"`times` must be numbers, such as 365,730, not {typed!r}.") from None
 
 
 def _model(saved: object) -> object:
