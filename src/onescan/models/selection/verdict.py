@@ -79,6 +79,9 @@ def remarks(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> 
         notes.append(
             "The best model fits perfectly. Check that no variable is derived from the response."
         )
+    if problem.latent is not None:
+        beyond = ", beyond what `always` explains" if always else ""
+        notes.append(f"r2 is that of the latent response{beyond}, averaged over its draws.")
     return tuple(notes)
 
 
