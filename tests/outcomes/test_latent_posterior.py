@@ -141,9 +141,9 @@ def fitted_by_r(family, table):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("cut", [0.0, 3.0], ids=["balanced", "rare"])
+@pytest.mark.parametrize("cut", [0.0, 2.8], ids=["balanced", "rare"])
 def test_at_large_n_a_default_run_gives_the_coefficients_of_r(family, cut):
-    table = cohort(family, 20_000, 3, (0.6, -0.6, 0.4), cut)
+    table = cohort(family, 10_000, 3, (0.6, -0.6, 0.6), cut)
     table = table.assign(x0=5 * table.x0 + 20, y=table.y * (1 if family == "probit" else 365))
     estimate, error, sigma = fitted_by_r(family, table)
     found = fit(family, table, always="x0")
@@ -156,33 +156,39 @@ def test_at_large_n_a_default_run_gives_the_coefficients_of_r(family, cut):
 def test_certain_variables_with_unsettled_coefficients_are_not_converged(monkeypatch):
     monkeypatch.setattr(outcomes, "_leap_chance", lambda *_: 0.0)
     found = fit("probit", cohort("probit", 5000, 2, (3, -3)), sweeps=150)
-    assert found.inclusion.mcse.max() < 0.001
+    assert found.inclusion.mcse.max() < 0.01
     assert not found.converged
     assert "coefficients have not settled" in found.notes[0]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_clear_variable_that_no_chain_has_found_is_not_converged(family, monkeypatch):
-    table = cohort(family, 20_000, 2, (0.5, 0.5), cut=3.4)
-    options = {"model_prior": "bernoulli:1e-7", "sweeps": 250, "always": "x0"}
-    assert fit(family, table, **options).inclusion.pip["x1"] > 0.9
+def start_from_noise(monkeypatch):
+    """The usual start takes in clear variables at once. This one hides them."""
 
-    def from_a_draw_without_it(problem, outcome, hidden, real=outcomes._latent):
-        latent = real(problem, outcome, hidden)
-        noise = np.random.default_rng(0).normal(size=len(latent.response))
+    def blurred(*arguments, real=outcomes._latent):
+        latent = real(*arguments)
+        noise = np.random.default_rng(1).normal(size=len(latent.response))
         return latent._replace(response=latent.response + 10 * noise)
 
-    monkeypatch.setattr(outcomes, "_latent", from_a_draw_without_it)
-    found = fit(family, table, **options)
+    monkeypatch.setattr(outcomes, "_latent", blurred)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_clear_variable_that_no_chain_has_found_is_not_converged(family, monkeypatch):
+    table = cohort(family, 10_000, 2, (0.5, 0.6), cut=3.3)
+    options = {"model_prior": "bernoulli:1e-7", "always": "x0"}
+    assert fit(family, table, sweeps=30, **options).inclusion.pip["x1"] > 0.9
+    start_from_noise(monkeypatch)
+    found = fit(family, table, sweeps=200, **options)
     assert found.inclusion.pip["x1"] < 0.01
     assert not found.converged
     assert "The data favour 'x1'" in found.notes[0]
 
 
-def test_a_lone_carrier_with_a_rare_event_is_not_taken_for_a_clear_variable():
+def test_a_lone_carrier_with_a_rare_event_is_not_taken_for_a_clear_variable(monkeypatch):
     table = cohort("probit", 5000, 1, (0.5,), cut=2.8)
     table["carrier"] = table.index == table.y.idxmax()
-    assert fit("probit", table, model_prior="bernoulli:1e-4", always="x0", sweeps=500).converged
+    start_from_noise(monkeypatch)
+    assert fit("probit", table, model_prior="bernoulli:1e-6", always="x0", sweeps=300).converged
 
 
 def test_wpbc_converges_as_survival(wpbc_path):

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.arrays import Floats
+from onescan.models.selection.kernels.evidence import FIXED
 from onescan.models.selection.kernels.hidden import Latent
+from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.problem import Problem
 
 # Above this share of the information that seen responses would hold, the chains need no help.
@@ -65,7 +67,8 @@ class _Lines:
         self._known_score = (latent.known_products - fitted) / point.sigma
         hidden_squares = np.einsum("ij,ij->i", latent.design, latent.design)
         self._known_squares = np.maximum(design.diagonal - hidden_squares, 0)
-        self._slack = np.maximum(design.diagonal, 1e-10) / problem.evidence.g
+        g = problem.evidence.g if problem.evidence.kind == FIXED else design.n
+        self._slack = np.maximum(design.diagonal, SINGULAR) / g
 
     def derivatives(self) -> tuple[Floats, Floats, Floats]:
         """By column: the likelihood's slope and curvature, and the prior's curvature."""
