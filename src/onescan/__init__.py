@@ -7,6 +7,7 @@ from onescan.core.errors import ColumnError, DataError, Error, TooLargeError
 
 if TYPE_CHECKING:
     from onescan.api.arrays import write_array as write_array
+    from onescan.api.export import export as export
     from onescan.api.joining import join as join
     from onescan.api.pca import pca as pca
     from onescan.api.regress import regress as regress
@@ -36,6 +37,7 @@ _HOMES = {
     "Selection": "results.selection",
     "Sensitivity": "results.sensitivity",
     "Summary": "summary.summary",
+    "export": "api.export",
     "join": "api.joining",
     "load": "api.summaries",
     "pca": "api.pca",
