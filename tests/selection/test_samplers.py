@@ -64,7 +64,7 @@ def test_samplers_with_a_prior_mean_and_probabilities_by_variable(sampler):
     chances = dict.fromkeys(frame, 0.3) | own
     expected = truth(frame, "marin-robert:9", chances, always=["x5"], prior_mean=mean)
     assert_within_error(result, expected.pip)
-    assert_coefficients(result, expected, 0.08)
+    assert_coefficients(result, expected, 0.08, least_pip=0.001)
 
 
 def wide_table(n=50, p=1100):

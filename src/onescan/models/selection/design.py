@@ -42,9 +42,9 @@ class Design:
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
         """Part of XᵀX."""
-        if len(self.gram):
-            return self.gram[np.ix_(rows, columns)]
-        block: Floats = self.data[:, rows].T @ self.data[:, columns]
+        if not len(self.gram):
+            return self.data[:, rows].T @ self.data[:, columns]
+        block: Floats = self.gram[np.ix_(rows, columns)]
         return block
 
     def blocks(self, columns: Ints) -> Floats:

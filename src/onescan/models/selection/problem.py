@@ -12,7 +12,7 @@ from onescan.core.words import counted
 from onescan.models.selection.design import Design
 from onescan.models.selection.kernels import evidence as kinds
 from onescan.models.selection.kernels.evidence import Evidence
-from onescan.models.selection.kernels.latent import Latent
+from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert, NamedPrior
 from onescan.models.selection.space import Search
