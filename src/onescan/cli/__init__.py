@@ -3,6 +3,7 @@
 Nothing heavy is imported until a command runs, so that `--help` is quick.
 """
 
+import gc
 import io
 import os
 import signal
@@ -44,6 +45,8 @@ class _CtrlC:
 
 def main() -> None:
     ctrl_c = _CtrlC()
+    # Imports make a great many objects and no garbage. Looking for it is a tenth of a short run.
+    gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -61,6 +64,7 @@ def main() -> None:
         os._exit(status)  # A usual exit would wait for a thread that is still inside LAPACK.
     if status:  # Python would otherwise try again to flush what could not be written.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
     sys.exit(status)
 
 

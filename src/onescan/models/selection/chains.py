@@ -7,7 +7,7 @@ import numpy as np
 from onescan.core.arrays import Floats, Ints
 from onescan.core.progress import Advance
 from onescan.models.selection.kernels.jit import prepare
-from onescan.models.selection.kernels.state import WORK, Scope
+from onescan.models.selection.kernels.state import WORK, Panel, Scope
 from onescan.models.selection.kernels.sweeps import Record, Schedule, run
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
@@ -15,7 +15,7 @@ from onescan.models.selection.shortlist import Shortlist
 from onescan.models.selection.workspace import new_chain, new_latent, new_panel, new_record
 
 _BLOCK_COLUMNS = 128
-_WORK_PER_CALL = 5e7
+_WORK_PER_CALL, _WORK_PER_TURN = 5e7, 5e8
 _ITEMS_PER_CALL = 2**20
 
 
@@ -34,24 +34,26 @@ class Batch:
     """Consecutive sweeps of one chain: each candidate's sum of chances, and the draws."""
 
     sums: np.ndarray
+    # The sweeps that it is to have, and those that it has so far.
+    length: int
     sweeps: int = 0
     drawn: list[Drawn] = field(default_factory=list)
 
     def __add__(self, other: "Batch") -> "Batch":
-        return Batch(self.sums + other.sums, self.sweeps + other.sweeps, self.drawn + other.drawn)
+        sweeps = self.sweeps + other.sweeps
+        return Batch(self.sums + other.sums, sweeps, sweeps, self.drawn + other.drawn)
 
 
 class Runner:
     def __init__(
         self, problem: Problem, everything: Scope, swaps: bool, rng: np.random.Generator, stop: Ints
     ) -> None:
-        self._problem = problem
+        self._problem, self._everything = problem, everything
         self._chain, self._latent = new_chain(problem, rng, stop), new_latent(problem)
         firsts = np.flatnonzero(np.diff(everything.starts[:-1] // _BLOCK_COLUMNS, prepend=-1))
         blocks = np.r_[firsts, len(everything.candidates)]
         block = new_panel(problem, everything, int(np.diff(everything.starts[blocks]).max()))
-        whole = new_panel(problem, everything, len(everything.columns)) if swaps else block
-        self._schedule = Schedule(blocks, block, whole, block, swaps, 0, 1)
+        self._schedule = Schedule(blocks, block, block, block, swaps, 0, 1)
         self._sweeps_per_call = 1
 
     @property
@@ -67,33 +69,40 @@ class Runner:
         run(self._chain, self._schedule, self._latent, candidates, 0, record)
 
     def use(self, shortlist: Shortlist, draws_per_sweep: int) -> None:
-        whole = self._schedule.everything
+        self._everything = self._everything._replace(effort=shortlist.effort)
         self._schedule = self._schedule._replace(
-            everything=whole._replace(scope=whole.scope._replace(effort=shortlist.effort)),
             shortlist=new_panel(self._problem, shortlist.scope, len(shortlist.scope.columns)),
             short_passes=shortlist.passes,
             passes_per_draw=shortlist.passes // draws_per_sweep + 1,
         )
         self._sweeps_per_call = 1
 
-    def extend(self, batch: Batch, sweeps: int, advance: Advance) -> None:
-        """Run in short calls, each added to the batch unless it was stopped."""
-        schedule, sums = self._schedule, np.zeros(len(batch.sums))
+    def take_turn(self, batches: list[Batch], wide: Panel | None, advance: Advance) -> None:
+        """Work on the unfinished batches for a short while, in calls that a stop discards.
+
+        `wide` is a panel for all the candidates, which chains share as nothing stays in it.
+        """
+        schedule, end = self._schedule, self.work + _WORK_PER_TURN
+        if wide is not None:
+            schedule = schedule._replace(everything=wide._replace(scope=self._everything))
+        for batch in batches:
+            while batch.sweeps < batch.length and self.work < end and not self._chain.stop[0]:
+                advance(self._extend(batch, schedule))
+
+    def _extend(self, batch: Batch, schedule: Schedule) -> int:
         draws = schedule.short_passes // schedule.passes_per_draw + 1
-        most = _ITEMS_PER_CALL / len(self._chain.model.members) / draws
-        while batch.sweeps < sweeps:
-            count, before = min(sweeps - batch.sweeps, self._sweeps_per_call), self.work
-            record = new_record(self._problem, len(schedule.shortlist.s), count * draws)
-            run(self._chain, schedule, self._latent, np.empty(0, np.int64), count, record)
-            if self._chain.stop[0]:
-                return
-            sums += _sums(record, schedule)
-            batch.sums[:] = sums
-            batch.sweeps += count
-            batch.drawn.append(_drawn(record))
-            affordable = _WORK_PER_CALL * count / (self.work - before)
-            self._sweeps_per_call = max(1, int(min(most, affordable, 8 * self._sweeps_per_call)))
-            advance(count)
+        count, before = min(batch.length - batch.sweeps, self._sweeps_per_call), self.work
+        record = new_record(self._problem, len(schedule.shortlist.s), count * draws)
+        run(self._chain, schedule, self._latent, np.empty(0, np.int64), count, record)
+        if self._chain.stop[0]:
+            return 0
+        batch.sums += _sums(record, schedule)
+        batch.sweeps += count
+        batch.drawn.append(_drawn(record))
+        affordable = _WORK_PER_CALL * count / (self.work - before)
+        storable = _ITEMS_PER_CALL / len(self._chain.model.members) / draws
+        self._sweeps_per_call = max(1, int(min(affordable, storable, 8 * self._sweeps_per_call)))
+        return count
 
 
 def _sums(record: Record, schedule: Schedule) -> Floats:

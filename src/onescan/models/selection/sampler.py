@@ -17,7 +17,7 @@ from onescan.models.selection.problem import Problem
 from onescan.models.selection.settings import Settings
 from onescan.models.selection.settling import AIMED_ERROR, unsettled
 from onescan.models.selection.shortlist import shortlist_of
-from onescan.models.selection.workspace import GRAM_CACHE_BYTES, scope_of
+from onescan.models.selection.workspace import GRAM_CACHE_BYTES, new_panel, scope_of
 
 # A run is 10 to 20 batches, the first two being burn-in. At 20, neighbours merge.
 _BURN_BATCHES, _FEWEST_BATCHES = 2, 10
@@ -69,6 +69,10 @@ class _Chains:
         scope = scope_of(problem)
         self._runners = [Runner(problem, scope, self._swaps, rng, self._stop) for rng in self._rngs]
         self._runners[0].prepare()
+        self._wide_panels = [
+            new_panel(problem, scope, len(scope.columns)) if self._swaps else None
+            for _ in range(min(settings.threads, settings.chains))
+        ]
         self.batches: list[list[Batch]] = [[] for _ in self._runners]
         self._burn_batches, self._discarded, self._passes = _BURN_BATCHES, 0, 1
 
@@ -144,15 +148,20 @@ class _Chains:
         self.batches, self._discarded = [[] for _ in self._runners], sweeps
 
     def _add_batches(self, lengths: list[int]) -> None:
+        """Chains take turns, so that Ctrl-C finds them all about as far on."""
         count = len(self._problem.search.names)
+        kind = np.float32 if count > _MANY_CANDIDATES else np.float64
+        for batches in self.batches:
+            batches += [Batch(np.zeros(count, kind), length) for length in lengths]
+        while any(batches[-1].sweeps < batches[-1].length for batches in self.batches):
+            self._each(self._take_turn)
 
-        def extend(chain: int) -> None:
-            for sweeps in lengths:
-                batch = Batch(np.zeros(count, np.float32 if count > _MANY_CANDIDATES else float))
-                self.batches[chain].append(batch)
-                self._runners[chain].extend(batch, sweeps, self._advance)
-
-        self._each(extend)
+    def _take_turn(self, chain: int) -> None:
+        wide = self._wide_panels.pop()
+        try:
+            self._runners[chain].take_turn(self.batches[chain], wide, self._advance)
+        finally:
+            self._wide_panels.append(wide)
 
     def _each(self, work: Callable[[int], None]) -> None:
         chains, threads = range(len(self._runners)), self._settings.threads

@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 
 from onescan.core import progress
 from onescan.core.threads import interruptible
-from onescan.models.selection.kernels.linking import LinkOnly
+from onescan.models.selection.kernels.linking import LinkOnly, QuickCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,7 +52,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(**_OPTIONS)(function)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
     try:
-        compiled.enable_caching()
+        compiled._cache = QuickCache(function)
     except RuntimeError:
         pass  # No folder is writable, so each process compiles for itself.
     finally:

@@ -1,15 +1,23 @@
-"""Compiling a kernel's inner functions once, as part of it.
+"""Two shortcuts through Numba's internals, for which the project names the releases it works with.
 
 Numba optimises and emits each function together with all that it calls, so code five calls deep is
-compiled five times. This pipeline leaves that to the outermost kernel. It uses Numba's internals,
-which is why the project names the Numba releases that it works with.
+compiled five times. `LinkOnly` leaves that to the outermost kernel.
 """
 
 from types import SimpleNamespace
 from typing import Any
 
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+
+class QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without importing the compiler and SciPy, which would double a short run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Unemitted(JITCodeLibrary):  # type: ignore[misc]
