@@ -10,12 +10,14 @@ from typing import Any
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 
 
 class QuickCache(FunctionCache):  # type: ignore[misc]
     """Loads a kernel without importing the compiler and SciPy, which would double a short run."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
