@@ -19,6 +19,7 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 _WAITING_TASKS = 2
+_worker = threading.local()
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
@@ -49,7 +50,9 @@ def ordered_map(
     If the caller leaves early, as on Ctrl-C, `stop` is called to end the tasks still running.
     """
     pending: deque[Future[Value]] = deque()
-    with single_threaded_blas(), ThreadPoolExecutor(threads, "onescan") as pool:
+    left = threading.Event()
+    pool = ThreadPoolExecutor(threads, "onescan", lambda: setattr(_worker, "left", left))
+    with single_threaded_blas(), pool:
         try:
             for item in items:
                 pending.append(pool.submit(work, item))
@@ -58,6 +61,7 @@ def ordered_map(
             while pending:
                 yield pending.popleft().result()
         except BaseException:
+            left.set()
             stop()
             pool.shutdown(cancel_futures=True)
             raise
@@ -65,6 +69,12 @@ def ordered_map(
             # A reader left in mid-table must let go of its file or query now, not when collected.
             if isinstance(items, Generator):
                 items.close()
+
+
+def end_if_unwanted() -> None:
+    """Within a long task of `ordered_map`, give up if its caller has left."""
+    if hasattr(_worker, "left") and _worker.left.is_set():
+        raise InterruptedError
 
 
 def interruptible(work: Callable[[], Value], cancel: Callable[[], object] | None = None) -> Value:

@@ -34,7 +34,10 @@ def split(block: Block, plan: Plan) -> Iterator[tuple[Key, Block]]:
     if not (plan.by or plan.folds):
         yield Key(), block
         return
-    keys, order, starts = sorted_by_key(block, plan)
+    yield from pieces(block, *sorted_by_key(block, plan))
+
+
+def pieces(block: Block, keys: list[Key], order: Ints, starts: Ints) -> Iterator[tuple[Key, Block]]:
     for key, rows in zip(keys, np.split(order, starts[1:]), strict=True):
         yield key, block.take(rows)
 

@@ -1,11 +1,12 @@
 """One pass over a source, reduced to a value for each group and fold."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from onescan.core import memory
 from onescan.core.errors import DataError
+from onescan.core.threads import end_if_unwanted
 from onescan.scan.clean import clean, request_for, split
 from onescan.sources.base import Block, Source
 from onescan.summary.plan import Key, Plan
@@ -33,10 +34,14 @@ class Reducer(Generic[Value]):
     def digest(self, blocks: Iterator[Block]) -> Partial[Value]:
         total: Partial[Value] = {}
         for block in blocks:
-            for key, piece in split(block, self.plan):
-                rows, tally = clean(piece, self.plan)
-                self.merge(total, {key: (self.of_rows(rows), tally)})
+            self.take_in(total, split(block, self.plan))
         return total
+
+    def take_in(self, total: Partial[Value], pieces: Iterable[tuple[Key, Block]]) -> None:
+        for key, piece in pieces:
+            end_if_unwanted()
+            rows, tally = clean(piece, self.plan)
+            self.merge(total, {key: (self.of_rows(rows), tally)})
 
     def merge(self, total: Partial[Value], more: Partial[Value]) -> Partial[Value]:
         for key, (value, tally) in more.items():

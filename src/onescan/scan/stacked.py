@@ -1,4 +1,4 @@
-"""A scan of many narrow groups, whose moments are stacked so that one call serves them all."""
+"""A scan of many narrow groups, whose sums are stacked so that one call serves them all."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,86 +6,121 @@ from functools import partial
 import numpy as np
 
 from onescan.core import memory
-from onescan.core.arrays import Floats, Ints, take_rows
-from onescan.scan.clean import inspect, request_for, sorted_by_key
-from onescan.scan.run import BYTES_OF_BOOKKEEPING, FEWER_GROUPS, Partial
+from onescan.core.arrays import Ints
+from onescan.scan.clean import Gaps, inspect, pieces, request_for, sorted_by_key
+from onescan.scan.run import BYTES_OF_BOOKKEEPING, FEWER_GROUPS, Partial, Reducer
 from onescan.sources.base import Block, Source
 from onescan.summary.layout import Layout
 from onescan.summary.plan import Key, Plan
-from onescan.summary.stack import Stack
+from onescan.summary.rows import Rows, stripes
+from onescan.summary.stacked_sums import StackedSums
 from onescan.summary.sums import Sums
 from onescan.summary.tally import Counts, Tally
 
 # Past this width, a group's own arithmetic outweighs the calls that it takes.
-_WIDEST = 64
+_WIDEST = 160
+# Stacking goes over the cells more often, and spells levels out, so large groups are better alone.
+_MOST_CELLS_A_GROUP = 30_000
 
 
 def can_stack(plan: Plan) -> bool:
-    has_one_layout = not plan.factors and plan.missing != "mean"
-    return bool(plan.by) and has_one_layout and len(plan.numbers) <= _WIDEST
+    return bool(plan.by) and len(plan.numbers) <= _WIDEST
 
 
-def stacked_sums(source: Source, plan: Plan) -> Partial[Sums]:
-    total = source.reduce(request_for(plan), partial(_digest, plan), _Totals.absorb)
-    layout = Layout(plan.numbers)
-    return {
-        key: (Sums(layout, total.stack.moments(slot)), _tally(total.counts[slot], plan))
-        for key, slot in total.slots.items()
-    }
+def stacked_sums(source: Source, reducer: Reducer[Sums]) -> Partial[Sums]:
+    """What `reducer` would give. It is itself used for blocks that do not gain by stacking."""
+    total = source.reduce(request_for(reducer.plan), partial(_digest, reducer), _Totals.absorb)
+    total.unstack()
+    return total.unstacked
 
 
 class _Totals:
-    """Each key's slot in the stack, and in `counts`: rows used, rows dropped, and gaps by input."""
+    """Each key's slot in `sums`, and in `counts`: rows used and dropped, then gaps by input.
 
-    def __init__(self, plan: Plan) -> None:
+    The gaps that dropped a row come first, and then those that were filled.
+    """
+
+    def __init__(self, reducer: Reducer[Sums]) -> None:
+        self.reducer = reducer
+        self.unstacked: Partial[Sums] = {}
+        self._clear()
+
+    def _clear(self) -> None:
+        plan = self.reducer.plan
         self.slots: dict[Key, int] = {}
-        self.stack = Stack.empty(0, len(plan.numbers))
-        self.counts: Ints = np.zeros((0, 2 + len(plan.inputs)), dtype=np.int64)
+        self.sums = StackedSums.empty(Layout(plan.numbers, dict.fromkeys(plan.factors, ())))
+        self.counts: Ints = np.zeros((0, 2 + 2 * len(plan.inputs)), dtype=np.int64)
 
     def absorb(self, other: "_Totals") -> "_Totals":
-        if not self.slots:
+        if not (self.slots or self.unstacked):
             return other
-        self.add(
-            [*other.slots], other.stack.first(len(other.slots)), other.counts[: len(other.slots)]
-        )
+        self.reducer.merge(self.unstacked, other.unstacked)
+        if count := len(other.slots):
+            self.add([*other.slots], other.sums.first(count), other.counts[:count])
         return self
 
-    def add(self, keys: list[Key], stack: Stack, counts: Ints) -> None:
+    def add(self, keys: list[Key], sums: StackedSums, counts: Ints) -> None:
+        layout = self.sums.layout.with_levels_of(sums.layout)
+        marked = np.union1d(self.sums.marked, sums.marked)
+        if layout.width > _WIDEST:
+            self.unstack()
+            layout, marked = sums.layout, sums.marked
         slots = np.array([self.slots.setdefault(key, len(self.slots)) for key in keys], dtype=int)
-        if len(self.slots) > len(self.counts):
-            size = max(len(self.slots), 3 * len(self.counts) // 2)
-            _require_room(size, stack.origins.shape[1])
-            self.stack = self.stack.padded(size)
+        size, width = len(self.counts), layout.width + len(marked)
+        if len(self.slots) > size or width > self.sums.stack.origins.shape[1]:
+            size = size if len(self.slots) <= size else max(len(self.slots), 3 * size // 2)
+            _require_room(size, width)
+            self.sums = self.sums.as_in(layout, marked).padded(size)
             self.counts = np.pad(self.counts, ((0, size - len(self.counts)), (0, 0)))
-        self.stack.add(slots, stack)
+        self.sums.add(slots, sums.as_in(self.sums.layout, marked))
         self.counts[slots] += counts
 
+    def unstack(self) -> None:
+        plan = self.reducer.plan
+        each = {
+            key: (self.sums.sums(slot), _tally(self.counts[slot], plan))
+            for key, slot in self.slots.items()
+        }
+        self.unstacked = self.reducer.merge(self.unstacked, each) if self.unstacked else each
+        self._clear()
 
-def _digest(plan: Plan, blocks: Iterator[Block]) -> _Totals:
-    total = _Totals(plan)
+
+def _digest(reducer: Reducer[Sums], blocks: Iterator[Block]) -> _Totals:
+    total, plan = _Totals(reducer), reducer.plan
     for block in filter(len, blocks):
         keys, order, starts = sorted_by_key(block, plan)
-        _require_room(len(keys), len(plan.numbers))
-        total.add(keys, *_of_block(block, plan, order, starts))
+        rows, dropping, filling = inspect(block, plan)
+        width = rows.layout.width
+        if width > _WIDEST or width * len(rows) > _MOST_CELLS_A_GROUP * len(keys):
+            reducer.take_in(total.unstacked, pieces(block, keys, order, starts))
+            continue
+        _require_room(len(keys), width + len(filling.places))
+        for stripe in stripes(len(order), width + len(filling.places)):
+            first, end = np.searchsorted(starts, [stripe.start + 1, stripe.stop])
+            own = np.maximum(starts[first - 1 : end] - stripe.start, 0)
+            found = _of_runs(rows, dropping, filling, order[stripe], own, len(plan.inputs))
+            total.add(keys[first - 1 : end], *found)
     return total
 
 
-def _of_block(block: Block, plan: Plan, order: Ints, starts: Ints) -> tuple[Stack, Ints]:
-    rows, gaps, _ = inspect(block, plan)
-    absent = gaps.absent[:, order]
+def _of_runs(
+    rows: Rows, dropping: Gaps, filling: Gaps, order: Ints, starts: Ints, inputs: int
+) -> tuple[StackedSums, Ints]:
+    absent = dropping.absent[:, order]
     dropped = absent.any(axis=0)
-    weights: Floats | None = None if rows.weights is None else rows.weights[order]
-    kept = ~dropped if weights is None else ~dropped & (weights > 0)
-    counts = np.zeros((len(starts), 2 + len(plan.inputs)), dtype=np.int64)
-    marks = np.vstack([kept, dropped, absent])
-    counts[:, np.r_[0, 1, 2 + gaps.places]] = np.add.reduceat(marks, starts, axis=1, dtype=int).T
-    values = take_rows(rows.values, order[kept])
-    return Stack.of_runs(values, counts[:, 0], None if weights is None else weights[kept]), counts
+    kept = ~dropped if rows.weights is None else ~dropped & (rows.weights[order] > 0)
+    counts = np.zeros((len(starts), 2 + 2 * inputs), dtype=np.int64)
+    marks = np.vstack([kept, dropped, absent, filling.absent[:, order] & kept])
+    places = np.r_[0, 1, 2 + dropping.places, 2 + inputs + filling.places]
+    counts[:, places] = np.add.reduceat(marks, starts, axis=1, dtype=int).T
+    return StackedSums.of_runs(rows.take(order[kept]), counts[:, 0], filling.places), counts
 
 
 def _tally(counts: Ints, plan: Plan) -> Tally:
     used, dropped = counts[:2].tolist()
-    return Tally(used, dropped, Counts(plan.inputs, counts[2:]) if dropped else {})
+    gaps, filled = counts[2:].reshape(2, -1)
+    imputed = Counts(plan.inputs, filled) if plan.missing == "mean" else {}
+    return Tally(used, dropped, Counts(plan.inputs, gaps) if dropped else {}, imputed)
 
 
 def _require_room(groups: int, width: int) -> None:

@@ -31,7 +31,7 @@ def summaries(source: Source, plan: Plan) -> dict[Group, Summary]:
     require_room(Layout(plan.numbers), copies)
     sums = source.sums_in_place(plan)
     if sums is None:
-        sums = stacked_sums(source, plan) if can_stack(plan) else scan(source, sums_reducer(plan))
+        sums = (stacked_sums if can_stack(plan) else scan)(source, sums_reducer(plan))
     groups = by_group(sums, source, plan)
     return {group: _summary(folds, tally, plan) for group, (folds, tally) in groups.items()}
 

@@ -1,13 +1,17 @@
 """The block kernel: from rows to their sums."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.core.threads import end_if_unwanted
 from onescan.summary.moments import Moments, overflow_is_checked_later
 from onescan.summary.rows import Rows
 from onescan.summary.sums import Sums, require_room
 
 _FAR = 16
+_TILE = 1024
 
 
 @overflow_is_checked_later
@@ -37,7 +41,7 @@ def moments_of(values: Floats, weights: Floats | None = None) -> Moments:
     origin = values @ counts / weight
     values -= origin[:, None]
     scaled = values if weights is None else values * np.sqrt(weights)
-    scatter = scaled @ scaled.T
+    scatter = _cross_products(scaled)
     squares, offset = scatter.diagonal().copy(), np.zeros(len(values))
     # The origin's rounding matters only beside a spread that is much smaller than the mean.
     if (weight * origin**2 > _FAR**2 * squares).any():
@@ -51,6 +55,21 @@ def moments_of(values: Floats, weights: Floats | None = None) -> Moments:
         origin[constant] += values[constant, 0]
         values[constant] = offset[constant] = 0
     return Moments(weight, origin, offset, scatter)
+
+
+def _cross_products(values: Floats) -> Floats:
+    """values · valuesᵀ, in tiles so that Ctrl-C need not wait for all of a wide block."""
+    width = len(values)
+    edges = np.linspace(0, width, 2 + width // _TILE, dtype=int) if width > _TILE else (0, width)
+    sides = [slice(*pair) for pair in pairwise(edges)]
+    products = np.empty((width, width))
+    for count, down in enumerate(sides, 1):
+        for across in sides[:count]:
+            end_if_unwanted()
+            np.matmul(values[down], values[across].T, out=products[down, across])
+            if across != down:
+                products[across, down] = products[down, across].T
+    return products
 
 
 def _with_levels(dense: Moments, centred: Floats, rows: Rows) -> Moments:

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from onescan.core import memory
-from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.arrays import Bools, Floats, Ints, take_rows
 from onescan.summary.layout import Layout
 
 _STRIPE_CELLS = 2**21
@@ -35,9 +35,10 @@ class Rows:
         return float(len(self) if self.weights is None else self.weights.sum())
 
     def take(self, rows: Ints | Bools | slice) -> "Rows":
+        by_place = isinstance(rows, np.ndarray) and rows.dtype != bool
         return Rows(
             self.layout,
-            self.values[:, rows],
+            take_rows(self.values, np.asarray(rows)) if by_place else self.values[:, rows],
             {name: codes[rows] for name, codes in self.codes.items()},
             None if self.weights is None else self.weights[rows],
             None if self.folds is None else self.folds[rows],

@@ -61,6 +61,25 @@ class Stack:
             new[: len(old)] = old
         return larger
 
+    def spread(self, positions: Ints, width: int) -> "Stack":
+        """These columns at `positions` among `width`, the others being zero in every row."""
+        wider = Stack.empty(len(self.weights), width)
+        wider.weights[:] = self.weights
+        wider.origins[:, positions], wider.offsets[:, positions] = self.origins, self.offsets
+        wider.scatters[:, positions[:, None], positions] = self.scatters
+        return wider
+
+    @overflow_is_checked_later
+    def refill(self, columns: Ints, changes: Floats) -> None:
+        """Add groups × columns of `changes` to what stands in gaps. Their markers come last."""
+        markers, scatters = slice(-len(columns), None), self.scatters
+        steps = changes * (self.origins[:, markers] + self.offsets[:, markers])
+        means = moved(self.origins[:, columns], self.offsets[:, columns], steps)
+        self.origins[:, columns], self.offsets[:, columns] = means
+        scatters[:, columns] += changes[:, :, None] * scatters[:, markers]
+        scatters[:, :, columns] += changes[:, None, :] * scatters[:, :, markers]
+        scatters[:] = (scatters + scatters.transpose(0, 2, 1)) / 2
+
     @overflow_is_checked_later
     def add(self, slots: Ints, other: "Stack") -> None:
         """Merge each of the other's groups into its own distinct slot here, by Chan's formula."""

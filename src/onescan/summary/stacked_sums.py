@@ -1,0 +1,92 @@
+"""The sums of many groups side by side: the algebra of `Sums`, with a leading axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.summary.layout import Layout
+from onescan.summary.moments import overflow_is_checked_later
+from onescan.summary.rows import Rows
+from onescan.summary.stack import Stack
+from onescan.summary.sums import Sums
+
+
+@dataclass(frozen=True, eq=False)
+class StackedSums:
+    """Every group has all the layout's levels, then a gap marker for each number in `marked`.
+
+    `fills` is groups × marked. It is NaN where a group has seen no value, and the gaps hold 0.
+    """
+
+    layout: Layout
+    marked: Ints
+    fills: Floats
+    stack: Stack
+
+    @classmethod
+    def empty(cls, layout: Layout) -> "StackedSums":
+        return cls(layout, np.zeros(0, int), np.zeros((0, 0)), Stack.empty(0, layout.width))
+
+    @classmethod
+    def of_runs(cls, rows: Rows, lengths: Ints, marked: Ints) -> "StackedSums":
+        """The sums of consecutive runs of rows, whose values are overwritten."""
+        values, fills = rows.matrix(), np.full((len(lengths), len(marked)), np.nan)
+        if len(marked):
+            gapped, used = values[marked], lengths > 0
+            gaps = np.isnan(gapped)
+            fills[used] = _seen_means(gapped, lengths[used], rows.weights).T
+            values[marked] = np.where(gaps, np.nan_to_num(fills.T).repeat(lengths, axis=1), gapped)
+            values = np.vstack([values, gaps])
+        return cls(rows.layout, marked, fills, Stack.of_runs(values, lengths, rows.weights))
+
+    def first(self, count: int) -> "StackedSums":
+        return StackedSums(self.layout, self.marked, self.fills[:count], self.stack.first(count))
+
+    def padded(self, count: int) -> "StackedSums":
+        more = np.full((count - len(self.fills), len(self.marked)), np.nan)
+        fills = np.vstack([self.fills, more])
+        return StackedSums(self.layout, self.marked, fills, self.stack.padded(count))
+
+    def as_in(self, layout: Layout, marked: Ints) -> "StackedSums":
+        """The same rows, with further levels and markers."""
+        if layout == self.layout and len(marked) == len(self.marked):
+            return self
+        stack, old = self.stack, np.searchsorted(marked, self.marked)
+        means = stack.origins[:, marked] + stack.offsets[:, marked]
+        fills = np.where(stack.weights[:, None] > 0, means, np.nan)
+        fills[:, old] = self.fills
+        places = np.r_[self.layout.places_in(layout), layout.width + old]
+        return StackedSums(layout, marked, fills, stack.spread(places, layout.width + len(marked)))
+
+    def add(self, slots: Ints, other: "StackedSums") -> None:
+        """Merge in groups with the same columns, each into its own slot. `other` is overwritten."""
+        if len(self.marked):
+            unseen = np.isnan(self.fills[slots])
+            self.fills[slots] = np.where(unseen, other.fills, self.fills[slots])
+            fills = np.nan_to_num(self.fills[slots])
+            self.stack.origins[slots[:, None], self.marked] += np.where(unseen, fills, 0)
+            other.stack.refill(self.marked, fills - np.nan_to_num(other.fills))
+        self.stack.add(slots, other.stack)
+
+    def sums(self, slot: int) -> Sums:
+        """One group's, with only the levels and gaps that it has."""
+        moments = self.stack.moments(slot)
+        if not (len(self.marked) or self.layout.levels):
+            return Sums(self.layout, moments)
+        names = (self.layout.numbers[at] for at in self.marked)
+        fills = dict(zip(names, np.nan_to_num(self.fills[slot]).tolist(), strict=True))
+        return Sums(self.layout, moments, fills).without_spent_columns()
+
+
+@overflow_is_checked_later
+def _seen_means(values: Floats, lengths: Ints, weights: Floats | None) -> Floats:
+    """Columns × runs: the mean of the values present, or NaN."""
+    starts, seen = lengths.cumsum() - lengths, ~np.isnan(values)
+    counts = seen * (1.0 if weights is None else weights)
+    # Measured from one of its own values, a constant column's mean is exact.
+    pivots = np.fmax.reduceat(values, starts, axis=1)
+    above = np.where(seen, values - pivots.repeat(lengths, axis=1), 0) * counts
+    totals = np.add.reduceat(counts, starts, axis=1)
+    means: Floats = pivots + np.add.reduceat(above, starts, axis=1) / totals
+    return means
