@@ -16,7 +16,7 @@ import sqlglot
 from onescan.core.errors import DataError, Error
 from onescan.sources.files import Format, format_of
 from onescan.sources.sql.embedded import connect_duckdb, connect_sqlite
-from onescan.sources.sql.login import parse_login
+from onescan.sources.sql.login import may_hold_password, parse_login
 from onescan.sources.sql.session import NaNSession, Session
 
 # For each driver that we know: its dialect, and its session's module and class.
@@ -122,7 +122,7 @@ def locate_database(location: object, create: bool = False) -> Database:
             return _server(location, _SERVERS[scheme])
         if scheme in ("sqlite", "duckdb") and rest.startswith("/"):
             return _file(Path(rest[1:]), "sqlite3" if scheme == "sqlite" else scheme, create)
-    elif isinstance(location, str | os.PathLike):
+    elif isinstance(location, str | os.PathLike) and not may_hold_password(location):
         path = Path(location).expanduser()
         if driver := _driver_of_file(path):
             return _file(path, driver, create)

@@ -20,8 +20,10 @@ _STEPS_BETWEEN_SIGNAL_CHECKS = 1_000_000
 
 
 def connect_sqlite(path: Path, writing: bool) -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?mode={'rwc' if writing else 'ro'}"
+    # In mode=ro, SQLite could not undo a killed write, and would refuse to read the file.
+    uri = f"{path.resolve().as_uri()}?mode={'rwc' if writing else 'rw'}"
     connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    connection.execute(f"PRAGMA query_only = {not writing}")
     # Python sees Ctrl-C only while it runs code of its own.
     connection.set_progress_handler(lambda: None, _STEPS_BETWEEN_SIGNAL_CHECKS)
     return connection

@@ -17,6 +17,7 @@ from onescan.sources.sql.session import Column, Row, Session, cast
 pymysql = import_extra("pymysql", "mysql")
 
 _FIELD = pymysql.constants.FIELD_TYPE
+_STATUS = pymysql.constants.SERVER_STATUS
 _WHOLE = (_FIELD.TINY, _FIELD.SHORT, _FIELD.INT24, _FIELD.LONG, _FIELD.LONGLONG, _FIELD.YEAR)
 _TYPES = {
     **dict.fromkeys((*_WHOLE, _FIELD.BIT), pa.int64()),
@@ -29,6 +30,7 @@ _TYPES = {
 # A FLOAT is sent with only six digits.
 _VIA = {_FIELD.BIT: "UBIGINT", _FIELD.FLOAT: "DOUBLE"}
 _OPTIONS = {"unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file"}
+_EVERY_ROW = 2**64 - 1
 
 
 def connect(login: Login) -> Any:
@@ -54,7 +56,7 @@ class MySQL(Session):
     @contextlib.contextmanager
     def transaction(self, writing: bool) -> Iterator[None]:
         self.rows("DO 0")  # The driver learns of an open transaction only from such a reply.
-        if self.connection.server_status & pymysql.constants.SERVER_STATUS.SERVER_STATUS_IN_TRANS:
+        if self.connection.server_status & _STATUS.SERVER_STATUS_IN_TRANS:
             if writing:
                 raise Error("Making a table would commit your open transaction. End it first.")
             yield
@@ -67,6 +69,19 @@ class MySQL(Session):
         finally:
             if self.connection.open:
                 self.connection.rollback()
+
+    def sql(self, statement: exp.Expr | str) -> str:
+        text = super().sql(statement)
+        if "\\" in text and (
+            self.connection.server_status & _STATUS.SERVER_STATUS_NO_BACKSLASH_ESCAPES
+        ):
+            raise Error(
+                "With NO_BACKSLASH_ESCAPES in its sql_mode, the server could misread a backslash "
+                "or a line break in a name or a condition. Turn that mode off."
+            )
+        # Without a LIMIT of its own, a SELECT stops silently at the server's sql_select_limit.
+        unlimited = isinstance(statement, exp.Select) and not statement.args.get("limit")
+        return f"{text} LIMIT {_EVERY_ROW}" if unlimited else text
 
     @contextlib.contextmanager
     def executed(self, statement: exp.Expr | str) -> Iterator[Any]:

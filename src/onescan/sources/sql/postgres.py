@@ -101,6 +101,13 @@ class Postgres(NaNSession):
               AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY 1""")
         return [name for (name,) in found]
 
+    def kind_of_table(self, table: exp.Table) -> str | None:
+        # A write leaves standard_conforming_strings alone, so the driver must quote the names.
+        query = psycopg.sql.SQL("""
+            SELECT table_type::text FROM information_schema.tables
+            WHERE table_schema = {} AND table_name = {}""").format(table.db, table.name)
+        return next((kind for (kind,) in self.rows(query.as_string(self.connection))), None)
+
     def estimated_rows(self, source: exp.Expr) -> int:
         plans = self.rows(f"EXPLAIN (FORMAT JSON) {self.sql(exp.select('1').from_(source))}")
         return int(plans[0][0][0]["Plan"]["Plan Rows"])
