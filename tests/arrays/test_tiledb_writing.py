@@ -58,9 +58,16 @@ def test_a_summary_is_gamma_to_tiledb_and_exact_to_onescan(path):
     write_array(onescan.summarize(frame), path)
     design = frame.assign(**{"(Intercept)": 1.0})[["(Intercept)", *NUMBERS]]
     pd.testing.assert_frame_equal(stored(path, "gamma"), design.T @ design, rtol=1e-13)
+    assert_summarises(onescan.load(path), frame)
     assert_summarises(onescan.load(path / RESULT_FILE), frame)
     with pytest.raises(onescan.DataError, match="stored result"):
         onescan.source(path)
+
+
+def test_an_array_of_rows_is_not_a_result_to_load(path):
+    write_array(table(), path)
+    with pytest.raises(onescan.DataError, match="holds rows, not a stored result"):
+        onescan.load(path)
 
 
 def test_a_chain_has_a_cell_for_each_variable_drawn(path, monkeypatch):
@@ -78,7 +85,7 @@ def test_a_chain_has_a_cell_for_each_variable_drawn(path, monkeypatch):
     assert sorted(zip(cells["chain"], cells["sweep"], names, strict=True)) == sorted(
         expected.itertuples(index=False, name=None)
     )
-    pd.testing.assert_frame_equal(onescan.load(path / RESULT_FILE).inclusion, selection.inclusion)
+    pd.testing.assert_frame_equal(onescan.load(path).inclusion, selection.inclusion)
 
 
 def test_what_has_no_form_as_an_array_is_refused(path):

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from onescan.api.reading import read
 from onescan.core import archive
-from onescan.core.errors import DataError, Error
+from onescan.core.errors import DataError
 from onescan.scan.options import Columns, ReadOptions
 from onescan.summary.summary import Summary
 
@@ -34,11 +34,13 @@ def _with_rows(summary: Summary) -> Summary:
 
 
 def load(path: object, *, table: str | None = None) -> Any:
-    """Whatever `.save(path)` wrote, or what `write` stored in a database as `table`."""
+    """Whatever `.save` or `write_array` wrote, or what `write` stored in a database as `table`."""
     if table is not None:
         from onescan.output.database import read_saved
 
         return read_saved(path, table)
-    if not isinstance(path, str | os.PathLike) or "://" in str(path):
-        raise Error("Give a saved file, or a database with the `table` that was written there.")
-    return archive.read(path)
+    if isinstance(path, str | os.PathLike) and archive.is_saved(path):
+        return archive.read(path)
+    from onescan.api.stored import saved_file
+
+    return archive.read(saved_file(path))

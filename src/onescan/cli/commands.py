@@ -266,12 +266,12 @@ def write(
     progress.note(f"Wrote {listed(names, 20)}.")
 
 
-def load(database: str, /, *, table: str, output: Output = _OUTPUT) -> int:
+def load(database: str, /, *, table: str | None = None, output: Output = _OUTPUT) -> int:
     """Print or save a summary or model that `write` stored in a database.
 
     Args:
-        database: A URL, or a SQLite or DuckDB file.
-        table: The name that it was written under.
+        database: A URL, a SQLite or DuckDB file, or an array that `tiledb store` made.
+        table: The name that it was written under. An array needs none.
     """
     from onescan.cli.outputs import Delivery
     from onescan.results.views import kind_of

@@ -32,8 +32,16 @@ _TYPES = (
     (lambda type_: pa.types.is_timestamp(type_) and type_.tz, "TIMESTAMPTZ", "DATETIME(6)"),
     (pa.types.is_timestamp, "TIMESTAMP", "DATETIME(6)"),
     (pa.types.is_binary, "BYTEA", "MEDIUMBLOB"),
-    (lambda type_: True, "TEXT", "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"),
+    (
+        lambda type_: type_ in (pa.string(), pa.large_string()),
+        "TEXT",
+        "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
+    ),
 )
+
+
+def has_sql_type(type_: pa.DataType) -> bool:
+    return any(test(type_) for test, *_ in _TYPES)
 
 
 def saved_table(result: archive.Saveable) -> pa.Table:
@@ -48,18 +56,27 @@ def saved_table(result: archive.Saveable) -> pa.Table:
 def read_saved(location: object, table: str) -> archive.Saveable:
     database = locate_database(location)
     with database.session() as session, tempfile.TemporaryDirectory() as folder:
-        named = _with_ending(table_named(table, session.dialect), SAVED)
-        if not named.db:
-            named = find_table(session, database.title, named.name)
+        named = _find_saved(session, database.title, table)
         path = Path(folder, "result")
         with path.open("wb") as file:
             for (piece,) in session.rows(exp.select("content").from_(named).order_by("piece")):
-                file.write(piece)
+                file.write(piece if isinstance(piece, bytes | memoryview) else b"")
         try:
             return archive.read(path)
         except DataError as error:
             title = f"Table {named.name!r} of {database.title}"
             raise DataError(str(error).replace(str(path), title)) from None
+
+
+def _find_saved(session: Session, place: str, table: str) -> exp.Table:
+    named = _with_ending(table_named(table, session.dialect), SAVED)
+    if named.db:
+        return named
+    with contextlib.suppress(DataError):
+        return find_table(session, place, named.name)
+    stored = [name.removesuffix(SAVED) for name in session.tables() or () if name.endswith(SAVED)]
+    has = f"It has {listed(stored, 12)}." if stored else "It has none."
+    raise DataError(f"No summary or result is stored as {table!r} in {place}. {has}")
 
 
 def write_tables(tables: Tables, location: object, table: str, replace: bool) -> tuple[str, ...]:
@@ -69,10 +86,7 @@ def write_tables(tables: Tables, location: object, table: str, replace: bool) ->
         base = _in_own_schema(session, table_named(table, session.dialect))
         targets = {ending: _with_ending(base, ending) for ending in tables}
         new = {targets[ending]: rows for ending, rows in tables.items() if rows is not None}
-        if long := [one.name for one in targets.values() if len(one.name.encode()) > _LONGEST_NAME]:
-            raise Error(
-                f"{long[0]!r} is over {_LONGEST_NAME} bytes long. Choose a shorter `table`."
-            )
+        _check_lengths((one.name for one in targets.values()), "Choose a shorter `table`.")
         old = _existing(session, targets.values() if replace else new)
         if old and not replace:
             raise Error(
@@ -81,6 +95,12 @@ def write_tables(tables: Tables, location: object, table: str, replace: bool) ->
             )
         (_swap_in if session.dialect == "mysql" else _replace)(session, old, new)
     return tuple(one.name for one in new)
+
+
+def _check_lengths(names: Iterable[str], way_out: str) -> None:
+    for name in names:
+        if len(name.encode()) > _LONGEST_NAME:
+            raise Error(f"{name!r} is over {_LONGEST_NAME} bytes long. {way_out}")
 
 
 def _in_own_schema(session: Session, table: exp.Table) -> exp.Table:
@@ -145,6 +165,8 @@ def _spare_names(session: Session, beside: list[exp.Table]) -> Iterator[list[exp
 
 def _create(session: Session, table: exp.Table, rows: pa.Table) -> None:
     is_mysql = session.dialect == "mysql"
+    if session.dialect == "postgres":  # It would cut a long name short without a word.
+        _check_lengths(rows.column_names, "Rename the column.")
     columns = [
         f"{session.sql(exp.to_identifier(field.name, quoted=True))} "
         + next(names[is_mysql] for test, *names in _TYPES if test(field.type))

@@ -107,9 +107,7 @@ def chosen_table(kind: type, name: str | None) -> str:
 def stacked_table(result: Any, name: str) -> pd.DataFrame | None:
     """A table whole, if the result has it. Some exist only with an option such as `folds`."""
     by, results = by_group(result)
-    frames = {group: _whole(view_of(one), name) for group, one in results.items()}
-    present = {group: frame for group, frame in frames.items() if frame is not None}
-    return _stacked(by, present) if present else None
+    return stacked(by, {group: _whole(view_of(one), name) for group, one in results.items()})
 
 
 def _whole(view: Result, name: str) -> pd.DataFrame | None:
@@ -119,13 +117,19 @@ def _whole(view: Result, name: str) -> pd.DataFrame | None:
     return None if member is None else labelled(member)
 
 
-def _stacked(
-    by: tuple[str, ...], frames: Mapping[tuple[Hashable, ...], pd.DataFrame]
-) -> pd.DataFrame:
+def stacked(
+    by: tuple[str, ...], frames: Mapping[tuple[Hashable, ...], pd.DataFrame | None]
+) -> pd.DataFrame | None:
     """Each group's table under the last, with the `by` columns first."""
-    stacked = pd.concat(frames.values(), ignore_index=True)
+    present = {group: frame for group, frame in frames.items() if frame is not None}
+    if not present:
+        return None
+    rows = pd.concat(present.values(), ignore_index=True)
     for place, name in enumerate(by):
-        values = pd.Series([group[place] for group in frames], dtype=object)
-        cells = values.repeat([len(frame) for frame in frames.values()]).to_numpy()
-        stacked.insert(place, f"by_{name}" if name in stacked else name, cells)
-    return stacked
+        values = pd.Series([group[place] for group in present], dtype=object)
+        cells = values.repeat([len(frame) for frame in present.values()]).to_numpy()
+        # Most databases ignore the letter case of a column's name.
+        while name.casefold() in {str(column).casefold() for column in rows}:
+            name = f"by_{name}"
+        rows.insert(place, name, cells)
+    return rows

@@ -32,7 +32,7 @@ def open_array(path: PathLike, opening: Opening) -> Source:
     title, folder = str(path), Path(path).expanduser().resolve()
     if (folder / RESULT_FILE).exists():
         raise DataError(
-            f"{title} holds a stored result, not rows. Name {Path(title, RESULT_FILE)} instead."
+            f"{title} holds a stored result, not rows. Load it, or name {Path(title, RESULT_FILE)}."
         )
     with engine(f"Cannot read {title}") as tiledb:
         is_sparse = tiledb.ArraySchema.load(str(folder)).sparse
