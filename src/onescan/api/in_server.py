@@ -15,6 +15,7 @@ from onescan.api.tidy import loadings_of, pairs_of
 from onescan.core.errors import DataError, Error
 from onescan.sources.arrow import check_unique
 from onescan.sources.sql.aggregate import unpack
+from onescan.summary.moments import Moments
 from onescan.summary.summary import Summary
 
 # The rows, and the notes to send as NOTICEs.
@@ -25,6 +26,10 @@ SETTINGS = (
     *("sweeps", "burn", "chains", "seed", "threads"),
 )
 _SECONDS_BETWEEN_CHECKS = 0.05
+# A spread below this has a square of zero.
+_TINY = 1e-161
+_ROUNDING = 1e-6
+_MOST_WEIGHT = 1e100
 
 
 def call(plpy: Any, function: Callable[..., Answer], arguments: Sequence[Any]) -> list[list[Any]]:
@@ -82,6 +87,7 @@ def _summary(packed: list[Any] | None, names: list[Any] | None) -> Summary:
         raise DataError("The summary is NULL: onescan.summarize was given no rows.")
     found = unpack(np.array(packed, dtype=float))
     width = len(found.moments.origin)
+    _check_possible(found.moments)
     if names is None or len(names) != width or not all(isinstance(name, str) for name in names):
         raise Error(f"`names` must be an array of {width} names, one for each column summarised.")
     check_unique(names, "The summary")
@@ -89,6 +95,18 @@ def _summary(packed: list[Any] | None, names: list[Any] | None) -> Summary:
     if not summary.n:
         raise DataError(f"The summary has no complete row. {' '.join(summary.notes)}")
     return summary
+
+
+def _check_possible(moments: Moments) -> None:
+    """Anyone can type an array, and the compiled kernels trust theirs to come from rows."""
+    if moments.weight > _MOST_WEIGHT:
+        raise DataError(f"The summary's weights add up to {moments.weight:g}. Rescale them.")
+    spread = np.sqrt(moments.scatter.diagonal())
+    spread[spread == 0] = _TINY
+    with np.errstate(over="ignore"):
+        correlations = moments.scatter / spread / spread[:, None]
+    if np.abs(correlations).max() > 2 or np.linalg.eigvalsh(correlations)[0] < -_ROUNDING:
+        raise DataError("This is not a result of onescan.summarize: no table has such covariances.")
 
 
 def _cancellable(plpy: Any, work: Callable[[], Answer]) -> Answer:

@@ -71,6 +71,10 @@ class _Writer:
 
     def _value(self, name: str) -> exp.Expr:
         value = _double(_column(name))
+        if self.dialect == "sqlite":
+            # A column may hold '' or 'NA' among its numbers, which a bare cast would make 0.
+            as_number = exp.Cast(this=_column(name), to=exp.var("NUMERIC"))
+            value = exp.case().when(_column(name).eq(as_number), value)
         if name in self.binary and self.dialect == "postgres":
             # PostgreSQL has no cast from boolean to float, and the column may be either.
             digits = [(word, exp.Literal.string(digit)) for word, digit in _BOOLEANS.items()]
