@@ -12,6 +12,7 @@ from databases import servers
 from databases.stores import ENGINES, Store
 
 import onescan
+from onescan.sources.sql.install import install
 
 
 def lacking(what):
@@ -27,6 +28,12 @@ def started(server, driver):
         except (ImportError, servers.NotInstalledError) as error:
             lacking(error)
         yield running
+
+
+@pytest.fixture(autouse=True)
+def no_certificates(monkeypatch):
+    """PyMySQL reads the system's for each connection, which costs more than most tests do."""
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
 
 
 @pytest.fixture(scope="session")
@@ -57,33 +64,29 @@ def store(request):
 
 
 @pytest.fixture(scope="session")
-def installing(postgres):
-    """What `onescan postgres install` printed. The database `bare` is left without it."""
+def aggregate(postgres):
+    """PostgreSQL with the aggregate. The database `bare` is left without it."""
     server = postgres.server
     server.run("CREATE DATABASE bare")
     ((headers,),) = server.run("SELECT setting FROM pg_config WHERE name = 'INCLUDEDIR-SERVER'")
     if not Path(headers, "postgres.h").exists() or not shutil.which("cc"):
         lacking("PostgreSQL's headers or a C compiler are not installed")
+    install(postgres.location, server.folder, functions=False)
+    return postgres
+
+
+@pytest.fixture(scope="session")
+def functions(aggregate):
+    """PostgreSQL with the table functions too, added by the command over the earlier install."""
+    server = aggregate.server
     folders = [Path(onescan.__file__).parents[1], *map(Path, site.getsitepackages())]
     paths = [f"--python-path={readable(one, server.folder)}" for one in folders if one.exists()]
-    command = [sys.executable, "-m", "onescan", "postgres", "install", postgres.location, *paths]
+    command = [sys.executable, "-m", "onescan", "postgres", "install", aggregate.location, *paths]
     run = subprocess.run([*command, f"--folder={server.folder}"], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    return run
-
-
-@pytest.fixture(scope="session")
-def aggregate(postgres, installing):
-    """PostgreSQL with the aggregate."""
-    return postgres
-
-
-@pytest.fixture(scope="session")
-def functions(postgres, installing):
-    """PostgreSQL with the table functions too."""
-    if "onescan.covariance" not in installing.stdout:
-        lacking(installing.stderr)
-    return postgres
+    if "onescan.covariance" not in run.stdout:
+        lacking(run.stderr)
+    return aggregate
 
 
 def readable(folder, place):
@@ -91,7 +94,11 @@ def readable(folder, place):
     folder = folder.resolve()
     if os.geteuid() or all(one.stat().st_mode & 0o001 for one in (folder, *folder.parents)):
         return folder
-    skipped = shutil.ignore_patterns("pyspark", "tiledb*", "mypy*", "*polars*", "sklearn")
+    unused = ("pyspark", "tiledb", "mypy", "polars", "_polars", "sklearn", "statsmodels", "duckdb")
+
+    def skipped(parent, names):
+        # Deeper down, the same names are modules that others need.
+        return [name for name in names if Path(parent) == folder and name.startswith(unused)]
 
     def link_or_copy(source, target):
         try:

@@ -68,10 +68,11 @@ def postgres():
         data, secret = server.folder / "data", server.folder / "password"
         secret.write_text(PASSWORD)
         secret.chmod(0o644)
-        setup = [initdb, "-D", data, "-U", "postgres", "-A", "scram-sha-256", "--pwfile", secret]
+        # SCRAM is slow by design, and the tests connect a thousand times.
+        setup = [initdb, "-D", data, "-U", "postgres", "-A", "md5", "--pwfile", secret]
         _finish(launch([*setup, "-E", "UTF8", "--no-locale", "--no-sync"]), server)
         options = ["-p", str(server.port), "-h", "127.0.0.1", "-k", "", "-F"]
-        with _serving(launch([daemon, "-D", data, *options]), server, "postgres", signal.SIGINT):
+        with _serving(launch([daemon, "-D", data, *options]), server, "postgres", signal.SIGQUIT):
             yield server
 
 
@@ -98,7 +99,7 @@ def mariadb():
             f"--init-file={start}",
             "--character-set-server=utf8mb4",
         ]
-        with _serving(launch([daemon, *common, *options]), server, None, signal.SIGTERM):
+        with _serving(launch([daemon, *common, *options]), server, None, signal.SIGKILL):
             yield server
 
 
@@ -111,9 +112,11 @@ def _place(scheme, user):
         if os.geteuid() == 0:
             shutil.chown(folder, "nobody")
             account = {"user": "nobody", "group": "nogroup", "extra_groups": []}
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        with (folder / "log").open("w") as log:
+        with socket.socket() as held, (folder / "log").open("w") as log:
+            # Bound but not listening, the port is given to no one else, yet the server may take it.
+            held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            held.bind(("127.0.0.1", 0))
+            port = held.getsockname()[1]
             where = {"cwd": folder, "env": {"PATH": os.defpath, "LANG": "C.UTF-8"}}
 
             def launch(command):

@@ -33,7 +33,9 @@ class Store:
         if self.server:
             return self.server.connect()
         if self.dialect == "sqlite":
-            return sqlite3.connect(self.location, isolation_level=None)
+            connection = sqlite3.connect(self.location, isolation_level=None)
+            connection.execute("PRAGMA synchronous = OFF")
+            return connection
         return duckdb.connect(self.location)
 
     def quoted(self, name):
@@ -57,9 +59,9 @@ class Store:
         """Store the frame as a new table, and return its name."""
         name = name or self.new_name()
         columns = ", ".join(f"{self.quoted(key)} {_type(cells)}" for key, cells in frame.items())
-        self.run(f"CREATE TABLE {self.quoted(name)} ({columns})")
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         with contextlib.closing(self.connect()) as connection:
+            connection.cursor().execute(f"CREATE TABLE {self.quoted(name)} ({columns})")
             getattr(self, f"_fill_{self.dialect}")(connection, self.quoted(name), frame, rows)
         return name
 

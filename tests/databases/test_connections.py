@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from databases.servers import PASSWORD
 import onescan
 from onescan.cli import run
 from onescan.sources.sql import products
+from onescan.sources.sql.database import locate_database
 from onescan.sources.sql.login import parse_login
 
 SERVED = [
@@ -226,6 +228,18 @@ def test_mariadb_types(mariadb, method):
 
 
 @pytest.mark.parametrize("method", ["sql", "stream"])
+def test_mariadbs_settings_never_change_the_rows(mariadb, method):
+    frame = table().assign(path=["a\\b", "c"] * 150)
+    with mariadb.connect() as connection:
+        data = onescan.source(connection, table=mariadb.put(frame), method=method)
+        connection.query("SET sql_select_limit = 2, sql_mode = 'NO_BACKSLASH_ESCAPES'")
+        assert_summarises(onescan.summarize(data, NUMBERS), frame[NUMBERS])
+        assert len(onescan.summarize(data, by="k")) == 3
+        with pytest.raises(onescan.Error, match="NO_BACKSLASH_ESCAPES"):
+            onescan.summarize(data, where="path <> 'a\\b'")
+
+
+@pytest.mark.parametrize("method", ["sql", "stream"])
 def test_sqlite_columns_hold_anything(sqlite, method):
     sqlite.run("CREATE TABLE t (a REAL, late INTEGER, b)")
     rows = ", ".join(f"({n}, NULL, {n})" for n in range(1200))
@@ -247,6 +261,15 @@ def test_a_driver_known_only_by_its_dialect(sqlite, method):
         assert_summarises(onescan.summarize(data, by="k")[1], frame[frame.k == 1][NUMBERS])
 
 
+def test_reading_sqlite_cannot_change_it(sqlite):
+    name = sqlite.put(table(3))
+    with (
+        pytest.raises(onescan.DataError, match="readonly"),
+        locate_database(sqlite.location).session() as session,
+    ):
+        session.rows(f"DELETE FROM {name}")
+
+
 def test_a_file_that_is_not_there_is_not_made(tmp_path):
     with pytest.raises(onescan.DataError, match="no file"):
         onescan.source(f"sqlite:///{tmp_path}/absent.db")
@@ -260,6 +283,15 @@ def test_a_method_in_place_never_streams_unannounced(sqlite, capsys):
         onescan.select(data, "k", family="probit")
     assert len(onescan.regress(data, "a").predict(data)) == len(frame)
     assert "reads the rows out" in capsys.readouterr().err
+
+
+def test_more_survivors_than_rows_stay_in_the_engine(store, capsys):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 30))).add_prefix("x")
+    found = onescan.select(store.source(frame, method="sql"), "x0", screen=12)
+    assert "reads the rows out" not in capsys.readouterr().err
+    assert any("none left it" in note for note in found.notes)
+    expected = onescan.select(frame, "x0", screen=12)
+    pd.testing.assert_frame_equal(found.inclusion, expected.inclusion, rtol=1e-8)
 
 
 @pytest.mark.parametrize("method", ["sql", "stream"])
@@ -316,6 +348,7 @@ def test_a_password_reaches_no_error(request, engine):
         f"{start}:{PASSWORD}@{place}/shop",
         f"{start}:{secret}%zz{secret}@{place}/shop",
         f"{start}:{secret}?{secret}={secret}@{place}/shop",
+        f"{start}:a@{secret}?b=c@{place}/shop",
         f"{start}@{place}/shop?password={secret}&{secret}",
         f"{start}@{place}/shop?password={secret}&{secret}={secret}",
         f"{start}:{secret}@{place}x/shop",
@@ -328,10 +361,27 @@ def test_a_password_reaches_no_error(request, engine):
             error = error.__cause__ or error.__context__
 
 
+@pytest.mark.parametrize("place", ["host=db password=s3cr3t", "me:s3cr3t@db/shop.db"])
+def test_a_mistyped_url_is_not_repeated(place):
+    for use in (
+        lambda: onescan.load(place),
+        lambda: onescan.load(place, table="t"),
+        lambda: onescan.write(table(1), place, "t"),
+    ):
+        with pytest.raises(onescan.Error) as caught:
+            use()
+        assert "s3cr3t" not in "".join(traceback.format_exception(caught.value))
+
+
 def test_a_password_reaches_no_output_or_file(postgres, tmp_path, capsys):
-    name, path = postgres.put(table()), tmp_path / "fit.onescan"
-    assert not run(["regress", postgres.location, "--table", name, "-y", "a", "-o", str(path)])
-    data = onescan.source(postgres.location, table=name)
+    url, name, stored = postgres.location, postgres.put(table()), postgres.new_name()
+    saved, report = str(tmp_path / "fit.onescan"), str(tmp_path / "fit.html")
+    assert not run(["regress", url, "--table", name, "-y", "a", "-o", saved, "--report", report])
+    assert not run(["write", saved, url, "--table", stored])
+    assert not run(["load", url, "--table", stored, "--json"])
+    assert run(["write", url, saved, "--table", stored])
+    data = onescan.source(url, table=name)
+    onescan.pca(data).save(tmp_path / "pca.onescan")
     said = "".join(capsys.readouterr()) + repr(data) + repr(data._database)
     assert "Regression of 'a'" in said
-    assert b"s3cr3t" not in said.encode() + path.read_bytes()
+    assert b"s3cr3t" not in said.encode() + b"".join(map(Path.read_bytes, tmp_path.iterdir()))

@@ -1,5 +1,6 @@
 """The C aggregate and the table functions, as someone with only SQL uses them."""
 
+import contextlib
 import re
 import subprocess
 import threading
@@ -110,6 +111,41 @@ def test_damaged_summaries_are_judged_alike_by_the_server_and_the_library(aggreg
                 assert merged.fetchone()[0][4] == expected
 
 
+def test_fuzzed_rows_give_numpys_answer_or_an_error(aggregate):
+    rng, answered = np.random.default_rng(1), 0
+    odd = [None, np.nan, np.inf, -np.inf, 0.0, -1.0, 1e-320, 1e200, -1e308]
+    statement = """
+        SELECT onescan.summarize(cells::float8[], weight)
+        FROM unnest(%s::text[], %s::float8[]) given(cells, weight)"""
+    with aggregate.connect() as connection:
+        for _ in range(200):
+            cells = rng.normal(size=(rng.choice([1, 5, 64, 65, 130]), rng.integers(2, 20)))
+            cells = np.abs(cells).astype(object)
+            cells.flat[rng.integers(cells.size, size=2)] = rng.choice(odd, 2)
+            rows = [str(row).replace("None", "NULL")[1:-1] for row in cells[:, 1:].tolist()]
+            first = rng.integers(-9, 9)
+            rows = [f"[{first}:{first + cells.shape[1] - 2}]={{{row}}}" for row in rows]
+            misshapen = rng.random() < 0.1 and len(rows) > 1
+            if misshapen:
+                rows[-1] = str(rng.choice(["{}", "{{1},{2}}", "{" + "1," * 20 + "1}"]))
+            values, arguments = cells.astype(float), [rows, cells[:, 0].tolist()]
+            if misshapen or np.isinf(values).any() or (values[:, 0] < 0).any():
+                with pytest.raises(psycopg.Error, match=r"expected|finite"):
+                    connection.execute(statement, arguments)
+            elif (np.abs(values) > 1e100).any():
+                with contextlib.suppress(psycopg.errors.NumericValueOutOfRange):
+                    assert np.isfinite(connection.execute(statement, arguments).fetchone()).all()
+            else:
+                found = unpack(np.array(connection.execute(statement, arguments).fetchone()[0]))
+                whole = values[~np.isnan(values).any(axis=1)]
+                assert found.dropped == len(values) - len(whole)
+                if (weight := whole[:, 0].sum()) > 1e-9:
+                    expected = np.cov(whole[:, 1:].T, aweights=whole[:, 0], ddof=0) * weight
+                    assert_allclose(found.moments.scatter, expected, atol=1e-10)
+                    answered += 1
+    assert answered > 30
+
+
 def test_no_rows_give_null(aggregate):
     statement = "SELECT onescan.summarize(NULL), onescan.merge(NULL) FROM generate_series(1, 2)"
     assert aggregate.server.run(statement) == [(None, None)]
@@ -217,6 +253,8 @@ def test_inclusion_and_covariance_as_rows(functions):
         ("pca('{1,2,NULL}', '{a}')", "not a result"),
         (f"pca(ARRAY{GOOD}, '{{a}}')", "array of 2 names"),
         (f"pca(ARRAY{GOOD}, '{{a,a}}')", "more than one column named 'a'"),
+        (f"pca(ARRAY{[*GOOD[:-2], 9, 3]}, '{{a,b}}')", "no table has such covariances"),
+        (f"pca(ARRAY{[*GOOD[:-3], 0, 1, 3]}, '{{a,b}}')", "no table has such covariances"),
         (f"regress(ARRAY{GOOD}, '{{a,b}}', 'z')", "no column 'z'"),
         (f"select(ARRAY{GOOD}, '{{a,b}}', 'a', prior => 'flat')", "flat"),
     ],
@@ -231,6 +269,21 @@ def server_session(functions):
     """One connection, since each new one imports onescan anew."""
     with functions.connect() as connection:
         yield connection
+
+
+def test_fuzzed_summaries_never_crash_a_table_function(server_session):
+    rng, outcomes = np.random.default_rng(2), set()
+    odd = [0, 1e-320, 1e-150, 0.5, 3, -7, 1e18, 1e150, 1e300, -1e300]
+    for _ in range(40):
+        packed = np.array(GOOD, float)
+        packed[rng.integers(2, len(packed), size=2)] = rng.choice(odd, 2)
+        for call in ("pca({})", "regress({}, 'a')", "select({}, 'a')"):
+            statement = "SELECT * FROM onescan." + call.format("%b, '{a,b}'")
+            try:
+                outcomes.add(bool(server_session.execute(statement, [packed.tolist()]).fetchall()))
+            except psycopg.errors.InvalidParameterValue:
+                outcomes.add("refused")
+    assert outcomes == {True, "refused"}
 
 
 def test_a_selection_can_be_cancelled_or_killed(functions, server_session):

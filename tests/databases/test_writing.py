@@ -1,6 +1,9 @@
 """Results going back: as tables, and as SQL that scores rows in place."""
 
 import contextlib
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,26 @@ from contract import NUMBERS, assert_summarises, table
 from numpy.testing import assert_allclose
 
 import onescan
+from onescan.cli import run
 from onescan.output import database
+
+# Dies with every table made, and with more rows than SQLite keeps back from its file.
+KILLED_WRITE = """
+import os, signal, sys
+import pandas as pd, pyarrow as pa
+import onescan
+from onescan.output import database
+
+def die_at_the_last_table(session, target, rows, create=database._create):
+    if "piece" not in rows.column_names:
+        return create(session, target, rows)
+    create(session, target, pa.table({"piece": range(20), "content": [bytes(2**18)] * 20}))
+    os.kill(os.getpid(), signal.SIGKILL)
+
+database._create = die_at_the_last_table
+summary = onescan.summarize(pd.DataFrame({"a": [1, 2]}))
+onescan.write(summary, *sys.argv[1:], replace=True)
+"""
 
 
 def tables_of(store):
@@ -103,6 +125,77 @@ def test_a_write_that_fails_leaves_the_earlier_tables(store, monkeypatch):
     assert_summarises(onescan.load(store.location, table=name), frame)
 
 
+def test_a_write_that_is_killed_leaves_the_earlier_tables(store):
+    frame, name = table(), store.new_name()
+    onescan.write(onescan.summarize(frame), store.location, name)
+    killed = subprocess.run([sys.executable, "-c", KILLED_WRITE, store.location, name])
+    assert killed.returncode == -signal.SIGKILL
+    assert_summarises(onescan.load(store.location, table=name), frame)
+    assert set(store.run(f"SELECT n FROM {name}").n) == {len(frame)}
+
+
+def test_values_that_sql_lacks_are_stored_as_they_print(store):
+    frame = pd.DataFrame(
+        {
+            "month": pd.PeriodIndex(["2020-01", None], freq="M"),
+            "band": pd.cut([1, 2], [0, 1, 2]),
+            "huge": np.array([2**64 - 1, 1], "uint64"),
+            "span": pd.to_timedelta([1.5, None], "D"),
+            "half": np.array([0.5, 1], "float16"),
+            "noon": pd.to_datetime(["2020-01-01 12:00"] * 2).tz_localize("Asia/Tokyo"),
+        }
+    )
+    onescan.write(frame, store.location, name := store.new_name())
+    rows = store.run(f"SELECT * FROM {name}")
+    assert rows.iloc[0, :5].tolist() == [
+        "2020-01",
+        "(0, 1]",
+        str(2**64 - 1),
+        "1 days 12:00:00",
+        0.5,
+    ]
+    assert rows.iloc[1].isna().tolist() == [True, False, False, True, False, False]
+    assert (pd.to_datetime(rows.noon, utc=True) == frame.noon).all()
+
+
+def test_an_index_is_kept_and_row_numbers_never_become_a_variable(sqlite):
+    frame = table().assign(odd=lambda rows: rows.index % 2)
+    means = frame.groupby(["k", "odd"]).a.mean()
+    onescan.write(means, sqlite.location, "means")
+    pd.testing.assert_frame_equal(sqlite.run("SELECT * FROM means"), means.reset_index())
+    onescan.write(some := frame[frame.a > 1], sqlite.location, "part")
+    assert sqlite.run("SELECT name FROM part").name.tolist() == list(map(str, some.index))
+    assert_summarises(onescan.summarize(onescan.source(sqlite.location, table="part")), some)
+
+
+def test_postgres_takes_a_name_whole_and_as_text(postgres):
+    with pytest.raises(onescan.Error, match="over 63 bytes"):
+        onescan.write(pd.DataFrame({"é" * 32: [1]}), postgres.location, postgres.new_name())
+    name = postgres.new_name() + "\\' x"
+    with postgres.connect() as connection:
+        connection.execute("SET standard_conforming_strings = off")
+        onescan.write(table(1), connection, name)
+        with pytest.raises(onescan.Error, match="already has"):
+            onescan.write(table(1), connection, name)
+
+
+def test_the_commands(sqlite, tmp_path, capsys):
+    frame, place = table(), sqlite.location
+    first, second = str(tmp_path / "first.onescan"), str(tmp_path / "second.onescan")
+    onescan.summarize(frame).save(first)
+    assert not run(["write", first, place, "--table", "sums"])
+    assert not run(["load", place, "--table", "sums", "-o", second])
+    assert_summarises(onescan.load(second), frame)
+    for arguments, message in [
+        (["write", first, place, "--table", "sums"], "write over it with --replace"),
+        (["write", first, place, "--table", "chain", "--draws"], "not one selection"),
+        (["load", place, "--table", "other"], "It has 'sums'."),
+        (["load", place], "a database with the --table"),
+    ]:
+        assert run(arguments) == 1
+        assert message in capsys.readouterr().err
+
+
 def test_a_write_never_commits_a_users_transaction(store):
     rows, name = store.put(table(5)), store.new_name()
     with contextlib.closing(store.connect()) as connection:
@@ -119,9 +212,10 @@ def test_a_write_never_commits_a_users_transaction(store):
 
 def test_a_damaged_stored_summary_is_named(sqlite):
     onescan.write(onescan.summarize(table()), sqlite.location, "s")
-    sqlite.run("UPDATE s_saved SET content = substr(content, 1, 99)")
-    with pytest.raises(onescan.DataError, match=r"'s_saved' of .*shop.sqlite is damaged"):
-        onescan.load(sqlite.location, table="s")
+    for content in ("substr(content, 1, 99)", "NULL", "'text'"):
+        sqlite.run(f"UPDATE s_saved SET content = {content}")
+        with pytest.raises(onescan.DataError, match=r"'s_saved' of .*shop.sqlite is damaged"):
+            onescan.load(sqlite.location, table="s")
 
 
 def test_a_file_of_another_kind_is_left_alone(tmp_path):
@@ -130,6 +224,17 @@ def test_a_file_of_another_kind_is_left_alone(tmp_path):
     with pytest.raises(onescan.Error, match="not a database"):
         onescan.write(table(), path, "t", replace=True)
     assert path.read_text() == "a,b\n1,2\n"
+
+
+@pytest.mark.parametrize("missing", ["drop", "mean"])
+def test_scoring_sql_sees_the_gaps_that_sqlite_imports_as_text(sqlite, missing):
+    name = sqlite.put(table(40).assign(large=2**60 + 1 + np.arange(40) ** 2 * 2**45))
+    sqlite.run(f"UPDATE {name} SET b = IIF(k, '', 'NA') WHERE rowid % 4 = 0")
+    data = onescan.source(sqlite.location)
+    fit = onescan.regress(data, "a", missing=missing)
+    scores = sqlite.run(fit.sql("sqlite", name)).astype(float)
+    assert_allclose(scores.squeeze(), np.squeeze(fit.predict(data)), rtol=0, atol=1e-9)
+    assert scores.isna().sum().item() == (10 if missing == "drop" else 0)
 
 
 @pytest.mark.parametrize("missing", ["drop", "mean"])
