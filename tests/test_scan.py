@@ -156,7 +156,7 @@ def test_held_rows_are_the_clean_rows(small_blocks):
     kept = frame[frame.k == 1].dropna()
     np.testing.assert_array_equal(held(frame, by="k")[(1,)].rows.values.T, kept[NUMBERS])
     with pytest.raises(onescan.DataError, match="no value to take a mean of in 'b'"):
-        held(frame.assign(b=np.nan), missing="mean")
+        held(frame.assign(b=frame.b.where(frame.k != 1)), where="k = 1", missing="mean")
 
 
 def test_memory_does_not_grow_with_the_rows():

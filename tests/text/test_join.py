@@ -89,7 +89,7 @@ def test_a_name_in_two_files_stays_two_markers(save):
     expected.columns = ["y", "a@rna", "b@rna", "c", "a@copies", "b@copies", "d"]
     assert_summarises(onescan.summarize(joined), expected)
     origins = [joined.schema.origins[name] for name in ("y", "a@rna", "c", "a@copies")]
-    assert origins == [str(paths[at]) for at in (0, 1, 1, 2)]
+    assert origins == [paths[at].name for at in (0, 1, 1, 2)]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,10 @@ def _id_of_each(sources: list[Source], id: str | Sequence[str | None] | None) ->
                 f"`id` has {counted(len(id), 'name')} for {len(sources)} inputs. Give one for each."
             )
         return list(id)
-    ids = [str(id) if str(id) in opened.names else None for opened in sources]
-    if all(name is None for name in ids):
+    if not any(str(id) in opened.names for opened in sources):
         raise ColumnError(f"No input of the join has a column {id!r}. Check `id`, or leave it out.")
-    return ids
+    return [_own_id(opened) or (str(id) if str(id) in opened.names else None) for opened in sources]
+
+
+def _own_id(opened: Source) -> str | None:
+    return opened.opened_from[1].id if opened.opened_from else None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import onescan
+from onescan.cli.joining import open_joined
 from onescan.cli.options import Open, Text
 from onescan.core import archive
 from onescan.core.errors import DataError, Error
@@ -38,9 +39,11 @@ class Input:
         joined = options.pop("join")
         if how.long and len(how.long) == 1:
             options["long"] = how.long[0]
-        opened = onescan.source(paths[0] if len(paths) == 1 else list(paths), **options)
+        location = paths[0] if len(paths) == 1 else list(paths)
         if joined:
-            opened = onescan.join(opened, *joined)
+            opened = open_joined(location, options, joined)
+        else:
+            opened = onescan.source(location, **options)
         return cls(opened, opened.names)
 
     def split(self, words: Sequence[str] | None) -> list[str]:

@@ -51,8 +51,9 @@ def check_not_input(path: PathLike, inputs: Sequence[object]) -> None:
 
 def _files_of(location: object) -> Iterator[Path]:
     if isinstance(location, Source):
-        opened_from = location.opened_from and location.opened_from[0]
-        yield from _files_of([opened_from, *set(location.schema.origins.values())])
+        yield from _files_of(
+            [way[0] for way in (location.opened_from, location.joined_from) if way]
+        )
     elif isinstance(location, list | tuple):
         for item in location:
             yield from _files_of(item)

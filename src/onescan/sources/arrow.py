@@ -1,5 +1,6 @@
 """Arrow's types and batches as schemas and blocks."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -15,6 +16,10 @@ from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, numbered
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+# The last two are row numbers that pandas and readr named when they read them back.
+_ID = re.compile(r"(?i:id)|Unnamed: 0(\.\d+)+|\.\.\.1")
+# Only in first place, since `state_ID` further on may stand for Idaho.
+_LEADING_ID = re.compile(r"#|.*[ ._-](?i:id)|.*[a-z]I[Dd]")
 
 
 def kind_of(type_: pa.DataType) -> Kind:
@@ -39,11 +44,14 @@ def check_unique(names: Iterable[str], title: str) -> None:
         )
 
 
-def schema_of(fields: pa.Schema, title: str, id: str | None = None) -> Schema:
+def schema_of(
+    fields: pa.Schema, title: str, id: str | None = None, empty: Iterable[str] = ()
+) -> Schema:
     """The schema of Arrow data. Its label is `id`, or else an index that pandas stored."""
     types = fields.types
     kind_by_type = {type_: kind_of(type_) for type_ in set(types)}
     kinds = dict(zip(fields.names, map(kind_by_type.__getitem__, types), strict=True))
+    kinds.update((name, Kind.EMPTY) for name in empty if kinds[name] is Kind.NUMBER)
     index = (fields.pandas_metadata or {}).get("index_columns", [])
     return labelled(
         fields.names,
@@ -70,7 +78,8 @@ def labelled(
         others[Names(names, title).one(str(id))] = Kind.LABEL
     elif labels and len(index) <= 1:
         others[labels[0]] = Kind.LABEL
-    return Schema(tuple(names), others)
+    ids = [*filter(_ID.fullmatch, names), *filter(_LEADING_ID.fullmatch, names[:1])]
+    return Schema(tuple(names), others, annotations=frozenset(ids))
 
 
 def columns_to_read(request: Request) -> list[str]:

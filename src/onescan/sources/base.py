@@ -49,8 +49,10 @@ class Schema:
     names: tuple[str, ...]
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     origins: Mapping[str, str] = field(default_factory=dict)
-    # Columns that describe the rows of a matrix, and are used only when asked for.
+    # Columns that describe the rows, such as their ids, and are used only when asked for.
     annotations: frozenset[str] = frozenset()
+    # Whether nothing says so but that the label comes first and its values differ.
+    label_is_guessed: bool = False
 
     def kind(self, name: str) -> Kind:
         return self.kinds.get(name, Kind.NUMBER)

@@ -1,5 +1,6 @@
 """A SQL condition on rows: checking it, and applying it to a source that cannot itself."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -189,7 +190,7 @@ class _Sieve:
             taken.add(alias.lower())
             self._aliases[name] = alias
         renamed = {name: exp.column(alias, quoted=True) for name, alias in self._aliases.items()}
-        self._sql = condition.sql("duckdb", renamed)
+        self._sql, self._measured = condition.sql("duckdb", renamed), _measured(condition)
 
     def part(self, part: Part) -> Iterator[Block]:
         return self._sifted(part())
@@ -215,13 +216,35 @@ class _Sieve:
     def rows(self, cells: Mapping[str, pa.Array], count: int) -> Ints:
         import duckdb
 
-        columns = {alias: cells[name] for name, alias in self._aliases.items()}
+        columns = {alias: self._typed(name, cells[name]) for name, alias in self._aliases.items()}
         table = pa.table({**columns, "#": np.arange(count)})
         try:
             found = _engine().from_arrow(table).filter(self._sql).project('"#"').fetchnumpy()
         except duckdb.Error as error:
             raise self._condition.failed(error) from None
         return np.asarray(found["#"])
+
+    def _typed(self, name: str, cells: pa.Array) -> pa.Array:
+        """Codes such as 007 are text, but `code < 10` means their values."""
+        if name not in self._measured or cells.type != pa.string():
+            return cells
+        with contextlib.suppress(pa.ArrowInvalid):
+            return cells.cast(pa.int64())
+        try:
+            return cells.cast(pa.float64())
+        except pa.ArrowInvalid as error:
+            raise self._condition.failed(f"Column {name!r} holds text: {error}") from None
+
+
+def _measured(condition: Condition) -> set[str]:
+    """The columns that the condition ranks against a number."""
+    ranks = condition.tree.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
+    return {
+        side.name
+        for sides in (list(rank.iter_expressions()) for rank in ranks)
+        for side in sides
+        if isinstance(side, exp.Column) and any(other.is_number for other in sides)
+    }
 
 
 def _engine() -> Any:

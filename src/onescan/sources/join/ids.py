@@ -15,6 +15,8 @@ def as_ids(cells: pa.Array) -> pa.Array:
     if pa.types.is_floating(cells.type) and pc.all(pc.equal(pc.trunc(cells), cells)).as_py():
         cells = cells.cast(pa.int64(), safe=False)
     text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
+    if pc.any(pc.ends_with(text, ".0")).as_py():
+        text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
@@ -35,7 +37,7 @@ class Ids:
         """Each id whatever its case and punctuation. None where two would become the same."""
         # R puts an X before a column name that starts with a digit.
         keys = pc.replace_substring_regex(self.cells, r"^X(\d)", r"\1")
-        keys = pc.utf8_lower(keys)
+        keys = pc.utf8_lower(pc.utf8_normalize(keys, "NFC"))
         for mark in ".- ":
             keys = pc.replace_substring(keys, mark, "_")
         if pc.count_distinct(keys).as_py() == self.distinct:

@@ -51,7 +51,7 @@ class Input:
         self.source, self._flipped = source, flipped
         label = source.schema.label
         self._stated = source.names.one(id) if id is not None else None
-        if self._stated is None and label not in _NAMELESS:
+        if self._stated is None and label not in _NAMELESS and not source.schema.label_is_guessed:
             self._stated = label
 
     @cached_property
@@ -82,7 +82,7 @@ class Input:
         if opened is None or opened[1].transposed or opened[1].where:
             return None
         names = [name for name in schema.names if schema.kind(name) is Kind.NUMBER]
-        return Ids(as_ids(pa.array(names, pa.string())))
+        return Ids(as_ids(pa.array(names or schema.names[1:], pa.string())))
 
     def flipped(self) -> "Input":
         return Input(open_location(self.source, Opening({}, transposed=True)), None, flipped=True)

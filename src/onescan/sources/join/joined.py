@@ -1,5 +1,6 @@
 """The rows that every input has, in the first input's order."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
+from onescan.core.atomic import expanded
 from onescan.core.errors import DataError
 from onescan.core.words import counted, listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
@@ -23,7 +25,8 @@ class JoinedSource(Source):
 
     def __init__(self, keys: Sequence[Key]) -> None:
         self._keys = keys
-        self.title = "the join of " + " and ".join(key.source.title for key in keys)
+        self._titles = _short_titles([key.source for key in keys])
+        self.title = "the join of " + " and ".join(self._titles)
         self._rows = np.array([keys[0].ids.rows_in(key.ids) for key in keys])
         self._rows = self._rows[:, (self._rows >= 0).all(axis=0)]
         if not self._rows.shape[1]:
@@ -58,14 +61,16 @@ class JoinedSource(Source):
 
     @cached_property
     def schema(self) -> Schema:
-        kinds, origins = {self._label: Kind.LABEL}, {self._label: self._keys[0].source.title}
-        inputs = [(key.source.schema, key.source.title) for key in self._keys]
+        kinds, origins = {self._label: Kind.LABEL}, {self._label: self._titles[0]}
+        schemas, annotations = [key.source.schema for key in self._keys], []
         for joined, (side, name) in self._homes.items():
-            schema, title = inputs[side]
-            origins[joined] = schema.origins.get(name, title)
+            schema = schemas[side]
+            origins[joined] = schema.origins.get(name, self._titles[side])
+            if name in schema.annotations:
+                annotations.append(joined)
             if name in schema.kinds:
                 kinds[joined] = Kind.TEXT if schema.kind(name) is Kind.LABEL else schema.kind(name)
-        return Schema(tuple(origins), kinds, origins)
+        return Schema(tuple(origins), kinds, origins, frozenset(annotations))
 
     def estimated_rows(self) -> int:
         return len(self._ids)
@@ -78,6 +83,8 @@ class JoinedSource(Source):
             remarks += self._account_of(key, rows)
         if self._renamed:
             remarks.append(f"Names in several inputs took their file's: {listed(self._renamed)}.")
+        for key, title in zip(self._keys, self._titles, strict=True):
+            remarks = [remark.replace(f" {key.source.title}", f" {title}") for remark in remarks]
         return tuple(remarks)
 
     def _account_of(self, key: Key, rows: Ints) -> Iterator[str]:
@@ -133,6 +140,19 @@ class JoinedSource(Source):
                 found = side.read(own, partial(shards.fill, places))
                 cells |= {joined: found[name] for name, joined in names.items()}
         return cells
+
+
+def _short_titles(sources: Sequence[Source]) -> list[str]:
+    """Each title without its folder, unless two would then be the same."""
+    titles = [source.title.removeprefix(_folder(source)) for source in sources]
+    pairs = zip(titles, sources, strict=True)
+    return [title if titles.count(title) == 1 else source.title for title, source in pairs]
+
+
+def _folder(location: object) -> str:
+    while isinstance(location, Source) and location.opened_from is not None:
+        location = location.opened_from[0]
+    return f"{expanded(location).parent}{os.sep}" if isinstance(location, str | os.PathLike) else ""
 
 
 def _tags(keys: Sequence[Key]) -> list[str]:

@@ -63,10 +63,11 @@ def _has_ids_in_header(input_: Input, others: list[Input]) -> bool:
     if across < 2:
         return False
     # Against the first input only: two files of the same markers match each other down the rows.
-    pairs = [(own.ids, key.ids) for own, key in product(input_.keys, others[0].keys)]
-    if any(2 * own.shared_with(ids) > min(len(own), len(ids)) for own, ids in pairs):
+    pairs = [(own, key.ids) for own, key in product(input_.keys, others[0].keys)]
+    strong = [(own.ids, ids) for own, ids in pairs if not own.weak]
+    if any(2 * own.shared_with(ids) > min(len(own), len(ids)) for own, ids in strong):
         return False
-    return across > max((own.shared_with(ids) for own, ids in pairs), default=0)
+    return across > max((own.ids.shared_with(ids) for own, ids in pairs), default=0)
 
 
 def _all_in_rows(inputs: list[Input]) -> bool:
@@ -96,10 +97,13 @@ def _best_pair(anchors: list[Key], keys: list[Key]) -> tuple[Key, Key]:
     if not shared[best]:
         anchor, key = anchors[0], keys[0]
         few = "Too few" if anchor.ids.shared_with(key.ids) else "No"
+        turned = any(
+            one.source.opened_from and one.source.opened_from[1].transposed for one in best
+        )
+        other_way = "" if turned else ", or give `transposed` for a file with markers in rows"
         raise DataError(
             f"{few} ids match between {anchor.place} ({listed(anchor.ids.examples())}) and "
-            f"{key.place} ({listed(key.ids.examples())}). Name the id columns with `id`, or give "
-            "`transposed` for a file with markers in rows."
+            f"{key.place} ({listed(key.ids.examples())}). Name the id columns with `id`{other_way}."
         )
     rows = best[0].ids.rows_in(best[1].ids)
     for rival in shared:

@@ -25,16 +25,16 @@ def open_text(paths: list[Path], opening: Opening) -> Source:
         return DelimitedSource(forms, [file.path.stat().st_size for file in files], opening.id)
     if len(files) > 1:
         raise Error("`transposed` reads one file. To put several side by side, join them.")
-    return TransposedSource(form_of(files[0], options), opening.id)
+    return TransposedSource(form_of(files[0], options, transposed=True), opening.id)
 
 
-def form_of(file: TextFile, options: TextOptions) -> Form:
-    if is_workbook(file):
+def form_of(file: TextFile, options: TextOptions, transposed: bool = False) -> Form:
+    if is_workbook(file.path):
         sheet = Sheet(file, options.get("sheet"))
-        return Form(sheet, {**options, "separator": ",", "decimal": "."})
+        return Form(sheet, {**options, "separator": ",", "decimal": "."}, transposed)
     if "sheet" in options:
         raise Error(f"`sheet` does not apply to {file.title}, which is no workbook. Leave it out.")
-    return Form(file, options)
+    return Form(file, options, transposed)
 
 
 def _checked(given: TextOptions) -> TextOptions:

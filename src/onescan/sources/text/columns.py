@@ -142,6 +142,9 @@ def _are_codes(examples: pa.Array) -> bool:
 
 
 def _text(cells: pa.Array, gaps: list[str]) -> pa.Array:
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        # macOS may store an accent apart from its letter, which nobody types so.
+        cells = pc.utf8_normalize(cells, "NFC")
     return pc.if_else(pc.is_in(cells, pa.array(gaps)), None, cells)
 
 

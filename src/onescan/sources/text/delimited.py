@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from onescan.sources.text.parse import Chunk, Parser
 from onescan.sources.text.records import Flaw
 
 _CHUNK_ROWS = 8192
+_FEWEST_ROWS_TO_TELL_IDS = 30
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 2**21, 2**24
 
 
@@ -58,7 +60,11 @@ class DelimitedSource(Source):
             )
         if not form.complete or len(self._forms) > 1:
             self._look_further(kinds)
-        return labelled(names, kinds, self.title, self._id)
+        schema = labelled(names, kinds, self.title, self._id)
+        if schema.label is None and schema.kind(names[0]) is Kind.TEXT and _starts_with_ids(form):
+            kinds = {**schema.kinds, names[0]: Kind.LABEL}
+            return replace(schema, kinds=kinds, label_is_guessed=True)
+        return schema
 
     def estimated_rows(self) -> int:
         """Other files are taken to have as many rows for their size as the first."""
@@ -73,7 +79,7 @@ class DelimitedSource(Source):
 
     def parts(self, request: Request) -> Iterator[Part]:
         schema, types = self.schema, CellTypes(self._first)
-        booleans = frozenset(self._booleans)
+        booleans, count = frozenset(self._booleans), None
         for form, places in self._files(request.numbers + request.cells):
             cells = {
                 name: types.converter(
@@ -81,9 +87,9 @@ class DelimitedSource(Source):
                 )
                 for name in request.cells
             }
-            parse, count = Parser(form, places, request.numbers, booleans, cells), None
+            parse, earlier = Parser(form, places, request.numbers, booleans, cells), count
             for text in _chunks(form):
-                chunk = Chunk(partial(parse, text), count, form.title, request.block_rows)
+                chunk = Chunk(partial(parse, text), count, earlier, form.title, request.block_rows)
                 count = chunk.count
                 yield chunk
 
@@ -152,6 +158,14 @@ def _filled_columns(form: Form, columns: Ints, text: str) -> tuple[list[int], pa
     cells = rows.cells.take(places.ravel())
     survey = Survey.of(cells, np.arange(places.size).reshape(places.shape).T, form.notation)
     return filled.tolist(), cells, survey
+
+
+def _starts_with_ids(form: Form) -> bool:
+    cells = form.sample.column(0)
+    # The sample of a wide file has only a few rows.
+    enough = form.estimated_rows >= _FEWEST_ROWS_TO_TELL_IDS
+    distinct = enough and len(cells.unique()) == len(cells)
+    return distinct and bool((form.notation.classify(cells) > Cell.GAP).all())
 
 
 def _chunks(form: Form) -> Iterator[str]:

@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TextIO
 
+import charset_normalizer
 import pyarrow as pa
 
 from onescan.core.errors import DataError, Error
@@ -66,16 +67,13 @@ class TextFile:
         return encoding, (len(head) - head.count(0)) / share
 
     def _encoding_of(self, head: bytes) -> str:
-        if head.isascii():
-            return "utf-8"
-        import charset_normalizer
-
         if len(head) == _HEAD_BYTES:
             # Every one of these encodings has whole characters up to an aligned ASCII byte.
             head = head[: next((at for at in range(len(head) - 4, 0, -4) if head[at] < 128), 0)]
         matches = charset_normalizer.from_bytes(
             head, threshold=float("inf"), cp_isolation=_ENCODINGS, preemptive_behaviour=False
         )
+        # Its `best` ranks by likeness to prose, and takes a UTF-8 name such as "≤5" for cp1252.
         possible = {name for match in matches for name in match.could_be_from_charset}
         if not possible:
             raise self._not_text("is not UTF-8, UTF-16 or Windows-1252 text")

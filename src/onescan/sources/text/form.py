@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import TextIO
 
@@ -12,7 +13,7 @@ from onescan.core.words import counted
 from onescan.sources.options import TextOptions
 from onescan.sources.text import records as text_records
 from onescan.sources.text.files import TextFile
-from onescan.sources.text.footer import without_footer
+from onescan.sources.text.footer import starts_with_total, without_footer
 from onescan.sources.text.header import Header, HeaderFinder
 from onescan.sources.text.notation import Notation
 from onescan.sources.text.records import Flaw, Records, check_quotes, matching, split
@@ -31,8 +32,8 @@ _ONE_COLUMN = re.compile(r"[^,\n]*\n(?:(?:[+-]?\d+(?:,\d+)?|NA)?(?:\n|\Z))*")
 class Form:
     """`header` has a cell for each column. `sample` is the first rows, or all if `complete`."""
 
-    def __init__(self, file: TextFile | Sheet, options: TextOptions) -> None:
-        self.file, self.title = file, file.title
+    def __init__(self, file: TextFile | Sheet, options: TextOptions, transposed: bool) -> None:
+        self.file, self.title, self._transposed = file, file.title, transposed
         self.remarks: dict[str, None] = {}
         with file.open() as stream:
             self._offset = sum(len(stream.readline()) for _ in range(options.get("skip") or 0))
@@ -148,11 +149,18 @@ class Form:
             # Those who write decimal commas do not also separate with commas.
             self.notation = Notation.stated({**options, "decimal": "."}, self.separator)
         header = HeaderFinder(records, kinds, self.fields, self.notation, self.title).find(options)
+        if header.units and self._transposed:  # Samples have no units: it is a variable of text.
+            header = replace(header, start=header.start - 1, units=0)
         self.has_header = header.names is not None
         self.header = [""] * self.fields if header.names is None else header.names
         self._remark_on(header, records)
         self._drop_trailing_separators(records.take(slice(header.start, None)))
         start = _length_of(text, header.start, self.separator)
+        if self.complete and starts_with_total(
+            text[start:], self.separator, self.width, self.notation
+        ):
+            self.remark("Left out a row of totals or means below the header")
+            start = text.index("\n", start) + 1
         self._offset += start
         text = self._without_footer(text[start:], True) if self.complete else text[start:]
         self.sample, self._sampled = self.rows(text), len(text)

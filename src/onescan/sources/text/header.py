@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
@@ -100,7 +101,7 @@ class HeaderFinder:
         names = self._records.row(row)
         if len(names) == self._width + 1 and (names[0] == "#" or names[0].endswith(":")):
             return names[1:]
-        names[0] = names[0].removeprefix("# ")
+        names[0] = re.sub("^# (?!of )", "", names[0])
         while len(names) > self._width and not names[-1]:
             names.pop()
         if len(names) == self._width - 1 and self._starts_with_labels():
@@ -136,6 +137,7 @@ class HeaderFinder:
     def _best(self, candidates: list[int], first: int) -> int:
         """Of the candidates nearest the data, the one with the most names."""
         uncommented = [row for row in candidates if not self._comment[row]]
+        uncommented[1:] = [row for row in uncommented[1:] if not self._is_labelled_as_data(row)]
         if not uncommented:
             return candidates[-1]
         # A row with some numbers, below a row of names, is data with a stray word.
@@ -158,6 +160,17 @@ class HeaderFinder:
             )
         return best
 
+    def _is_labelled_as_data(self, row: int) -> bool:
+        """Whether the row's text recurs below it, but for any digits: `p1` above `p2`."""
+        if self._records.widths[row] != self._width:
+            return False
+        rows = self._rows[self._rows >= row][:_ROWS_TO_JUDGE]
+        places = self._records.take(rows).places(np.flatnonzero(~self._numeric)[:_ROWS_TO_JUDGE])
+        shapes = pc.replace_substring_regex(self._records.cells.take(places.ravel()), r"\d+", "0")
+        codes = shapes.dictionary_encode().indices.to_numpy().reshape(places.shape)
+        recur = (codes[1:] == codes[:1]).sum(axis=0) > 0
+        return bool((recur & (self._kinds[places[:1]] == Cell.WORD)).any())
+
     def _are_units(self, row: int) -> bool:
         return bool(matching(self._records.cells[self._records.span(row)], _UNIT).all())
 
@@ -167,7 +180,7 @@ class HeaderFinder:
         below = row + 1
         if below < len(self._records) - 1 and self._has_only_words(below):
             words = self._kinds[self._records.span(below)][self._numeric] == Cell.WORD
-            if words.sum() > 1 or self._are_units(below):
+            if (words.sum() > 1 and not self._is_labelled_as_data(below)) or self._are_units(below):
                 return replace(header, start=below + 1, units=1)
         return header
 
@@ -183,8 +196,16 @@ class HeaderFinder:
     def _fullest(self, top: int) -> int:
         """The header of a table without numbers."""
         rows = range(top, min(len(self._records), top + _ROWS_TO_JUDGE))
-        fitting = (row for row in rows if not self._comment[row] and self._names(row))
-        return next((row for row in fitting if 2 * self._filled[row] > self._used.sum()), top)
+        return next((row for row in rows if not self._comment[row] and self._is_full(row)), top)
+
+    def _is_full(self, row: int) -> bool:
+        """Half the names will do where the rest stand over row labels. A title starts its line."""
+        names, spare = self._names(row), 2 * self._filled[row] - self._used.sum()
+        if names is None or spare:
+            return names is not None and spare > 0
+        if self._records.widths[row] < self._width:
+            return row + 1 < len(self._records) and self._is_labelled_as_data(row + 1)
+        return not names[0]
 
     def _start_without_header(self, first: int) -> int:
         """Rows with many gaps may come before the first full one."""
@@ -219,6 +240,8 @@ class HeaderFinder:
         if not len(own) or len(set(own[~np.isnan(own)])) < len(own):
             return False
         below = self._notation.parse(rest.cells.take(rest.places(columns).ravel()))[0]
+        if len(words) and len(own) > 2 and (np.diff(own) == 1).all():
+            return True
         labelled = len(words) > 0 or not self._numeric[0]
         verdict = _are_names(own, below.reshape(len(rest), -1), labelled)
         if verdict is None:
@@ -248,4 +271,7 @@ def _are_names(own: Floats, rows: Floats, labelled: bool) -> bool | None:
         return True
     if in_sequence and own[0] and labelled:
         return True
-    return None if (unlike and len(rows) > 2) or (in_sequence and len(own) > 3) else False
+    # Doses or times, above rows that do not rise as they do.
+    rising = len(own) > 4 and (steps > 0).all() and (np.diff(rows) > 0).mean() < 0.7
+    doubtful = (unlike and len(rows) > 2) or (in_sequence and len(own) > 3) or (rising and labelled)
+    return None if doubtful else False

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -138,9 +138,14 @@ class Chunk:
     """A part of a file. Its row numbers follow from the counts of the chunks before it."""
 
     def __init__(
-        self, parse: Callable[[], Parsed], previous: "Count | None", title: str, block_rows: int
+        self,
+        parse: Callable[[], Parsed],
+        previous: "Count | None",
+        previous_file: "Count | None",
+        title: str,
+        block_rows: int,
     ) -> None:
-        self._title, self._block_rows = title, block_rows
+        self._title, self._block_rows, self._previous_file = title, block_rows, previous_file
         self.count = Count(self._run, previous)
         self._parse: Callable[[], Parsed] | None = parse
         self._outcome: Parsed | Flaw | None = None
@@ -155,12 +160,15 @@ class Chunk:
         return self._outcome.values.shape[1] if isinstance(self._outcome, Parsed) else 0
 
     def __call__(self) -> Iterator[Block]:
-        rows, before = self.count.own(), self.count.before()
+        rows = self.count.own()
+        elsewhere = 0 if self._previous_file is None else self._previous_file.so_far()
+        before = self.count.so_far() - rows - elsewhere
         if isinstance(self._outcome, Flaw):
             raise DataError(self._outcome.message(before, self._title))
         assert self._outcome is not None
         if rows:
-            yield from blocks_of(self._outcome, self._title, before, self._block_rows)
+            for block in _blocks_of(self._outcome, self._title, before, self._block_rows):
+                yield replace(block, rows_before_origin=elsewhere)
 
 
 class Count:
@@ -177,15 +185,16 @@ class Count:
                 self._own, self._run = self._run(), None
             return self._own
 
-    def before(self) -> int:
+    def so_far(self) -> int:
+        """These rows and all before them, in any file."""
         with self._lock:
             if self._previous is not None:
-                self._before = self._previous.own() + self._previous.before()
+                self._before = self._previous.so_far()
                 self._previous = None
-            return self._before
+            return self._before + self.own()
 
 
-def blocks_of(parsed: Parsed, title: str, rows_before: int, most: int) -> Iterator[Block]:
+def _blocks_of(parsed: Parsed, title: str, rows_before: int, most: int) -> Iterator[Block]:
     """Blocks of even size."""
     rows = parsed.values.shape[1]
     size = -(-rows // -(-rows // most))

@@ -6,6 +6,7 @@ import io
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TextIO
 
 from onescan.core.errors import DataError
@@ -17,9 +18,9 @@ _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _ROWS_TO_JUDGE_A_SHEET = 200
 
 
-def is_workbook(file: TextFile) -> bool:
+def is_workbook(path: Path) -> bool:
     try:
-        with file.path.open("rb") as raw:
+        with path.open("rb") as raw:
             start = raw.read(4)
             if start == b"PK\3\4":
                 return not _WORKBOOK_MEMBERS.isdisjoint(zipfile.ZipFile(raw).namelist())

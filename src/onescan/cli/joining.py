@@ -1,0 +1,101 @@
+"""Which of a command's source options go to which input of `--join`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onescan
+from onescan.core.errors import DataError, Error
+from onescan.sources.base import Source
+from onescan.sources.files import Format, expand, format_of
+from onescan.sources.options import TextOptions
+
+Options = dict[str, Any]
+
+_OWN = (*TextOptions.__annotations__, "table", "query", "id", "transposed", "method", "long")
+_ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
+_NAMED_OPTION = re.compile(rf"`({'|'.join(_OWN)})`(?:=(\d+))?")
+
+
+def open_joined(data: str | list[str], options: Options, words: Sequence[str]) -> Source:
+    """`options` describe the data, but `id`, `transposed`, `na` and `sheet` go where they fit."""
+    options = dict(options)
+    id, transposed = options.pop("id"), options.pop("transposed")
+    inputs: list[tuple[Any, Options]] = [(data, options), *_joined_files(words)]
+    _share_out(inputs)
+    places = range(len(inputs))
+    # Ids match only where the right files are turned. Failing that, the join finds them itself.
+    choices: list[Sequence[int]] = [places[1:], places[:1], ()] if transposed else [()]
+    failures = []
+    for turned in choices:
+        try:
+            return onescan.join(*(_open(*inputs[at], at, at in turned) for at in places), id=id)
+        except Error as error:
+            failures.append(error)
+    is_joined = any(str(failures[0]).startswith(f"{name} ") for name, _ in inputs[1:])
+    raise _about_a_joined_file(failures[0]) if is_joined else failures[0]
+
+
+def _joined_files(words: Sequence[str]) -> list[tuple[str, Options]]:
+    """Each file, with the words such as `sheet=Clinic` that follow it."""
+    files: list[tuple[str, Options]] = []
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not (files and equals and name in _OWN) or Path(word).exists():
+            files.append((word, {}))
+        elif name == "na":
+            files[-1][1].setdefault(name, []).append(value)
+        else:
+            files[-1][1][name] = _typed(name, value)
+    return files
+
+
+def _typed(name: str, value: str) -> object:
+    if name not in ("header", "transposed"):
+        return int(value) if name == "skip" and value.isdecimal() else value
+    if value.lower() not in _ANSWERS:
+        raise Error(f"{name} must be true or false, not {value!r}.")
+    return _ANSWERS[value.lower()]
+
+
+def _share_out(inputs: list[tuple[Any, Options]]) -> None:
+    """Gaps hold for every text file. A sheet is the data's, or else each joined workbook's."""
+    options = inputs[0][1]
+    kinds = [_kind(location) for location, _ in inputs]
+    takers = {
+        "na": [at for at, kind in enumerate(kinds) if kind != "other"],
+        "sheet": [at for at, kind in enumerate(kinds) if kind == "workbook" != kinds[0]],
+    }
+    for name, places in takers.items():
+        if places and (value := options.pop(name)) is not None:
+            for at in places:
+                inputs[at][1].setdefault(name, value)
+
+
+def _kind(location: str | list[str]) -> str:
+    from onescan.sources.text.workbook import is_workbook
+
+    try:
+        paths = expand([location] if isinstance(location, str) else location)[0]
+        if format_of(paths) is not Format.TEXT:
+            return "other"
+    except DataError:  # A URL, or a mistake that opening it will report.
+        return "other"
+    return "workbook" if paths[0].is_file() and is_workbook(paths[0]) else "text"
+
+
+def _open(location: str | list[str], options: Options, place: int, turned: bool) -> Source:
+    options = {"transposed": turned, **options}
+    try:
+        return onescan.source(location, **options)
+    except Error as error:
+        raise _about_a_joined_file(error) if place else error from None
+
+
+def _about_a_joined_file(error: Error) -> Error:
+    """An option that the message names would go to the data, where it cannot help."""
+    if not (named := _NAMED_OPTION.search(str(error))):
+        return error
+    plain = _NAMED_OPTION.sub(lambda found: " ".join(filter(None, found.groups())), str(error))
+    return type(error)(f"{plain} A joined file's options follow its name: --join FILE {named[1]}=…")
