@@ -59,7 +59,7 @@ def on_ar(seeds: int, scale: int) -> list[list[str]]:
         "millipede": millipede.runs(frame, 0.005, seeds, 2000 // scale),
         "BMS": bms.runs(frame, 0.005, seeds, 50_000 // scale),
     }
-    return rows("AR", our_runs(frame, seeds, **priors), others)
+    return rows("AR", our_runs(frame, seeds, sweeps=1000 // scale, **priors), others)
 
 
 def on_real_data(file: str, seeds: int, sweeps: int, quick: bool) -> list[list[str]]:

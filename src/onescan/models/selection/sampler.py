@@ -23,9 +23,11 @@ from onescan.models.selection.workspace import GRAM_CACHE_BYTES, new_panel, scop
 _BURN_BATCHES, _FEWEST_BATCHES = 2, 10
 _PASSES_PER_BATCH, _SWEEPS_PER_BATCH, _DRAWS_PER_BATCH = 100, 8, 400
 # Work is counted in the kernels, at about a nanosecond a unit.
-_WORK_BUDGET, _WORK_BUDGET_PER_CELL = 2.4e11, 6e3
-# Where more accuracy costs under a second, users would rather have it.
-_CHEAP_WORK, _CHEAP_ACCURACY = 1e9, ACCURACY / 4
+_WORK_BUDGET, _WORK_BUDGET_PER_CELL = 6e11, 1e4
+# After this share of the budget, a run that would need this many budgets gives up.
+_FAIR_TRY, _HOPELESS = 0.03, 5
+# Where more accuracy costs only a moment, users would rather have it.
+_CHEAP_WORK, _CHEAP_ACCURACY = 4e8, ACCURACY / 4
 _MOST_DRAWN_ITEMS = 2e7
 _UNSEEN_DRAWS = 2
 _MANY_CANDIDATES = 10_000
@@ -89,7 +91,8 @@ class _Chains:
 
     def run_until_accurate(self) -> None:
         self._burn_in(max(self._settings.burn or 0, 2 * _SWEEPS_PER_BATCH))
-        length = max(_SWEEPS_PER_BATCH, _PASSES_PER_BATCH // self._passes)
+        cheap = _CHEAP_WORK / _FEWEST_BATCHES / (self._work() / self._discarded)
+        length = int(max(_SWEEPS_PER_BATCH, min(_PASSES_PER_BATCH / self._passes, cheap)))
         self._add_batches([length] * _FEWEST_BATCHES)
         while not self._is_finished(found := estimate(self._kept())):
             if len(self.batches[0]) == 2 * _FEWEST_BATCHES:
@@ -131,12 +134,15 @@ class _Chains:
     def _is_finished(self, found: Estimate) -> bool:
         problem, work, drawn = self._problem, self._work(), self._drawn()
         items = sum(len(part.models) + len(part.models.items) for chain in drawn for part in chain)
+        budget = max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.data.size)
+        needed = work * (found.mcse.max() / ACCURACY) ** 2
         accurate = found.is_within(ACCURACY if work > _CHEAP_WORK else _CHEAP_ACCURACY)
         return (
             (accurate and not unsettled(problem, drawn, found.pip, AIMED_ERROR))
             # More sweeps cannot mend a posterior that lives at the default cap.
             or (work > _CHEAP_WORK and self._share_of_size(problem.search.default_cap) > 0.1)
-            or work > max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.data.size)
+            or work > budget
+            or (work > _FAIR_TRY * budget and needed > _HOPELESS * budget)
             or items > _MOST_DRAWN_ITEMS
         )
 

@@ -9,9 +9,9 @@ from onescan.models.selection.kernels.state import Scope
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.workspace import scope_of
 
-_COLUMNS = 256
+_SHARE, _FEWEST_COLUMNS, _MOST_COLUMNS = 1 / 6, 256, 2048
 # A sweep's passes over the shortlist visit this many times as many columns as its full pass.
-_VISITS = 3
+_VISITS, _VISITS_IF_ROWS_ARE_COMPUTED = 2, 5
 _MOST_PASSES = 200
 _LEAST_EFFORT = 0.1
 
@@ -27,7 +27,8 @@ class Shortlist(NamedTuple):
 def shortlist_of(problem: Problem, pip: Floats) -> Shortlist | None:
     """None where it would be most of the candidates."""
     widths = problem.search.widths
-    room = max(_COLUMNS, 4 * float(pip @ widths))
+    usual = np.clip(_SHARE * widths.sum(), _FEWEST_COLUMNS, _MOST_COLUMNS)
+    room = max(usual, 4 * float(pip @ widths))
     if widths.sum() < 2 * room:
         return None
     order = np.argsort(-pip, kind="stable")
@@ -35,5 +36,6 @@ def shortlist_of(problem: Problem, pip: Floats) -> Shortlist | None:
     # A variable that is always in has no stand-in, so swaps seldom try it.
     effort = np.clip(20 * (1 - pip), _LEAST_EFFORT, 1)
     scope = scope_of(problem, listed)._replace(effort=effort[listed])
-    passes = min(_MOST_PASSES, round(_VISITS * widths.sum() / len(scope.columns)))
+    visits = _VISITS if len(problem.design.gram) else _VISITS_IF_ROWS_ARE_COMPUTED
+    passes = min(_MOST_PASSES, round(visits * widths.sum() / len(scope.columns)))
     return Shortlist(scope, int(passes), effort)
