@@ -1,6 +1,5 @@
 """Storing tables, summaries and chains as TileDB arrays."""
 
-import os
 from contextlib import closing
 from typing import Any
 
@@ -31,8 +30,7 @@ def write_array(
 
     Only an array is ever overwritten, and only with `replace`. A failed write leaves it whole.
     """
-    if isinstance(thing, str | os.PathLike) and archive.is_saved(thing):
-        thing = archive.read(thing)
+    thing = archive.loaded(thing)
     if not isinstance(thing, archive.Saveable):
         _write_table(thing, path, columns, {"exclude": exclude, "where": where}, replace)
         return

@@ -1,6 +1,5 @@
 """Opening data whose response is a survival time or has two values."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -97,9 +96,7 @@ def with_censored_rows(
 
 
 def _refuse_summary(data: object, family: str) -> None:
-    if isinstance(data, archive.Saveable) or (
-        isinstance(data, str | os.PathLike) and archive.is_saved(data)
-    ):
+    if archive.is_saved(data):
         raise Error(
             f"A {family} model redraws each row's unseen response, so it needs the rows, "
             "which a summary lacks. Give the table itself."

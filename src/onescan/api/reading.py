@@ -1,6 +1,5 @@
 """What the public functions share: from `data` and options to what a model is fitted to."""
 
-import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -88,8 +87,7 @@ def read(
     seed: int = 0,
 ) -> Reading:
     check_options(options)
-    if isinstance(data, str | os.PathLike) and archive.is_saved(data):
-        data = archive.read(data)
+    data = archive.loaded(data)
     if isinstance(data, archive.Saveable):
         return _from_summaries(data, columns, options, y, always, folds)
     opened = source(data, where=options.get("where"))

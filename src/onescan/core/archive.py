@@ -9,16 +9,20 @@ import datetime
 import importlib
 import json
 import math
+import os
 import zipfile
 from collections.abc import Callable, Mapping
+from tokenize import TokenError
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
 
 from onescan.core import memory
+from onescan.core.agreement import check_agreement
 from onescan.core.atomic import PathLike, expanded, replacing
-from onescan.core.errors import DataError
+from onescan.core.errors import DataError, Error
+from onescan.core.fields import conformed
 
 VERSION = 1
 _MANIFEST = "onescan.json"
@@ -32,6 +36,12 @@ _HOMES = {
     "selection": "onescan.results.selection",
     "sensitivity": "onescan.results.sensitivity",
 }
+_TABLE = tuple[
+    str | None,
+    tuple[int | str, ...],
+    Mapping[str, tuple[float | str | None, ...]],
+    tuple[str, ...],
+]
 _DAMAGE = (
     zipfile.BadZipFile,
     ArithmeticError,
@@ -40,6 +50,8 @@ _DAMAGE = (
     LookupError,
     OSError,
     RuntimeError,
+    SyntaxError,
+    TokenError,
     TypeError,
     ValueError,
 )
@@ -50,7 +62,7 @@ _tags: dict[type, str] = {}
 
 
 def stored(tag: str) -> Callable[[Class], Class]:
-    """Let a dataclass be saved under `tag`. Its `__post_init__` may reject a damaged file."""
+    """Let a dataclass be saved under `tag`. Loading holds each field to its annotation."""
 
     def register(cls: Class) -> Class:
         _classes[tag], _tags[cls] = cls, tag
@@ -73,9 +85,11 @@ class Saveable:
                     npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
-def is_saved(path: PathLike) -> bool:
-    """Whether `path` starts as a saved file does, whatever its name and even if cut short."""
-    path = expanded(path)
+def is_saved(data: object) -> bool:
+    """Whether `data` is a summary or result, or a file that starts as a saved one does."""
+    if not isinstance(data, str | os.PathLike):
+        return isinstance(data, Saveable)
+    path = expanded(data)
     try:
         if not path.is_file():
             return False
@@ -86,6 +100,11 @@ def is_saved(path: PathLike) -> bool:
     return start.startswith(b"PK") and start.endswith(_MANIFEST.encode())
 
 
+def loaded(data: object) -> object:
+    """What is saved at `data`, if it names a saved file. Anything else is returned as it is."""
+    return read(data) if isinstance(data, str | os.PathLike) and is_saved(data) else data
+
+
 def read(path: PathLike) -> Saveable:
     """The object saved at `path`."""
     try:
@@ -94,9 +113,9 @@ def read(path: PathLike) -> Saveable:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     try:
         with file, zipfile.ZipFile(file) as archive:
-            _check_sizes(archive, path)
+            _check_sizes(archive, os.fstat(file.fileno()).st_size, path)
             manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["version"] > VERSION:
+            if conformed(manifest["version"], int) > VERSION:
                 raise DataError(
                     f"{path} is in format {manifest['version']}, and this onescan reads up to "
                     f"{VERSION}. Upgrade onescan."
@@ -111,10 +130,10 @@ def read(path: PathLike) -> Saveable:
         ) from error
 
 
-def _check_sizes(archive: zipfile.ZipFile, path: PathLike) -> None:
+def _check_sizes(archive: zipfile.ZipFile, file_size: int, path: PathLike) -> None:
     members = archive.infolist()
     size = sum(member.file_size for member in members)
-    if size > expanded(path).stat().st_size or any(m.compress_type for m in members):
+    if size > file_size or any(m.compress_type for m in members):
         raise ValueError("members larger than the file")
     memory.require(size, f"Loading {path}", "Load it on a larger machine.")
 
@@ -138,16 +157,43 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     for tag, kind in _TIMES.items():
         if isinstance(value, kind):
             return {tag: value.isoformat()}
-    raise TypeError(f"{type(value).__name__} has no saved form")
+    return {"table": _encode(_table_parts(value), arrays)}
+
+
+def _table_parts(table: object) -> tuple[object, ...]:
+    import pandas as pd
+
+    if not isinstance(table, pd.DataFrame):
+        raise Error(f"A {type(table).__name__} cannot be saved. Save a summary or a result.")
+    columns = {name: tuple(cells) for name, cells in table.items()}
+    return table.index.name, tuple(table.index), columns, table.attrs.get("notes", ())
+
+
+def _table(parts: object) -> object:
+    import pandas as pd
+
+    name, labels, columns, notes = conformed(parts, _TABLE)
+    table = pd.DataFrame(columns, pd.Index(labels, name=name))
+    table.attrs["notes"] = notes
+    return table
+
+
+def _object(tag: str, fields: dict[str, Any]) -> object:
+    annotations = {field.name: field.type for field in dataclasses.fields(_classes[tag])}
+    made = _classes[tag](**{name: conformed(fields[name], annotations[name]) for name in fields})
+    check_agreement(tag, made)
+    return made
 
 
 def _decode(value: Any, archive: zipfile.ZipFile, seen: set[int]) -> Any:
     if isinstance(value, list):
         return tuple(_decode(item, archive, seen) for item in value)
+    if isinstance(value, str) and not value.isascii():
+        return value.encode(errors="backslashreplace").decode()  # pandas refuses half a letter.
     if not isinstance(value, dict):
         return value
     if "array" in value:
-        if value["array"] in seen:
+        if type(value["array"]) is not int or value["array"] in seen:
             raise ValueError("an array used twice")
         seen.add(value["array"])
         return _read_array(archive, f"{value['array']}.npy")
@@ -155,7 +201,9 @@ def _decode(value: Any, archive: zipfile.ZipFile, seen: set[int]) -> Any:
         if value["type"] in _HOMES:
             importlib.import_module(_HOMES[value["type"]])
         fields = {name: _decode(item, archive, seen) for name, item in value["fields"].items()}
-        return _classes[value["type"]](**fields)
+        return _object(value["type"], fields)
+    if "table" in value:
+        return _table(_decode(value["table"], archive, seen))
     if "pairs" in value:
         return dict(_decode(value["pairs"], archive, seen))
     ((tag, text),) = value.items()

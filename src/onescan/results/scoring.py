@@ -1,6 +1,5 @@
 """Applying a fitted model to a table of any size."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Generator, Hashable, Iterator, Mapping
 from contextlib import closing
@@ -124,9 +123,7 @@ class ScoringJob:
         if unknown := options.keys() - ScoreOptions.__annotations__.keys():
             known = listed(ScoreOptions.__annotations__)
             raise Error(f"There is no option {listed(unknown)}. The options are {known}.")
-        if isinstance(data, archive.Saveable) or (
-            isinstance(data, str | os.PathLike) and archive.is_saved(data)
-        ):
+        if archive.is_saved(data):
             raise Error("Scoring needs rows, which a summary or model lacks. Give a table.")
         opened = source(data, where=options.get("where"))
         layouts = [scorer.layout for scorer in scorers.values()]

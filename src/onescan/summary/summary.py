@@ -40,10 +40,6 @@ class Summary(Saveable):
     tally: Tally
     folds: tuple[Sums, ...] = ()
 
-    def __post_init__(self) -> None:
-        if not all(isinstance(sums, Sums) for sums in (self.sums, *self.folds)):
-            raise TypeError("a summary without its sums")
-
     @property
     def n(self) -> int | float:
         """The number of rows, or the sum of their weights."""

@@ -1,0 +1,149 @@
+"""How the fields of each stored tag must agree, so that a file that loads also works.
+
+A rule sees an object whose fields have their annotated types, and whose parts have passed theirs.
+"""
+
+import math
+from collections.abc import Callable, Sized
+from typing import Any
+
+import numpy as np
+
+from onescan.core.arrays import Ints
+from onescan.core.fields import LARGEST_COUNT
+
+# Every other array has one axis.
+_MATRICES = {
+    ("components", "directions"),
+    ("linear-fit", "whitener"),
+    ("linear-map", "weights"),
+    ("moments", "scatter"),
+    ("posterior", "correlation"),
+}
+
+
+def check_agreement(tag: str, stored: Any) -> None:
+    """Raise ValueError if the object's fields contradict each other."""
+    for name, value in vars(stored).items():
+        if isinstance(value, np.ndarray) and value.ndim != 1 + ((tag, name) in _MATRICES):
+            raise ValueError(f"the wrong number of axes in {tag}.{name}")
+    if tag in _RULES and not _RULES[tag](stored):
+        raise ValueError(f"fields of {tag} that do not agree")
+
+
+def _alike(*parts: Sized) -> bool:
+    return len(set(map(len, parts))) == 1
+
+
+def _within(places: Ints, count: int) -> bool:
+    return not places.size or bool(places.min() >= 0 and places.max() < count)
+
+
+def _distinct(items: Any) -> bool:
+    return len(set(items)) == len(items)
+
+
+def _positive(*numbers: float) -> bool:
+    return all(0 < number < math.inf for number in numbers)
+
+
+def _chances(*arrays: np.ndarray) -> bool:
+    return all(((array > -1e-6) & (array < 1 + 1e-6)).all() for array in arrays)
+
+
+def _summary(it: Any) -> bool:
+    layout = it.sums.layout
+    return all(
+        (fold.layout.numbers, *fold.layout.levels) == (layout.numbers, *layout.levels)
+        for fold in it.folds
+    )
+
+
+def _groups(it: Any) -> bool:
+    keys = (*it.results, *it.failed) if len(it.by) > 1 else ()
+    kinds = set(map(type, it.results.values()))
+    return (
+        len(it.by) > 0
+        and all(isinstance(key, tuple) and len(key) == len(it.by) for key in keys)
+        and len(kinds) == 1
+        and all(hasattr(kind, "notes") or kind.__name__ == "DataFrame" for kind in kinds)
+    )
+
+
+def _linear_fit(it: Any) -> bool:
+    return (
+        _alike(it.slopes, it.columns.mean)
+        and _within(it.kept, len(it.slopes))
+        and _distinct(it.kept)
+        and _positive(it.df, it.y_squares, it.resolution)
+        and it.unexplained >= 0
+        and all(it.columns.layout.levels.values())
+    )
+
+
+def _linear_map(it: Any) -> bool:
+    width = it.layout.width
+    return (
+        len(it.centre) == width
+        and it.weights.shape == (width + len(it.products), len(it.outputs))
+        and _alike(it.intercept, it.outputs)
+        and all(0 <= place < width for pair in it.products for place in pair)
+    )
+
+
+def _posterior(it: Any) -> bool:
+    return (
+        _within(it.models.members.items, len(it.names))
+        and _alike(it.size_probability, it.size_r2)
+        and len(it.size_r2) > 0
+        and _chances(it.size_probability)
+        and _within(it.draws, len(it.models.members))
+        and _within(it.chain_lengths, len(it.draws) + 1)
+        and it.chain_lengths.sum() == len(it.draws)
+        and _within(it.leaders, len(it.names))
+        and _distinct(it.leaders)
+        and it.correlation.shape == (len(it.leaders),) * 2
+    )
+
+
+def _coefficients(it: Any) -> bool:
+    linear = it.predictive.linear
+    return (
+        _alike(it.labels, it.mean, it.sd)
+        and _alike(it.product_names, linear.products)
+        and len(linear.outputs) == 1
+    )
+
+
+_RULES: dict[str, Callable[[Any], bool]] = {
+    "layout": lambda it: _distinct(it.variables) and all(map(_distinct, it.levels.values())),
+    "moments": lambda it: it.weight < LARGEST_COUNT,
+    "sums": lambda it: not it.fills or it.fills.keys() <= set(it.layout.numbers),
+    "summary": _summary,
+    "groups": _groups,
+    "fitted-columns": lambda it: _positive(it.weight),
+    "cross-validation": lambda it: _alike(it.weights, it.errors, it.null_errors),
+    "components": lambda it: it.directions.size > 0 and _positive(it.total),
+    "pca": lambda it: it.asked is None or _positive(it.asked),
+    "linear-fit": _linear_fit,
+    "regression": lambda it: 0 < it.level < 1,
+    "linear-map": _linear_map,
+    "lists": lambda it: _within(it.sizes, len(it.items) + 1),
+    "inclusion": lambda it: _alike(it.pip, it.mcse, it.rhat),
+    "models": lambda it: (
+        _alike(it.members, it.weights, it.r2, it.probability) and 0 < it.listed <= len(it.members)
+    ),
+    "posterior": _posterior,
+    "predictive": lambda it: _alike(it.intercepts, it.terms, it.sigma) and len(it.sigma) > 0,
+    "averaged-coefficients": _coefficients,
+    "outcome": lambda it: it.family in ("gaussian", "survival", "probit"),
+    "selection-fit": lambda it: _positive(it.n),
+    "selection": lambda it: all(
+        places.ndim == 1 and _within(places, len(it.fit.posterior.names))
+        for places in it.files.values()
+    ),
+    "sensitivity-point": lambda it: _alike(it.size_probability, it.size_r2) and len(it.size_r2) > 0,
+    "sensitivity": lambda it: (
+        _positive(it.n, len(it.points)) and _alike(it.names, *(one.pip for one in it.points))
+    ),
+}

@@ -1,0 +1,37 @@
+"""The kept files of format 1, and all that a user might do with what they hold."""
+
+from pathlib import Path
+
+import pandas as pd
+
+import onescan
+from onescan.results.base import Result
+
+FOLDER = Path(__file__).parent.parent / "data" / "format-1"
+KINDS = (
+    *("summary", "groups", "rankings", "pca", "regression", "exact", "sampled", "interactions"),
+    *("survival", "probit", "sensitivity"),
+)
+ROWS = pd.read_csv(FOLDER / "rows.csv")
+
+
+def path_of(kind):
+    return FOLDER / f"{kind}.onescan"
+
+
+def use(result):
+    repr(result), result._repr_html_()
+    if isinstance(result, onescan.Groups):
+        for each in result.values():
+            use(each)
+    if isinstance(result, onescan.Summary):
+        result.cov(), result.corr(), result.gamma(), repr(result + result)
+    if isinstance(result, Result):
+        for name in (*result.SCALARS, *(table.name for table in result.TABLES)):
+            result.member(name)
+    if isinstance(result, onescan.PCA):
+        result.transform(ROWS[:3])
+    if isinstance(result, onescan.Regression | onescan.Selection):
+        result.predict(ROWS[:3], interval=0.9)
+    if isinstance(result, onescan.Selection):
+        result.draws.to_frame(), result.draws.indicators()
