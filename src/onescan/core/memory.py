@@ -25,15 +25,19 @@ def _headrooms() -> Iterator[float]:
         with contextlib.suppress(OSError, ValueError):
             yield int(Path(limit_file).read_text()) - used.rss
     if hasattr(process, "rlimit"):
-        limit, _ = process.rlimit(psutil.RLIMIT_AS)
-        if limit != psutil.RLIM_INFINITY:
-            yield limit - used.vms
+        for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            limit, _ = process.rlimit(resource)
+            if limit != psutil.RLIM_INFINITY:
+                yield limit - taken
 
 
 def require(size: float, job: str, way_out: str) -> None:
     """Raise unless `size` more bytes fit. `job` starts the message and `way_out` ends it."""
     if size > _ALWAYS_FITS and size > (free := available()):
         raise TooLargeError(
-            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
-            f"{way_out}"
+            f"{job} needs about {_amount(size)} of memory, and {_amount(free)} is free. {way_out}"
         )
+
+
+def _amount(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"

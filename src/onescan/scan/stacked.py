@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from onescan.summary.tally import Counts, Tally
 _WIDEST = 160
 # Stacking goes over the cells more often, and spells levels out, so large groups are better alone.
 _MOST_CELLS_A_GROUP = 30_000
+_CACHED_CELLS = 2**18
 
 
 def can_stack(plan: Plan) -> bool:
@@ -94,13 +96,19 @@ def _digest(reducer: Reducer[Sums], blocks: Iterator[Block]) -> _Totals:
         if width > _WIDEST or width * len(rows) > _MOST_CELLS_A_GROUP * len(keys):
             reducer.take_in(total.unstacked, pieces(block, keys, order, starts))
             continue
-        _require_room(len(keys), width + len(filling.places))
-        for stripe in stripes(len(order), width + len(filling.places)):
+        for stripe in _stripes(starts, len(order), width + len(filling.places)):
             first, end = np.searchsorted(starts, [stripe.start + 1, stripe.stop])
             own = np.maximum(starts[first - 1 : end] - stripe.start, 0)
             found = _of_runs(rows, dropping, filling, order[stripe], own, len(plan.inputs))
             total.add(keys[first - 1 : end], *found)
     return total
+
+
+def _stripes(starts: Ints, rows: int, width: int) -> list[slice]:
+    """Slices of the sorted rows, each with few enough cells and groups to stay in the cache."""
+    by_cells = [stripe.start for stripe in stripes(rows, width)]
+    edges = np.union1d([*by_cells, rows], starts[:: 1 + _CACHED_CELLS // (1 + width**2)])
+    return [slice(*pair) for pair in pairwise(edges.tolist())]
 
 
 def _of_runs(
