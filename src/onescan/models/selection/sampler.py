@@ -27,7 +27,8 @@ _WORK_BUDGET, _WORK_BUDGET_PER_CELL = 6e11, 1e4
 # After this share of the budget, a run that would need this many budgets gives up.
 _FAIR_TRY, _HOPELESS = 0.03, 5
 # Where more accuracy costs only a moment, users would rather have it.
-_CHEAP_WORK, _CHEAP_ACCURACY = 4e8, ACCURACY / 4
+_CHEAP_WORK = 4e8
+_AIMS = ((_CHEAP_WORK, ACCURACY / 4), (10 * _CHEAP_WORK, ACCURACY / 2), (math.inf, ACCURACY))
 _MOST_DRAWN_ITEMS = 2e7
 _UNSEEN_DRAWS = 2
 _MANY_CANDIDATES = 10_000
@@ -136,7 +137,7 @@ class _Chains:
         items = sum(len(part.models) + len(part.models.items) for chain in drawn for part in chain)
         budget = max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.data.size)
         needed = work * (found.mcse.max() / ACCURACY) ** 2
-        accurate = found.is_within(ACCURACY if work > _CHEAP_WORK else _CHEAP_ACCURACY)
+        accurate = found.is_within(next(aim for most_work, aim in _AIMS if work < most_work))
         return (
             (accurate and not unsettled(problem, drawn, found.pip, AIMED_ERROR))
             # More sweeps cannot mend a posterior that lives at the default cap.

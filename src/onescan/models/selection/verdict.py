@@ -13,7 +13,8 @@ from onescan.models.selection.problem import Problem
 from onescan.models.selection.sampler import Run
 from onescan.models.selection.settling import unsettled
 
-_PRESSING = 0.01
+# With 30 rows, the default model prior itself has over 1% at the cap.
+_PRESSING = 0.05
 _MOST_CHECKED_FOR_COLLINEARITY = 500
 
 
