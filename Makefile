@@ -11,7 +11,7 @@ demo: .venv/.plain
 
 # Tests of an engine that is not installed are skipped.
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.all
 	$(BIN)/ruff check .

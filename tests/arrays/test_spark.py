@@ -135,7 +135,7 @@ def test_dates_group_rows_and_other_types_are_left_out(spark):
     ]
     day = "date_add(date'2020-01-01', int(id % 2)) AS day"
     frame = spark.range(0, 6, 1, 2).selectExpr("id", day, *others)
-    groups = onescan.summarize(frame, by="day")
+    groups = onescan.summarize(frame, ["id", "*"], by="day")
     assert {str(day): made.mean["id"] for day, made in groups.items()} == {
         "2020-01-01": 2,
         "2020-01-02": 3,
@@ -235,7 +235,7 @@ def test_a_killed_executor_costs_no_rows(spark, tmp_path):
 
     threading.Thread(target=kill, daemon=True).start()
     rows = spark.range(0, 160_000, 1, 4).selectExpr("id", "sin(id) AS wave")
-    summary = onescan.summarize(through(rows, step))
+    summary = onescan.summarize(through(rows, step), ["id", "wave"])
     assert killed
     ids = np.arange(160_000)
     assert_summarises(summary, pd.DataFrame({"id": ids, "wave": np.sin(ids)}))

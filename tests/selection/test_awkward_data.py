@@ -204,3 +204,8 @@ def test_cross_validation_equals_refitting_without_each_fold(frame, options, eit
     np.testing.assert_allclose(result.cross_validation["mse"][:3], expected, rtol=tolerance)
     plain = onescan.select(frame, "y", **options)
     pd.testing.assert_frame_equal(result.inclusion, plain.inclusion)
+
+
+def test_absurd_weights_are_refused():
+    with pytest.raises(onescan.DataError, match="weights add up to"):
+        onescan.select(table().assign(w=1e100), "y", weights="w")

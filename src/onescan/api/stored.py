@@ -6,8 +6,8 @@ from pathlib import Path
 
 from onescan.core.atomic import PathLike, expanded
 from onescan.core.errors import DataError, Error
+from onescan.core.passwords import may_hold_password
 from onescan.sources.files import Format, format_of
-from onescan.sources.sql.login import may_hold_password
 from onescan.sources.tiledb.engine import RESULT_FILE
 
 
@@ -23,7 +23,7 @@ def saved_file(place: object) -> PathLike:
 
 
 def _is_database(place: PathLike) -> bool:
-    if "://" in str(place) or may_hold_password(place):
+    if may_hold_password(place):
         return True
     with contextlib.suppress(Error):
         path = expanded(place)

@@ -74,9 +74,9 @@ def run(arguments: Sequence[str]) -> int:
 
     from onescan.cli.app import app
     from onescan.cli.terminal import reporter
-    from onescan.cli.wording import without_passwords
     from onescan.core import progress
     from onescan.core.errors import Error
+    from onescan.core.passwords import may_hold_password, without_passwords
 
     terminal = reporter()
     try:
@@ -96,5 +96,7 @@ def run(arguments: Sequence[str]) -> int:
         status, message = 1, f"{error}."
     else:
         return outcome if isinstance(outcome, int) else 0
-    terminal.note(f"Error: {without_passwords(message, arguments)}")
+    if any(map(may_hold_password, arguments)):  # A misplaced URL comes back in the complaint.
+        message = without_passwords(message)
+    terminal.note(f"Error: {message}")
     return status

@@ -5,7 +5,6 @@ import dataclasses
 import inspect
 import re
 import shlex
-from collections.abc import Sequence
 from functools import cache
 
 from onescan.cli import commands, options
@@ -18,19 +17,11 @@ _PYTHON = re.compile(
     rf"|(?P<tick>`?)(?<![\w/.-])(?P<name>[a-z_]+)=(?P<value>{_QUOTED}|True|False|\d+(?:\.\d+)?|N\b)"
     r"(?P=tick)"
 )
-_PASSWORDS = re.compile(r":(?!//)\S.*(?=@)|(?:(?<=password)|(?<=pwd))\s*=.*", re.IGNORECASE)
 
 
 def for_the_shell(message: str) -> str:
     """`missing="drop"` becomes --missing drop, and `factors` becomes --factors."""
     return _PYTHON.sub(_as_option, message).replace("summary[columns]", "summarize --columns")
-
-
-def without_passwords(message: str, arguments: Sequence[str]) -> str:
-    """A URL in the wrong place would come back in the complaint about it."""
-    if not any(map(_PASSWORDS.search, arguments)):
-        return message
-    return _PASSWORDS.sub(lambda found: f"{found[0].lstrip()[0]}***", message)
 
 
 def _as_option(found: re.Match[str]) -> str:

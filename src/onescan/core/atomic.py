@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from onescan.core.errors import Error
+from onescan.core.passwords import check_not_url
 
 PathLike = str | os.PathLike[str]
 
@@ -21,6 +22,7 @@ def expanded(path: PathLike) -> Path:
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only if the block ends without an error."""
+    check_not_url(path)
     target = expanded(path).resolve()
     if target.exists() and not target.is_file():
         raise Error(f"Cannot write {path}: it is a folder or a device. Name a file.")

@@ -12,8 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onescan.core.atomic import PathLike, replacing
+from onescan.core.atomic import PathLike, expanded, replacing
 from onescan.core.errors import DataError, Error
+from onescan.core.passwords import check_not_url
 from onescan.sources.base import Source
 from onescan.sources.files import expand
 
@@ -25,6 +26,7 @@ _SIGNED_NUMBER = r"^\s*[+\-]?[0-9]*\.?[0-9]*([eE][+\-]?[0-9]+)?$"
 
 
 def table_suffix(path: PathLike) -> str:
+    check_not_url(path)
     suffix = Path(path).suffix.lower()
     if suffix not in TABLE_SUFFIXES:
         raise Error(f"Cannot tell the format of {path}. End its name in .csv, .tsv or .parquet.")
@@ -33,7 +35,8 @@ def table_suffix(path: PathLike) -> str:
 
 def check_writable(path: PathLike) -> None:
     """Refuse now a path that would fail only after the work is done."""
-    target = Path(path).expanduser().resolve()
+    check_not_url(path)
+    target = expanded(path).resolve()
     try:
         if target.exists() and not target.is_file():
             raise Error(f"Cannot write {path}: it is a folder or a device. Name a file.")
@@ -44,7 +47,7 @@ def check_writable(path: PathLike) -> None:
 
 def check_not_input(path: PathLike, inputs: Sequence[object]) -> None:
     """Refuse to replace a file that one of `inputs`, a source or its location, reads."""
-    target = Path(path).expanduser()
+    target = expanded(path)
     if target.is_file() and any(map(target.samefile, filter(Path.exists, _files_of(inputs)))):
         raise Error(f"Writing {path} would destroy the input. Name another file.")
 

@@ -32,9 +32,9 @@ _STAND_IN = re.compile(r"[(,]\s*(?:(data)|(\w+)=\2)(?=[,)])")
 def check_reportable(kind: type, path: PathLike) -> None:
     """Refuse now what would fail only after the work is done."""
     account_of(kind)
+    files.check_writable(path)
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise Error(f"A report is a web page, so end its name in .html, unlike {path}.")
-    files.check_writable(path)
     import_extra("matplotlib", "plot")
 
 

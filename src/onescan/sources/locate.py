@@ -13,6 +13,7 @@ from typing import Any, Unpack, cast
 
 from onescan.core.errors import DataError, Error
 from onescan.core.names import as_names
+from onescan.core.passwords import may_hold_password
 from onescan.core.words import listed
 from onescan.sources.base import Source
 from onescan.sources.files import Format, expand, format_of
@@ -20,8 +21,6 @@ from onescan.sources.options import Opening, TextOptions
 
 _SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb")
 _URL = re.compile(r"\s*([A-Za-z][\w+.:-]*?):?//")
-# A mistyped URL, or a `key=value` connection string. Either may hold a password.
-_LIKE_A_LOGIN = re.compile(r":.*@|(password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
 
 
 def source(
@@ -119,7 +118,7 @@ def _is_url(text: str) -> bool:
     url = _URL.match(text)
     if url and text.startswith(f"{url[1]}://") and url[1].partition("+")[0].lower() in _SCHEMES:
         return True
-    if (_LIKE_A_LOGIN.search(text) or (url and "://" in text)) and not os.path.lexists(text):
+    if may_hold_password(text):
         schemes = ", ".join(f"{scheme}://" for scheme in _SCHEMES)
         raise DataError(
             f"The location is neither a file nor a URL that onescan reads. A database's URL starts "

@@ -18,6 +18,9 @@ from onescan.models.selection.priors import CoefficientPrior, MarinRobert, Named
 from onescan.models.selection.space import Search
 from onescan.summary.summary import INTERCEPT
 
+# Past this, rounding in R² alone decides between models.
+_MOST_ROWS = 1e14
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -47,6 +50,11 @@ def check_response(design: Design, y: str) -> None:
     if design.n < needed:
         rows = counted(design.n, "row")
         raise DataError(f"Selection needs at least {needed} rows here, and the data has {rows}.")
+    if design.n > _MOST_ROWS:
+        raise DataError(
+            f"The weights add up to {design.n:.3g} rows, and selection takes up to "
+            f"{_MOST_ROWS:.0e}. A weight counts its row that many times."
+        )
     if not design.lengths[column]:
         raise DataError(
             f"The response {y!r} is constant: {design.mean[column]:g} in every row used. "

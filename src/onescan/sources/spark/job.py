@@ -19,6 +19,7 @@ from pyspark.errors import PySparkException
 
 from onescan.core import progress
 from onescan.core.errors import DataError, Error
+from onescan.core.passwords import without_passwords
 from onescan.sources.spark.tasks import PICKLES, Reduction
 
 # The most results that one task merges, and so the most that reach the driver.
@@ -121,7 +122,9 @@ def explained(title: str) -> Iterator[None]:
                 "and before the session starts set PYSPARK_PYTHON to that Python. On one machine, "
                 f"that is {sys.executable}."
             ) from None
-        raise DataError(f"Spark could not read all of {title}: {_cause(text)}.") from error
+        # Spark's own text may quote the URL of a database that the frame reads.
+        cause = without_passwords(_cause(text))
+        raise DataError(f"Spark could not read all of {title}: {cause}.") from None
 
 
 def _cause(text: str) -> str:

@@ -1,6 +1,5 @@
 """A server's URL, with the password taken out before any driver or message sees the rest."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
@@ -8,7 +7,6 @@ from urllib.parse import unquote
 from onescan.core.errors import Error
 
 _SECRET_OPTIONS = ("password", "sslpassword", "scram_client_key", "scram_server_key")
-_LIKE_A_LOGIN = re.compile(r":.*@|(password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
 _OPTIONS_START = re.compile(r"\?(?=\w+=)")
 _HOST = r"(?:\[[\w:.%]+\]|[\w.%-]*)(?::\d*)?"
 _PLACE = re.compile(rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?:/(?P<database>[^?/]*))?\??")
@@ -28,11 +26,6 @@ class Login:
     def title(self) -> str:
         user = f"{self.user}@" if self.user else ""
         return f"{self.scheme}://{user}{self.hosts}/{self.database}"
-
-
-def may_hold_password(path: object) -> bool:
-    """Whether what was given as a file is more likely a mistyped URL, and must not be repeated."""
-    return bool(_LIKE_A_LOGIN.search(str(path))) and not os.path.lexists(str(path))
 
 
 def parse_login(url: str) -> Login:
