@@ -65,7 +65,7 @@ def row(name: str, result: dict, ours: dict) -> list[str]:
 
 
 def main() -> None:
-    groups, repeats = (1, 1) if is_quick(__doc__) else (40, 2)
+    groups, repeats = (1, 1) if is_quick(__doc__) else (78, 2)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.parquet"
         write_table(path, groups)

@@ -9,7 +9,7 @@ from peers import in_r
 def updates_per_second(
     frame: pd.DataFrame, g: float, start: list[int], updates: int
 ) -> float | None:
-    """Its birth-death sampler under the uniform model prior, less the time that it takes to start."""
+    """Its birth-death sampler under the uniform model prior, less its time to start."""
     members = ",".join(str(place + 1) for place in start)
     found = in_r(
         "BMS",
@@ -29,7 +29,8 @@ def models_per_second(frame: pd.DataFrame) -> float | None:
         frame,
         """
         report(seconds = cpu(BMS::bms(
-          data, nmodel = 0, mcmc = "enumerate", g = "UIP", mprior = "uniform", user.int = FALSE)))""",
+          data, nmodel = 0, mcmc = "enumerate", g = "UIP", mprior = "uniform",
+          user.int = FALSE)))""",
     )
     return found and 2 ** (frame.shape[1] - 1) / found["seconds"][0]
 

@@ -93,7 +93,7 @@ def test_partitions_merge_as_a_tree_in_order_on_the_executors(spark, monkeypatch
 
 
 def test_tiny_partitions_fill_every_fold(spark):
-    summary = onescan.summarize(spark.range(0, 16, 1, 8), folds=3)
+    summary = onescan.summarize(spark.range(0, 16, 1, 8), "id", folds=3)
     assert all(fold.moments.weight for fold in summary.folds)
     assert summary.n == 16
 
@@ -135,8 +135,8 @@ def test_dates_group_rows_and_other_types_are_left_out(spark):
     ]
     day = "date_add(date'2020-01-01', int(id % 2)) AS day"
     frame = spark.range(0, 6, 1, 2).selectExpr("id", day, *others)
-    groups = onescan.summarize(frame, ["id", "*"], by="day")
-    assert {str(day): made.mean["id"] for day, made in groups.items()} == {
+    groups = onescan.summarize(frame.withColumnRenamed("id", "x"), by="day")
+    assert {str(day): made.mean["x"] for day, made in groups.items()} == {
         "2020-01-01": 2,
         "2020-01-02": 3,
     }
@@ -187,7 +187,7 @@ def test_executors_without_onescan_are_named(spark, tmp_path, monkeypatch):
     venv.create(tmp_path)
     monkeypatch.setattr(spark.sparkContext, "pythonExec", str(tmp_path / "bin" / "python"))
     with pytest.raises(onescan.Error, match=r"cannot run onescan.*PYSPARK_PYTHON"):
-        onescan.summarize(spark.range(0, 10, 1, 1))
+        onescan.summarize(spark.range(0, 10, 1, 1), "id")
 
 
 def test_what_is_not_a_finished_frame_is_refused(spark):
@@ -210,7 +210,7 @@ def test_ctrl_c_cancels_the_job(spark, tmp_path):
 
     threading.Thread(target=press, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        onescan.summarize(through(spark.range(0, 10, 1, 1), step))
+        onescan.summarize(through(spark.range(0, 10, 1, 1), step), "id")
     assert_jobs_end(spark)
 
 

@@ -100,13 +100,12 @@ def test_a_first_column_of_distinct_text_labels_the_rows(save):
     assert_summarises(onescan.summarize(joined), NUMBERS.assign(z=NUMBERS.a))
 
 
-def test_an_empty_column_is_left_out_however_it_is_held(tmp_path):
-    late = NUMBERS.assign(empty=np.nan, late=[np.nan] * 37 + [1, 2, 4])
-    late.to_parquet(tmp_path / "table.parquet", row_group_size=10)
-    for data in (late, pa.table(late), pl.from_pandas(late), tmp_path / "table.parquet"):
-        summary = onescan.summarize(data, missing="drop")
-        assert_summarises(summary, late.drop(columns="empty").dropna())
-        assert "Left out 'empty': empty." in summary.notes
+def test_a_typed_column_without_a_value_is_named(tmp_path):
+    frame = NUMBERS.assign(empty=np.nan)
+    frame.to_parquet(tmp_path / "table.parquet")
+    for data in (frame, pa.table(frame), pl.from_pandas(frame), tmp_path / "table.parquet"):
+        with pytest.raises(onescan.DataError, match=r"gaps in 'empty'.*Exclude"):
+            onescan.summarize(data)
 
 
 def test_several_files_have_the_folds_of_one(save):

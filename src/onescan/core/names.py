@@ -2,6 +2,7 @@
 
 import difflib
 import fnmatch
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -21,6 +22,10 @@ def as_names(value: str | Iterable[object] | None) -> tuple[str, ...]:
     return tuple(str(name) for name in value)
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 class Names:
     """The column names of one table. An exact name wins, then a unique one in another case."""
 
@@ -33,7 +38,7 @@ class Names:
     def _by_folded_case(self) -> dict[str, list[str]]:
         folded: dict[str, list[str]] = {}
         for name in self._names:
-            folded.setdefault(name.casefold(), []).append(name)
+            folded.setdefault(_folded(name), []).append(name)
         return folded
 
     def one(self, typed: str) -> str:
@@ -48,7 +53,7 @@ class Names:
         if (found := self._find(pattern)) is not None:
             return [found]
         matches = fnmatch.filter(self._names, pattern) or [
-            name for name in self._names if fnmatch.fnmatchcase(name.casefold(), pattern.casefold())
+            name for name in self._names if fnmatch.fnmatchcase(_folded(name), _folded(pattern))
         ]
         if not matches:
             raise self._absent(pattern)
@@ -65,7 +70,7 @@ class Names:
     def _find(self, typed: str) -> str | None:
         if typed in self._exact:
             return typed
-        alike = self._by_folded_case.get(typed.strip().casefold(), [])
+        alike = self._by_folded_case.get(_folded(typed.strip()), [])
         if len(alike) > 1:
             raise ColumnError(
                 f"{typed!r} could mean {listed(alike)}. Type its letter case exactly."
@@ -75,6 +80,6 @@ class Names:
     def _absent(self, typed: str) -> ColumnError:
         hint = f"Its columns are {listed(self._names, 12)}."
         if len(self._names) <= _MOST_NAMES_TO_SUGGEST_FROM:
-            for near in difflib.get_close_matches(typed.casefold(), self._by_folded_case, n=1):
+            for near in difflib.get_close_matches(_folded(typed), self._by_folded_case, n=1):
                 hint = f"Did you mean {self._by_folded_case[near][0]!r}?"
         return ColumnError(f"There is no column {typed!r} in {self._owner}. {hint}")

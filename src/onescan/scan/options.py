@@ -11,6 +11,7 @@ from onescan.core.threads import thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Kind, Source
 from onescan.summary.plan import Plan
+from onescan.summary.tally import Tally
 
 Columns = str | Iterable[str] | None
 
@@ -88,10 +89,8 @@ def make_plan(
         else:
             left_out[name or "(no name)"] = _WHY_LEFT_OUT[kind]
     if not (numbers or factors or responses):
-        raise ColumnError(
-            f"{source.title} has no numeric column to use"
-            + (f": {listed(left_out)} hold no numbers." if left_out else ".")
-        )
+        reasons = Tally(left_out=left_out).notes()
+        raise ColumnError(" ".join([f"{source.title} has no numeric column to use.", *reasons]))
     return Plan(
         (*numbers, *responses),
         factors,

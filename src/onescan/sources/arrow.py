@@ -44,14 +44,11 @@ def check_unique(names: Iterable[str], title: str) -> None:
         )
 
 
-def schema_of(
-    fields: pa.Schema, title: str, id: str | None = None, empty: Iterable[str] = ()
-) -> Schema:
+def schema_of(fields: pa.Schema, title: str, id: str | None = None) -> Schema:
     """The schema of Arrow data. Its label is `id`, or else an index that pandas stored."""
     types = fields.types
     kind_by_type = {type_: kind_of(type_) for type_ in set(types)}
     kinds = dict(zip(fields.names, map(kind_by_type.__getitem__, types), strict=True))
-    kinds.update((name, Kind.EMPTY) for name in empty if kinds[name] is Kind.NUMBER)
     index = (fields.pandas_metadata or {}).get("index_columns", [])
     return labelled(
         fields.names,

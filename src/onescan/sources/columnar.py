@@ -69,7 +69,7 @@ class ColumnarSource(Source):
         self._clashes: dict[str, str] = {}
         self._unite_types()
         fields = pa.schema(self._types.items(), files[0].fields.metadata)
-        self._schema = schema_of(fields, title, id, self._empty_columns())
+        self._schema = schema_of(fields, title, id)
 
     @property
     def schema(self) -> Schema:
@@ -159,15 +159,6 @@ class ColumnarSource(Source):
                 columns |= {name: plain(columns[name]).cast(pa.string()) for name in as_text}
                 batch = pa.record_batch(columns)
             yield batch
-
-    def _empty_columns(self) -> set[str]:
-        """An empty column has a numeric type once pandas has read and saved it."""
-        empty = self._types.keys() - self._partitions.keys()
-        for file in self._files:
-            if not (empty and isinstance(file, ParquetFile)):
-                return set()
-            empty -= file.filled(empty)
-        return empty if self.estimated_rows() else set()
 
     def _unlike_files(self) -> list[File]:
         return list({id(file.fields): file for file in self._files}.values())

@@ -44,7 +44,6 @@ class FrameSource(Source):
                 kinds[name] = kind or _kind_by_content(frame.iloc[:, place])
                 if kinds[name] is Kind.NUMBER:
                     self._loose.add(name)
-        kinds.update((self._columns[place], Kind.EMPTY) for place in _empty_columns(frame))
         self._schema = labelled([*self._index, *self._columns], kinds, title, id, [*self._index])
 
     @property
@@ -135,17 +134,6 @@ def _index_columns(index: "pd.Index[Any]", columns: list[str]) -> dict[str, "pd.
         unused = unused_name("index" if name is None else _name(name), {*columns, *found})
         found[unused] = index.get_level_values(level)
     return found
-
-
-def _empty_columns(frame: pd.DataFrame) -> Ints:
-    """The places of the float columns that pandas makes of a file's empty ones."""
-    places = np.arange(frame.shape[1] if len(frame) else 0)
-    start = 0
-    while len(places) and start < len(frame):
-        stop = start + max(1, min(8 * start, _PART_CELLS // len(places)))
-        places = places[frame.iloc[start:stop].iloc[:, as_slice(places)].isna().to_numpy().all(0)]
-        start = stop
-    return places
 
 
 def _kind(dtype: Any) -> Kind | None:

@@ -43,10 +43,9 @@ class ArrowSource(Source):
         rows: int | None = None,
         id: str | None = None,
         title: str = "the table",
-        empty: Iterable[str] = (),
     ) -> None:
         self.title, self._batches, self._rows = title, batches, rows
-        self._schema = schema_of(fields, title, id, empty)
+        self._schema = schema_of(fields, title, id)
 
     @property
     def schema(self) -> Schema:
@@ -65,13 +64,9 @@ class ArrowSource(Source):
 
 class TableSource(ArrowSource):
     def __init__(self, table: pa.Table, id: str | None = None) -> None:
-        def batches(names: list[str]) -> Iterable[pa.RecordBatch]:
-            found: list[pa.RecordBatch] = table.select(names).to_batches()
-            return found
-
-        columns = zip(table.column_names, table.columns, strict=True)
-        empty = [name for name, column in columns if column.null_count == len(table) > 0]
-        super().__init__(table.schema, batches, len(table), id, empty=empty)
+        super().__init__(
+            table.schema, lambda names: table.select(names).to_batches(), len(table), id
+        )
 
 
 def _open(data: Any, id: str | None) -> Source:
@@ -128,8 +123,7 @@ def _open_polars(data: Any, id: str | None) -> Source:
         fields = pl.DataFrame(schema=lazy.collect_schema()).to_arrow().schema
     except (pl.exceptions.PolarsError, OSError) as error:
         raise DataError(f"Polars cannot read the table: {error}") from error
-    empty = [column.name for column in frame if column.null_count() == rows] if rows else []
-    return ArrowSource(fields, batches, rows, id, empty=empty)
+    return ArrowSource(fields, batches, rows, id)
 
 
 def _dataset_batches(dataset: Any, names: list[str]) -> Iterable[pa.RecordBatch]:

@@ -37,11 +37,6 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _has_only_gaps(chunk: pq.ColumnChunkMetaData) -> bool:
-    counts = chunk.statistics
-    return counts is not None and counts.has_null_count and counts.null_count == chunk.num_values
-
-
 class ParquetFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -49,16 +44,6 @@ class ParquetFile:
         with _reading(path), pq.ParquetFile(path) as file:
             self.fields: pa.Schema = file.schema_arrow
             self.rows: int | None = file.metadata.num_rows
-
-    def filled(self, names: set[str]) -> set[str]:
-        """Those of the columns that have a value here, or may have, by the footer's counts."""
-        with _reading(self.path):
-            footer = pq.read_metadata(self.path)
-        flat = (footer.schema.column(at).path for at in range(footer.num_columns))
-        empty = {at: name for at, name in enumerate(flat) if name in names}
-        for group in map(footer.row_group, range(footer.num_row_groups)):
-            empty = {at: name for at, name in empty.items() if _has_only_gaps(group.column(at))}
-        return names.intersection(self.fields.names) - set(empty.values())
 
     def shares(self, columns: list[str], request: Request) -> Iterator[Share]:
         """Whole row groups, with small ones taken together."""

@@ -11,7 +11,8 @@ from onescan.models.selection.workspace import scope_of
 
 _SHARE, _FEWEST_COLUMNS, _MOST_COLUMNS = 1 / 6, 256, 2048
 # A sweep's passes over the shortlist visit this many times as many columns as its full pass.
-_VISITS, _VISITS_IF_ROWS_ARE_COMPUTED = 2, 5
+# Past `_WIDE` columns, a full pass is dearer for each: it must compute its rows of XᵀX.
+_VISITS, _WIDE_VISITS, _WIDE = 2, 5, 6000
 _MOST_PASSES = 200
 _LEAST_EFFORT = 0.1
 
@@ -36,6 +37,6 @@ def shortlist_of(problem: Problem, pip: Floats) -> Shortlist | None:
     # A variable that is always in has no stand-in, so swaps seldom try it.
     effort = np.clip(20 * (1 - pip), _LEAST_EFFORT, 1)
     scope = scope_of(problem, listed)._replace(effort=effort[listed])
-    visits = _VISITS if len(problem.design.gram) else _VISITS_IF_ROWS_ARE_COMPUTED
+    visits = _WIDE_VISITS if widths.sum() > _WIDE else _VISITS
     passes = min(_MOST_PASSES, round(visits * widths.sum() / len(scope.columns)))
     return Shortlist(scope, int(passes), effort)
