@@ -30,4 +30,4 @@ def case_ar() -> tuple[pd.DataFrame, dict]:
 
 def second_paper() -> tuple[pd.DataFrame, dict]:
     """Its sizes and its uniform model prior, with a g at which about 30 variables are in."""
-    return planted(248, 2000, 20, size=1), {"prior": "g:3000000", "model_prior": "uniform"}
+    return planted(248, 2000, 23, size=1), {"prior": "g:3000000", "model_prior": "uniform"}

@@ -15,8 +15,8 @@ from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
 
-_MOST_AVERAGED, _FEWEST_AVERAGED = 20_000, 200
-_AVERAGING_WORK = 1e10
+_MOST_AVERAGED, _FEWEST_AVERAGED = 20_000, 500
+_AVERAGING_WORK = 7e8
 # Keeps a model that the chain found just short of singular from failing in another order.
 _JITTER = 1e-14
 _NEAR_COPY = 0.99
@@ -175,7 +175,8 @@ def _described(problem: Problem, k: int, misfits: Floats, uniforms: Floats | Non
     """4 × models: the kernels' `shrinkage` of each or, given uniforms, their `draw_shrinkage`."""
     out, uniforms = np.empty((len(misfits), 5)), np.empty(0) if uniforms is None else uniforms
     arguments = (problem.evidence, np.full(len(misfits), k), misfits, uniforms, out)
-    prepare(describe, *arguments)
+    if not describe.overloads:  # type: ignore[attr-defined]
+        prepare(describe, *arguments)
     describe(*arguments)
     if len(problem.targets) > 1 and not len(uniforms):
         out[:, 1:3] = 1  # With a prior mean, the fits are already shrunk.

@@ -160,7 +160,7 @@ def _finished(
     probability = np.exp(scores - total.best) / mass
     weights = probability.copy()
     weights[len(order) :] = weights[len(order) :].clip(math.exp(sample.bar - total.best) / mass)
-    members = (masks[:, None] >> np.arange(len(pip)) & 1).astype(bool)
+    bits = np.unpackbits(masks.astype("<i8").view(np.uint8), bitorder="little").view(bool)
     return Enumeration(
         pip.clip(0, 1),
         moments[:width, -1],
@@ -168,7 +168,7 @@ def _finished(
         float(variance[0]),
         sizes,
         total.least_unexplained,
-        Lists(members.sum(axis=1), members.nonzero()[1]),
+        Lists(np.bitwise_count(masks).astype(np.int64), np.flatnonzero(bits) % 64),
         len(order),
         probability,
         weights / weights.sum(),

@@ -104,5 +104,6 @@ def smallest(values: Ints) -> Ints:
 
 def _of_pairs(owners: Ints, items: Ints, count: int) -> Lists:
     span = int(items.max(initial=0)) + 1
-    owners, items = np.divmod(np.unique(owners * span + items), span)
+    pairs = np.sort(owners * span + items)  # np.unique hashes, which is many times slower.
+    owners, items = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], span)
     return Lists(np.bincount(owners, minlength=count), items)

@@ -27,8 +27,8 @@ _WORK_BUDGET, _WORK_BUDGET_PER_CELL = 6e11, 1e4
 # After this share of the budget, a run that would need this many budgets gives up.
 _FAIR_TRY, _HOPELESS = 0.03, 5
 # Where more accuracy costs only a moment, users would rather have it.
-_CHEAP_WORK = 4e8
-_AIMS = ((_CHEAP_WORK, ACCURACY / 4), (10 * _CHEAP_WORK, ACCURACY / 2), (math.inf, ACCURACY))
+_CHEAP_WORK = 1e8
+_AIMS = ((_CHEAP_WORK, ACCURACY / 4), (4e9, ACCURACY / 2), (math.inf, ACCURACY))
 _MOST_DRAWN_ITEMS = 2e7
 _UNSEEN_DRAWS = 2
 _MANY_CANDIDATES = 10_000
@@ -92,7 +92,7 @@ class _Chains:
 
     def run_until_accurate(self) -> None:
         self._burn_in(max(self._settings.burn or 0, 2 * _SWEEPS_PER_BATCH))
-        cheap = _CHEAP_WORK / _FEWEST_BATCHES / (self._work() / self._discarded)
+        cheap = 4 * _CHEAP_WORK / _FEWEST_BATCHES / (self._work() / self._discarded)
         length = int(max(_SWEEPS_PER_BATCH, min(_PASSES_PER_BATCH / self._passes, cheap)))
         self._add_batches([length] * _FEWEST_BATCHES)
         while not self._is_finished(found := estimate(self._kept())):
@@ -141,7 +141,7 @@ class _Chains:
         return (
             (accurate and not unsettled(problem, drawn, found.pip, AIMED_ERROR))
             # More sweeps cannot mend a posterior that lives at the default cap.
-            or (work > _CHEAP_WORK and self._share_of_size(problem.search.default_cap) > 0.1)
+            or (work > 10 * _CHEAP_WORK and self._share_of_size(problem.search.default_cap) > 0.1)
             or work > budget
             or (work > _FAIR_TRY * budget and needed > _HOPELESS * budget)
             or items > _MOST_DRAWN_ITEMS

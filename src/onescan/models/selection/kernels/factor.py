@@ -5,7 +5,15 @@ import math
 from onescan.core.arrays import Floats
 from onescan.models.selection.kernels.gram import add_rows, slot_of_row
 from onescan.models.selection.kernels.jit import inlined, inner
-from onescan.models.selection.kernels.lanes import LANES, Lanes, load, plus_product, store, times
+from onescan.models.selection.kernels.lanes import (
+    LANES,
+    Lanes,
+    load,
+    minus_product,
+    plus_product,
+    store,
+    times,
+)
 from onescan.models.selection.kernels.state import COLUMNS, SINGULAR, WORK, Gram, Model, Panel
 
 _TILE = 256
@@ -135,12 +143,12 @@ def _solve_rows(gram: Gram, model: Model, panel: Panel, first_row: int) -> None:
         end = min(start + _TILE, width)
         for a in range(first_row, k):
             _copy_products(gram, model, panel, a, start, end)
-            inverse = 1 / upper[a, a]
-            for at in range(start, end, LANES):
-                row = load(panel.w[a], at)
+        for at in range(start, end, LANES):
+            for a in range(first_row, k):
+                row, factors = load(panel.w[a], at), upper[:, a]
                 for b in range(a):
-                    row = plus_product(row, -upper[b, a], load(panel.w[b], at))
-                row = times(inverse, row)
+                    row = minus_product(row, factors[b], load(panel.w[b], at))
+                row = times(1 / factors[a], row)
                 store(panel.w[a], at, row)
                 _account_for(model, panel, a, at, row, -1.0)
     model.counts[WORK] += 50 + (k - first_row) * (width + 20) * (k + first_row + 24) // 40
@@ -184,4 +192,4 @@ def _rotate(first: Floats, second: Floats, count: int, cos: float, sin: float) -
     for at in range(0, count, LANES):
         above, below = load(first, at), load(second, at)
         store(first, at, plus_product(times(cos, above), sin, below))
-        store(second, at, plus_product(times(cos, below), -sin, above))
+        store(second, at, minus_product(times(cos, below), sin, above))

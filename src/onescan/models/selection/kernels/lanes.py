@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
     def plus_product(total: Lanes, first: Lanes | float, second: Lanes) -> Lanes: ...
 
+    def minus_product(total: Lanes, first: float, second: Lanes) -> Lanes: ...
+
 else:
     _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -66,9 +68,14 @@ else:
     def times(_: Any, first: Any, second: Any) -> Any:
         return Lanes()(first, second), lambda _, builder, __, both: _product(builder, *both)
 
-    @intrinsic
-    def plus_product(_: Any, total: Any, first: Any, second: Any) -> Any:
-        def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-            return builder.fadd(arguments[0], _product(builder, *arguments[1:]), flags=["contract"])
+    def _accumulating(operation: str) -> Any:
+        def typed(_: Any, total: Any, first: Any, second: Any) -> Any:
+            def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+                product = _product(builder, *arguments[1:])
+                return getattr(builder, operation)(arguments[0], product, flags=["contract"])
 
-        return Lanes()(total, first, second), generate
+            return Lanes()(total, first, second), generate
+
+        return intrinsic(typed)
+
+    plus_product, minus_product = _accumulating("fadd"), _accumulating("fsub")
