@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 
 from onescan.scan.crosses import crosses_reducer
-from onescan.summary.crosses import Crosses
 from onescan.summary.layout import Layout
-from onescan.summary.moments import Moments
 from onescan.summary.plan import Plan
 from onescan.summary.rows import Rows
-from onescan.summary.sums import Sums
 
 NUMBERS = ("a", "b", "c", "d", "y")
 
@@ -43,25 +40,3 @@ def test_merged_blocks_equal_brute_force(shift, block_rows):
     np.testing.assert_allclose(found.products, scatter[:5, given], **close)
     np.testing.assert_allclose(found.given.moments.scatter, scatter[np.ix_(given, given)], **close)
     assert found.squares[3] == 0
-
-
-def test_an_engines_sums_merge_like_rows():
-    values = np.random.default_rng(1).normal(size=(5, 40))
-
-    def in_place(part):
-        mean, scatter = part.mean(axis=1), np.cov(part, ddof=0) * part.shape[1]
-        given, others = [4, 1], [0, 2, 3]
-        moments = Moments(part.shape[1], mean[given], np.zeros(2), scatter[np.ix_(given, given)])
-        return Crosses.from_sums(
-            NUMBERS,
-            Sums(Layout(("y", "b")), moments),
-            mean[others],
-            np.zeros(3),
-            scatter.diagonal()[others],
-            scatter[np.ix_(others, given)],
-        )
-
-    found = in_place(values[:, :10]) + in_place(values[:, 10:])
-    np.testing.assert_allclose(found.mean, values.mean(axis=1))
-    np.testing.assert_allclose(found.squares, 39 * values.var(axis=1, ddof=1))
-    np.testing.assert_allclose(found.products, 39 * np.cov(values)[:, [4, 1]])

@@ -53,14 +53,14 @@ class Condition:
         return Error(f"Cannot apply where={self.text!r}. {first_line}.")
 
 
-def parse_condition(text: str, names: Names, dialect: str = "duckdb") -> Condition:
+def parse_condition(text: str, names: Names) -> Condition:
     """Check that `text` is one condition on single rows, and resolve its column names."""
     if not isinstance(text, str):
         raise Error(f'`where` is SQL text, such as "age > 60", not a {type(text).__name__}.')
     try:
         trees = [
             tree
-            for tree in sqlglot.Dialect.get_or_raise(dialect).parse_into(exp.Condition, text)
+            for tree in sqlglot.Dialect.get_or_raise("duckdb").parse_into(exp.Condition, text)
             if tree
         ]
     except (sqlglot.errors.SqlglotError, RecursionError):

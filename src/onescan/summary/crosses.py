@@ -38,39 +38,6 @@ class Crosses:
     shifts: Floats
 
     @classmethod
-    def from_sums(
-        cls,
-        numbers: Sequence[str],
-        given: Sums,
-        origin: Floats,
-        offset: Floats,
-        squares: Floats,
-        products: Floats,
-    ) -> "Crosses":
-        """For an engine that sums complete rows in place. `numbers` is the plan's.
-
-        The arrays are for the numbers that are not given, in order: means as `origin + offset`,
-        centred sums of squares (exactly 0 for a constant), and others × given centred products.
-        """
-        places = np.array([given.layout.position.get(name, -1) for name in numbers])
-        is_given, moments = places >= 0, given.moments
-
-        def of_all(others: Floats, own: Floats) -> Floats:
-            values = np.empty((len(numbers), *own.shape[1:]))
-            values[~is_given], values[is_given] = others, own[places[is_given]]
-            return values
-
-        return cls(
-            given,
-            np.full(len(numbers), moments.weight),
-            of_all(origin, moments.origin),
-            of_all(offset, moments.offset),
-            of_all(squares, moments.scatter.diagonal()),
-            of_all(products, moments.scatter),
-            np.zeros((len(numbers), len(moments.origin))),
-        )
-
-    @classmethod
     def within(cls, sums: Sums, given: Sequence[str]) -> "Crosses":
         """Those that a whole summary holds."""
         sums = sums_with_means(sums)
