@@ -13,13 +13,13 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import Error
 from onescan.core.words import counted, listed
 from onescan.models.screening import clear_effects, partial_correlations, strongest
-from onescan.scan.crosses import check_squares
 from onescan.scan.hold import is_wide, samples
 from onescan.scan.passes import Case, Held, Passes, RowPasses, Summarised
 from onescan.scan.streamed import Streamed
 from onescan.sources.base import Source
 from onescan.summary.design import Design
 from onescan.summary.layout import Layout
+from onescan.summary.moments import check_squares
 from onescan.summary.plan import Plan
 
 MOST_ROUNDS = 20

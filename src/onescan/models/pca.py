@@ -17,6 +17,7 @@ from onescan.core.errors import DataError, Error
 from onescan.core.threads import interruptible
 from onescan.core.words import counted, listed
 from onescan.models.columns import FittedColumns
+from onescan.summary.moments import check_squares
 from onescan.summary.rows import stripes
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
@@ -113,8 +114,7 @@ def fit_components(
 
 
 def _check_variance(columns: FittedColumns) -> None:
-    if huge := [columns.layout.labels[at] for at in np.flatnonzero(~np.isfinite(columns.squares))]:
-        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")
+    check_squares(columns.layout.labels, columns.squares)
     if not columns.squares.any():
         names = listed(columns.layout.variables)
         raise DataError(f"Every column is constant ({names}), so there are no components.")

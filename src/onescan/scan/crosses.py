@@ -6,10 +6,8 @@ from functools import partial
 import numpy as np
 
 from onescan.core import memory
-from onescan.core.arrays import Floats, Ints
-from onescan.core.errors import DataError
+from onescan.core.arrays import Ints
 from onescan.core.threads import in_flight
-from onescan.core.words import listed
 from onescan.scan.run import Group, Reducer, by_group, scan
 from onescan.sources.base import Source
 from onescan.summary.crosses import Crosses, crosses_of
@@ -50,8 +48,3 @@ def scanned_crosses(
     # An engine may deal rows to folds in its own way, which a later pass could not repeat.
     found = None if plan.folds else source.crosses_in_place(plan, given)
     return by_group(scan(source, reducer) if found is None else found, source, plan)
-
-
-def check_squares(numbers: tuple[str, ...], squares: Floats) -> None:
-    if huge := [numbers[at] for at in np.flatnonzero(~np.isfinite(squares[: len(numbers)]))]:
-        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")

@@ -15,7 +15,7 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.core.threads import in_flight
 from onescan.scan.clean import clean, request_for, split
-from onescan.scan.crosses import check_squares, scanned_crosses
+from onescan.scan.crosses import scanned_crosses
 from onescan.scan.passes import Case, Job, RowPasses, Value, cases_of
 from onescan.scan.run import Group
 from onescan.scan.summarize import summaries
@@ -24,6 +24,7 @@ from onescan.summary.accumulate import sums_of
 from onescan.summary.crosses import Crosses, crosses_of
 from onescan.summary.design import Design
 from onescan.summary.layout import Layout
+from onescan.summary.moments import check_squares
 from onescan.summary.plan import Key, Plan
 from onescan.summary.rows import Rows, concatenate
 from onescan.summary.sample import Sample

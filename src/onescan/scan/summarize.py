@@ -3,17 +3,13 @@
 import operator
 from functools import partial, reduce
 
-import numpy as np
-
-from onescan.core.errors import DataError
 from onescan.core.threads import in_flight
-from onescan.core.words import listed
 from onescan.scan.run import Group, Reducer, by_group, scan
 from onescan.scan.stacked import can_stack, stacked_sums
 from onescan.sources.base import Source
 from onescan.summary.accumulate import sums_of
 from onescan.summary.layout import Layout
-from onescan.summary.moments import Moments
+from onescan.summary.moments import Moments, check_squares
 from onescan.summary.plan import Plan
 from onescan.summary.summary import Summary
 from onescan.summary.sums import Sums, require_room
@@ -38,9 +34,7 @@ def summaries(source: Source, plan: Plan) -> dict[Group, Summary]:
 
 def _summary(folds: dict[int, Sums], tally: Tally, plan: Plan) -> Summary:
     total = reduce(operator.add, folds.values())
-    squares = total.moments.scatter.diagonal()[: len(plan.numbers)]
-    if huge := [plan.numbers[at] for at in np.flatnonzero(~np.isfinite(squares))]:
-        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")
+    check_squares(plan.numbers, total.moments.scatter.diagonal())
     if not plan.folds:
         return Summary(total, tally)
     empty = Sums(total.layout, Moments.empty(total.layout.width))

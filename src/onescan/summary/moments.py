@@ -1,6 +1,7 @@
 """Count, means and centred cross-products, and their merge algebra."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
+from onescan.core.words import listed
 
 # What is left of a sum after a subtraction, as a share of it, that rounding alone can explain.
 _ROUNDING = 1e-13
-# Decorates arithmetic that may overflow: the scan's last check names the column instead.
+# Decorates arithmetic that may overflow: `check_squares` names the column instead.
 overflow_is_checked_later = np.errstate(over="ignore", invalid="ignore")
 _NOT_A_PART = "The summary being subtracted is not of a part of the other's rows"
 
@@ -104,3 +106,9 @@ def moved(origin: Floats, offset: Floats, step: Floats) -> tuple[Floats, Floats]
     rest = offset + step
     new = origin + rest
     return new, rest - (new - origin)
+
+
+def check_squares(names: Sequence[str], squares: Floats) -> None:
+    """Refuse the columns whose sums of squares overflowed. `squares` may go on past `names`."""
+    if huge := [names[at] for at in np.flatnonzero(~np.isfinite(squares[: len(names)]))]:
+        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")

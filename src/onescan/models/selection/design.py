@@ -6,13 +6,11 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
-from onescan.core.errors import DataError
 from onescan.core.threads import interruptible
-from onescan.core.words import listed
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.lists import Lists
 from onescan.summary.layout import Layout
-from onescan.summary.moments import Moments
+from onescan.summary.moments import Moments, check_squares
 from onescan.summary.rows import Rows, stripes
 
 # Past this size XᵀX is not stored, and its rows are computed as they are needed.
@@ -138,8 +136,7 @@ def _standardise(data: Floats, rows: Rows) -> tuple[Floats, Floats]:
         if rows.weights is not None:
             data *= np.sqrt(weights)[:, None]
         lengths = np.sqrt(np.einsum("ij,ij->j", data, data))
-    if huge := [rows.layout.labels[at] for at in np.flatnonzero(~np.isfinite(lengths))]:
-        raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")
+    check_squares(rows.layout.labels, lengths)
     data *= _inverse(lengths)
     return origin + offset, lengths
 
