@@ -29,7 +29,7 @@ class Ranges:
 
     @classmethod
     def of(cls, rows: Rows) -> "Ranges":
-        values, weights = rows.values, _weights(rows)
+        values, weights = rows.values, rows.weights_or_ones
         low = np.fmin.reduce(values, axis=1, initial=np.inf)
         ends = np.array([low, np.fmax.reduce(values, axis=1, initial=-np.inf)])
         counts = (values == ends[:, :, None]).sum(axis=2)
@@ -157,7 +157,7 @@ class Scorer:
     def _prepared(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         values = centre(rows.keep(self.parents.names).values, self.parents.centres)
         values /= self.parents.spans[:, None]  # So that fourth powers stay in range.
-        return values, _weights(rows), self.residual.of(rows)
+        return values, rows.weights_or_ones, self.residual.of(rows)
 
 
 def _pair_sums(
@@ -169,7 +169,3 @@ def _pair_sums(
     np.matmul(weighted, b.T, out=sums[1])
     np.matmul(weighted * a, (b * b).T, out=sums[2])
     return sums
-
-
-def _weights(rows: Rows) -> Floats:
-    return np.ones(len(rows)) if rows.weights is None else rows.weights

@@ -129,8 +129,8 @@ class Held(RowPasses):
                 beside = rows.keep(given + more.get(case, ()))
                 if case.without is not None:
                     # A weight of zero leaves the fold out with no copy of the whole table.
-                    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-                    beside = replace(beside, weights=(rows.folds != case.without) * weights)
+                    weights = (rows.folds != case.without) * rows.weights_or_ones
+                    beside = replace(beside, weights=weights)
                 yield case, crosses_of(rows.values, beside, self.plan.threads)
 
     def tally(self, group: Group) -> Tally:

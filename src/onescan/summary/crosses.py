@@ -128,7 +128,7 @@ def crosses_of(values: Floats, given: Rows, threads: int = 1) -> Crosses:
         f"Screening {count:,} columns beside {len(centred):,}",
         "Name fewer variables or factor levels in `always`, or use fewer rounds.",
     )
-    weights = np.ones(len(given)) if given.weights is None else given.weights
+    weights = given.weights_or_ones
     weighted = (centred * weights).T
 
     def of_stripe(stripe: slice) -> tuple[Floats, ...]:

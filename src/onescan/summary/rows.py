@@ -34,6 +34,10 @@ class Rows:
     def weight(self) -> float:
         return float(len(self) if self.weights is None else self.weights.sum())
 
+    @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def take(self, rows: Ints | Bools | slice) -> "Rows":
         by_place = isinstance(rows, np.ndarray) and rows.dtype != bool
         return Rows(
@@ -65,7 +69,7 @@ class Rows:
         Returns the variables with gaps, their fills, and where their gaps were.
         """
         gapped = np.flatnonzero(np.isnan(self.values.max(axis=1, initial=0)))
-        weights = np.ones(len(self)) if self.weights is None else self.weights
+        weights = self.weights_or_ones
         fills, gaps = np.empty(len(gapped)), np.empty((len(gapped), len(self)), dtype=bool)
         for stripe in stripes(len(gapped), len(self)):
             values = self.values[gapped[stripe]]

@@ -126,7 +126,7 @@ def levels_of(layout: Layout, factor: str) -> Ints:
 
 
 def _standardise(data: Floats, rows: Rows) -> tuple[Floats, Floats]:
-    weights = np.ones(len(data)) if rows.weights is None else rows.weights
+    weights = rows.weights_or_ones
     with np.errstate(over="ignore", invalid="ignore"):
         # Measured from its first value, a constant column is exactly zero.
         origin = data[0].copy()

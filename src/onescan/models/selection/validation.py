@@ -47,7 +47,7 @@ class Validator:
             centred = held.matrix() - design.mean[:, None]
             null = centred[self._response]
             error = null - self._slopes(design, fold) @ centred
-            weights = np.ones(len(held)) if held.weights is None else held.weights
+            weights = held.weights_or_ones
             yield held.weight, float(weights @ error**2), float(weights @ null**2)
 
     def _slopes(self, design: Design, fold: int) -> Floats:
