@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from onescan.core import memory
 from onescan.scan.clean import clean, request_for, split
+from onescan.scan.hold import require_room_for_more
 from onescan.scan.run import Group
 from onescan.sources.base import Block, Source
 from onescan.summary.design import Design
 from onescan.summary.plan import Plan
 from onescan.summary.rows import Rows, concatenate
 
-WAY_OUT = "Keep fewer columns with `screen`, or fewer rows with `where`."
+_WAY_OUT = "Keep fewer columns with `screen`, or fewer rows with `where`."
 
 _Pieces = dict[Group, list[Rows]]
 
@@ -47,7 +47,6 @@ def _wanted(rows: Rows, plan: Plan) -> Rows:
 
 def _merged(total: _Pieces, more: _Pieces) -> _Pieces:
     for group, pieces in more.items():
-        size = 8 * max(rows.values.nbytes for rows in pieces)
-        memory.require(min(size, 2**30), "Holding the next censored rows", WAY_OUT)
+        require_room_for_more(pieces, "Holding the next censored rows", _WAY_OUT)
         total.setdefault(group, []).extend(pieces)
     return total

@@ -35,24 +35,29 @@ def samples(source: Source, plan: Plan, way_out: str) -> dict[Group, Sample]:
     rows = 0 if is_filtered else source.estimated_rows() or 0
     job = f"Holding {rows:,} rows of {len(plan.variables):,} columns"
     memory.require(9.0 * rows * len(plan.variables), job, way_out)
-    reducer = Reducer(plan, _kept, partial(_extended, way_out=way_out))
+    reducer = Reducer(plan, as_pieces, partial(_extended, way_out=way_out))
     groups = by_group(scan(source, reducer), source, plan)
     return {group: _sample(folds, tally, plan) for group, (folds, tally) in groups.items()}
 
 
-def _kept(rows: Rows) -> list[Rows]:
+def as_pieces(rows: Rows) -> list[Rows]:
     return [rows]
 
 
+def require_room_for_more(pieces: list[Rows], job: str, way_out: str) -> None:
+    """The number of rows may be unknown, so each block checks that a few more would fit."""
+    size = 8 * max(rows.values.nbytes for rows in pieces)
+    memory.require(min(size, 2**30), job, way_out)
+
+
 def _extended(held: list[Rows], more: list[Rows], way_out: str) -> list[Rows]:
-    # The number of rows may be unknown, so each block checks that a few more would fit.
-    size = 8 * max(rows.values.nbytes for rows in more)
-    memory.require(min(size, 2**30), "Holding the next rows of this table", way_out)
+    require_room_for_more(more, "Holding the next rows of this table", way_out)
     held += more
     return held
 
 
-def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
+def rows_of_folds(folds: dict[int, list[Rows]], plan: Plan) -> Rows:
+    """The folds end to end. Their lists are emptied, so memory is not doubled."""
     pieces = [
         replace(rows, folds=np.full(len(rows), fold) if plan.folds else None)
         for fold, held in folds.items()
@@ -60,7 +65,11 @@ def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
     ]
     for held in folds.values():
         held.clear()
-    rows = concatenate(pieces).without_empty_levels()
+    return concatenate(pieces).without_empty_levels()
+
+
+def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
+    rows = rows_of_folds(folds, plan)
     if tally.imputed:
         gapped, _, gaps = rows.fill_gaps()
         if empty := [plan.numbers[place] for place in gapped[gaps.all(axis=1)]]:

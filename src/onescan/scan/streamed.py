@@ -16,6 +16,7 @@ from onescan.core.errors import DataError
 from onescan.core.threads import in_flight
 from onescan.scan.clean import clean, request_for, split
 from onescan.scan.crosses import scanned_crosses
+from onescan.scan.hold import as_pieces, rows_of_folds
 from onescan.scan.passes import Case, Job, RowPasses, Value, cases_of
 from onescan.scan.run import Group
 from onescan.scan.summarize import summaries
@@ -26,7 +27,7 @@ from onescan.summary.design import Design
 from onescan.summary.layout import Layout
 from onescan.summary.moments import check_squares
 from onescan.summary.plan import Key, Plan
-from onescan.summary.rows import Rows, concatenate
+from onescan.summary.rows import Rows
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
 from onescan.summary.sums import Sums, require_room
@@ -89,14 +90,8 @@ class Streamed(RowPasses):
         job = "Holding the rows of the chosen columns"
         memory.require(16.0 * self.cells(designs), job, "Keep fewer columns with `screen`.")
         made = {}
-        for group, folds in self._by_fold(designs, _listed).items():
-            pieces = [
-                replace(rows, folds=np.full(len(rows), fold) if self.plan.folds else None)
-                for fold, held in enumerate(folds)
-                for rows in held
-            ]
-            folds.clear()
-            rows = concatenate(pieces).without_empty_levels()
+        for group, folds in self._by_fold(designs, as_pieces).items():
+            rows = rows_of_folds(dict(enumerate(folds)), self.plan)
             rows.fill_gaps()
             made[group] = Sample(rows, self.tally_of(group, designs[group]))
         return made
@@ -173,10 +168,6 @@ def _no_rows(plan: Plan) -> Rows:
     layout = Layout(plan.numbers, dict.fromkeys(plan.factors, ()))
     codes = {name: np.zeros(0, dtype=int) for name in plan.factors}
     return Rows(layout, np.zeros((len(plan.numbers), 0)), codes)
-
-
-def _listed(rows: Rows) -> list[Rows]:
-    return [rows]
 
 
 def _digest(
