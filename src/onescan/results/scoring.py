@@ -162,8 +162,7 @@ class ScoringJob:
             files.write_batches(batches, output)
 
     def frame(self) -> pd.DataFrame:
-        filtered = self.source.opened_from and self.source.opened_from[1].where
-        rows = 0 if filtered else self.source.estimated_rows() or 0
+        rows = self.source.rows_to_reserve()
         size = 16.0 * rows * (len(self.fields()) + 1)
         memory.require(size, f"Holding the scores of {counted(rows, 'row')}", _WAY_OUT)
         batches, numbers, held, checked = [], [], 0, 0

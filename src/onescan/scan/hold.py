@@ -30,9 +30,7 @@ def is_wide(source: Source, plan: Plan) -> bool:
 
 def samples(source: Source, plan: Plan, way_out: str) -> dict[Group, Sample]:
     """Each group's rows, in memory. `way_out` is what to do if they cannot fit."""
-    # How many rows a condition keeps is known only once they are read.
-    is_filtered = source.opened_from is not None and source.opened_from[1].where is not None
-    rows = 0 if is_filtered else source.estimated_rows() or 0
+    rows = source.rows_to_reserve()
     job = f"Holding {rows:,} rows of {len(plan.variables):,} columns"
     memory.require(9.0 * rows * len(plan.variables), job, way_out)
     reducer = Reducer(plan, as_pieces, partial(_extended, way_out=way_out))

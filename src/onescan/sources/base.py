@@ -139,6 +139,11 @@ class Source(ABC):
         """Roughly how many rows there are, if that is cheap to know."""
         return None
 
+    def rows_to_reserve(self) -> int:
+        """The rows to check memory for before a read: 0 if only reading would tell how many."""
+        is_filtered = self.opened_from is not None and self.opened_from[1].where is not None
+        return 0 if is_filtered else self.estimated_rows() or 0
+
     def remarks(self) -> tuple[str, ...]:
         """What results should say about how this table was read."""
         return ()
