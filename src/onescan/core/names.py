@@ -3,10 +3,10 @@
 import difflib
 import fnmatch
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 
-from onescan.core.errors import ColumnError
+from onescan.core.errors import ColumnError, Error
 from onescan.core.words import listed
 
 # Comparing a typo with every name is slow, so very wide tables get no suggestion.
@@ -20,6 +20,17 @@ def as_names(value: str | Iterable[object] | None) -> tuple[str, ...]:
     if isinstance(value, str) or not isinstance(value, Iterable):
         return (str(value),)
     return tuple(str(name) for name in value)
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def no_such_option(name: str, known: Iterable[str]) -> Error:
+    near = difflib.get_close_matches(name, known, n=1)
+    return Error(f"There is no option {name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
 
 
 def _folded(name: str) -> str:

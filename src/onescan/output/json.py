@@ -8,14 +8,14 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from onescan.core.names import unused_name
+
 LABEL = "name"
 
 
 def labelled(frame: pd.DataFrame) -> pd.DataFrame:
     """The table with its index as a first column, `name`. A column of that name gives way."""
-    taken, spare = set(frame.columns), LABEL
-    while spare in taken:
-        spare += "_"
+    spare = unused_name(LABEL, set(frame.columns))
     return frame.rename(columns={LABEL: spare}).reset_index(names=LABEL)
 
 

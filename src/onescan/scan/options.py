@@ -1,12 +1,11 @@
 """The options of every function that reads data, and the plan that they make."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Literal, TypedDict
 
 from onescan.core.errors import ColumnError, Error
-from onescan.core.names import as_names
+from onescan.core.names import as_names, no_such_option
 from onescan.core.threads import thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Kind, Source
@@ -39,10 +38,7 @@ class ReadOptions(TypedDict, total=False):
 
 def check_options(options: Mapping[str, object]) -> None:
     for name in options.keys() - ReadOptions.__annotations__.keys():
-        near = difflib.get_close_matches(name, ReadOptions.__annotations__, n=1)
-        raise Error(
-            f"There is no option {name!r}." + (f" Did you mean {near[0]!r}?" if near else "")
-        )
+        raise no_such_option(name, ReadOptions.__annotations__)
     if (missing := options.get("missing")) not in (None, "auto", "drop", "mean"):
         raise Error(f"missing must be 'drop' or 'mean', not {missing!r}.")
 

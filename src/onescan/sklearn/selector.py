@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 import onescan
 from onescan.core.arrays import Bools, Floats
+from onescan.core.names import unused_name
 from onescan.models.selection.priors import Bernoulli, MarinRobert
 from onescan.sklearn.errors import FitError, as_fit_errors
-from onescan.sources.frame import unused_name
 
 _FEWEST_ROWS = 4
 _PASSED_ON = (

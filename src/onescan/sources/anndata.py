@@ -14,8 +14,8 @@ import pandas as pd
 from onescan.core import memory
 from onescan.core.errors import DataError
 from onescan.core.extras import import_extra
+from onescan.core.names import unused_name
 from onescan.sources.base import Source
-from onescan.sources.frame import unused_name
 from onescan.sources.matrix import MatrixSource, by_rows
 from onescan.sources.options import Opening
 

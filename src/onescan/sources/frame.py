@@ -1,6 +1,6 @@
 """pandas frames, read in place: going through Arrow would copy them, and is slow when wide."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from pandas.api import types
 
 from onescan.core.arrays import Ints
 from onescan.core.errors import DataError
+from onescan.core.names import unused_name
 from onescan.sources.arrow import kind_of, labelled, plain
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
 
@@ -112,12 +113,6 @@ def as_slice(places: Ints) -> slice | Ints:
     if len(places) and (np.diff(places) == 1).all():
         return slice(int(places[0]), int(places[-1]) + 1)
     return places
-
-
-def unused_name(name: str, taken: Container[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _name(column: object) -> str:

@@ -3,7 +3,6 @@
 Each kind's module is imported only when it is needed, as some are slow to import.
 """
 
-import difflib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 from onescan.core.errors import DataError, Error
-from onescan.core.names import as_names
+from onescan.core.names import as_names, no_such_option
 from onescan.core.passwords import may_hold_password
 from onescan.core.words import listed
 from onescan.sources.base import Source
@@ -42,11 +41,7 @@ def source(
     names the sample, variable and value columns of a table with one cell to a row.
     """
     for name in text.keys() - TextOptions.__annotations__.keys():
-        known = [*TextOptions.__annotations__, *Opening.__annotations__]
-        hint = "".join(
-            f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, known, 1)
-        )
-        raise Error(f"There is no option {name!r}.{hint}")
+        raise no_such_option(name, [*TextOptions.__annotations__, *Opening.__annotations__])
     if table is not None and query is not None:
         raise Error("Give `table` or `query`, not both.")
     given = cast(TextOptions, {name: value for name, value in text.items() if value is not None})

@@ -13,10 +13,11 @@ import pyarrow as pa
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.names import unused_name
 from onescan.core.words import listed
 from onescan.sources.arrow import labelled
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
-from onescan.sources.frame import FrameSource, as_slice, cut, unused_name
+from onescan.sources.frame import FrameSource, as_slice, cut
 from onescan.sources.options import Opening
 
 _STRIPE_CELLS = 2**25

@@ -19,7 +19,7 @@ import pyarrow as pa
 from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
-from onescan.core.names import Names
+from onescan.core.names import Names, unused_name
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
@@ -73,9 +73,7 @@ class TransposedSource(Source):
         if self._id is not None and self._id in (known := Names(names, self.title)):
             label = known.one(self._id)
             return Schema(names, {**kinds, label: Kind.LABEL})
-        label = self._id or "sample"
-        while label in self._places:
-            label += "_"
+        label = unused_name(self._id or "sample", self._places)
         self._texts[label] = self._ids
         return Schema((label, *names), {**kinds, label: Kind.LABEL})
 

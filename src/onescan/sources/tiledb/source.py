@@ -12,6 +12,7 @@ from onescan.core import memory
 from onescan.core.arrays import Floats
 from onescan.core.atomic import PathLike
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.names import unused_name
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import check_unique, labelled
 from onescan.sources.base import Block, Part, Request, Schema, Source, numbered
@@ -72,9 +73,7 @@ class TileSource(Source):
             label, self._row_labels = labels_of(matrix.array, matrix.rows, tiledb)
             if matrix.rows.index == 0:
                 label = matrix.array.meta.get(LABEL_KEY, label)
-        while label in self._position:
-            label += "_"
-        self._label = label
+        self._label = unused_name(label, self._position)
 
     @cached_property
     def schema(self) -> Schema:
