@@ -19,14 +19,25 @@ def expanded(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for such a name)
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only if the block ends without an error."""
+def file_to_write(path: PathLike) -> Path:
+    """The file that `path` resolves to. Refuses a URL, a folder and a device."""
     check_not_url(path)
     target = expanded(path).resolve()
     if target.exists() and not target.is_file():
         raise Error(f"Cannot write {path}: it is a folder or a device. Name a file.")
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+    return target
+
+
+def draft_beside(target: Path) -> Path:
+    """A hidden name on the same disk, so that moving it into place is one step."""
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only if the block ends without an error."""
+    target = file_to_write(path)
+    draft = draft_beside(target)
     try:
         with draft.open("xb") as file:
             if target.exists():

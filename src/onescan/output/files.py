@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onescan.core.atomic import PathLike, expanded, replacing
+from onescan.core.atomic import PathLike, expanded, file_to_write, replacing
 from onescan.core.errors import DataError, Error
 from onescan.core.passwords import check_not_url
 from onescan.sources.base import Source
@@ -35,12 +35,8 @@ def table_suffix(path: PathLike) -> str:
 
 def check_writable(path: PathLike) -> None:
     """Refuse now a path that would fail only after the work is done."""
-    check_not_url(path)
-    target = expanded(path).resolve()
     try:
-        if target.exists() and not target.is_file():
-            raise Error(f"Cannot write {path}: it is a folder or a device. Name a file.")
-        tempfile.TemporaryFile(dir=target.parent).close()
+        tempfile.TemporaryFile(dir=file_to_write(path).parent).close()
     except OSError as error:
         raise Error(f"Cannot write {path}: {error.strerror}.") from error
 

@@ -2,13 +2,12 @@
 
 import contextlib
 import ctypes
-import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onescan.core.atomic import PathLike
+from onescan.core.atomic import PathLike, draft_beside
 from onescan.core.errors import Error
 from onescan.sources.tiledb.engine import engine
 
@@ -25,7 +24,7 @@ def drafting(path: PathLike, replace: bool) -> Iterator[tuple[Any, Path]]:
     target = Path(path).expanduser().resolve()
     with engine(f"Cannot write {path}") as tiledb:
         _check_free(target, path, replace)
-        workspace = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+        workspace = draft_beside(target)
         workspace.mkdir()
         try:
             draft = workspace / "array"
