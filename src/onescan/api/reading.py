@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from onescan.core import archive, progress
 from onescan.core.errors import ColumnError, DataError, Error
@@ -10,6 +10,7 @@ from onescan.core.names import Names, as_names
 from onescan.core.threads import thread_count
 from onescan.core.words import counted, listed
 from onescan.results.groups import Groups
+from onescan.results.views import by_group
 from onescan.scan.hold import is_wide, samples
 from onescan.scan.options import Columns, ReadOptions, check_options, make_plan
 from onescan.scan.run import Group
@@ -113,8 +114,7 @@ def _from_summaries(
     always: Columns,
     folds: int | None,
 ) -> Reading:
-    by, groups = (saved.by, saved.results) if isinstance(saved, Groups) else ((), {(): saved})
-    made: dict[Any, Any] = {(key,) if len(by) == 1 else key: value for key, value in groups.items()}
+    by, made = by_group(saved)
     first = next(iter(made.values()))
     if not isinstance(first, Summary):
         raise Error(f"The data is a fitted {type(first).__name__}. Give a table or a summary.")

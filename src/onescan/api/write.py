@@ -10,6 +10,7 @@ from onescan.api.tidy import loadings_of, pairs_of
 from onescan.core.archive import Saveable
 from onescan.core.errors import Error
 from onescan.output.database import SAVED, has_sql_type, saved_table, write_tables
+from onescan.output.files import tuple_as_text
 from onescan.output.json import labelled
 from onescan.results.base import Result
 from onescan.results.draws import Draws
@@ -81,8 +82,7 @@ def _arrow(frame: pd.DataFrame) -> pa.Table:
 
 def _column(cells: "pd.Series[Any]") -> pa.Array:
     if cells.dtype == object:
-        joined = [", ".join(map(str, one)) if isinstance(one, tuple) else one for one in cells]
-        cells = pd.Series(joined, dtype=object)
+        cells = pd.Series([tuple_as_text(one) for one in cells], dtype=object)
     with contextlib.suppress(pa.ArrowException, OverflowError):
         if has_sql_type((column := _widened(pa.array(cells, from_pandas=True))).type):
             return column

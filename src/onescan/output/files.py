@@ -90,14 +90,14 @@ def as_text(batches: Iterable[pa.RecordBatch], separator: str = ",") -> Iterator
 def write_frame(frame: pd.DataFrame, path: PathLike) -> None:
     """Write a table's columns, with tuples of names as text."""
     arrays = [
-        pa.array(cells.map(_joined) if cells.dtype == object else cells, from_pandas=True)
+        pa.array(cells.map(tuple_as_text) if cells.dtype == object else cells, from_pandas=True)
         for _, cells in frame.items()
     ]
     table = pa.table(arrays, names=list(map(str, frame.columns)))
     write_batches(table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)], path)
 
 
-def _joined(cell: object) -> object:
+def tuple_as_text(cell: object) -> object:
     return ", ".join(map(str, cell)) if isinstance(cell, tuple) else cell
 
 

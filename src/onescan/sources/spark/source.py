@@ -19,7 +19,7 @@ from onescan.sources.base import Block, Part, Request, Schema, Source, Value
 from onescan.sources.options import Opening
 from onescan.sources.spark.job import explained, map_in_arrow, reduced
 from onescan.sources.spark.tasks import PICKLES, Reader, Reduction
-from onescan.sources.where import parse_condition
+from onescan.sources.where import Condition, parse_condition
 
 _TITLE = "the Spark DataFrame"
 
@@ -56,14 +56,14 @@ class SparkSource(Source):
     fields: pa.Schema
     columns: Schema
     title: str
-    conditions: tuple[str, ...] = ()
+    conditions: tuple[Condition, ...] = ()
 
     @property
     def schema(self) -> Schema:
         return self.columns
 
     def remarks(self) -> tuple[str, ...]:
-        return tuple(f"Used the rows where {text}." for text in self.conditions)
+        return tuple(condition.remark for condition in self.conditions)
 
     def filtered(self, condition: str) -> Source:
         parsed = parse_condition(condition, self.names)
@@ -74,7 +74,7 @@ class SparkSource(Source):
         except PySparkException as error:
             raise parsed.failed(str(error).partition(" SQLSTATE")[0]) from None
         title = parsed.title_of(self.title)
-        return replace(self, frame=frame, title=title, conditions=(*self.conditions, parsed.text))
+        return replace(self, frame=frame, title=title, conditions=(*self.conditions, parsed))
 
     def reduce(
         self,

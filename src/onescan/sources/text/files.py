@@ -21,8 +21,8 @@ import pyarrow as pa
 
 from onescan.core.errors import DataError, Error
 from onescan.core.words import listed
+from onescan.sources.files import STANDARD_INPUT
 
-_STANDARD_INPUT = Path("-")
 _HEAD_BYTES = 2**23
 # In order of preference. Left to choose among all code pages, the library misreads short names.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
@@ -33,10 +33,10 @@ class TextFile:
     """Text that can be read any number of times, with every line end as a newline."""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
-        self.title = "standard input" if path == _STANDARD_INPUT else str(path)
+        self.title = "standard input" if path == STANDARD_INPUT else str(path)
         self._stated_encoding = encoding
         self.path = path
-        if path == _STANDARD_INPUT or path.is_fifo():
+        if path == STANDARD_INPUT or path.is_fifo():
             self._copy = _copy_of(path, self.title)
             self.path = self._copy.path
 
@@ -139,14 +139,12 @@ _copies: weakref.WeakValueDictionary[object, _Copy] = weakref.WeakValueDictionar
 
 def _copy_of(path: Path, title: str) -> _Copy:
     def identity() -> object:
-        return sys.stdin if path == _STANDARD_INPUT else (path, path.stat().st_mtime_ns)
+        return sys.stdin if path == STANDARD_INPUT else (path, path.stat().st_mtime_ns)
 
     try:
         if (copy := _copies.get(identity())) is None:
             with (
-                nullcontext(sys.stdin.buffer)
-                if path == _STANDARD_INPUT
-                else path.open("rb") as pipe
+                nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as pipe
             ):
                 copy = _Copy(pipe)
             _copies[identity()] = copy
