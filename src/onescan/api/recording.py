@@ -87,9 +87,8 @@ def _call(function: str, first: list[str], settings: Mapping[str, object]) -> st
 def _data(data: object) -> str:
     if isinstance(data, Source) and data.opened_from is not None:
         location, opening = data.opened_from
-        if location is not data:
-            settings = opening.given()
-            return _call("source", [_data(location)], settings) if settings else _data(location)
+        settings = opening.given()
+        return _call("source", [_data(location)], settings) if settings else _data(location)
     if isinstance(data, Source) and data.joined_from is not None:
         inputs, ids = data.joined_from
         return _call("join", [_data(one) for one in inputs], {"id": ids} if any(ids) else {})

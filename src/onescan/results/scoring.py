@@ -101,7 +101,7 @@ def score(scorer: Scorer, data: object, **options: Unpack[ScoreOptions]) -> Any:
     job = ScoringJob.of({(): scorer}, (), data, options)
     if (output := options.get("output")) is not None:
         return job.write(output)
-    in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring, job.fields())
+    in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring)
     return job.frame() if in_place is None else in_place
 
 

@@ -163,7 +163,7 @@ class Source(ABC):
         return None
 
     def mapped_in_place(
-        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch]
     ) -> object | None:
         """Every block converted, as the engine's own kind of table, if it can do that itself."""
         return None

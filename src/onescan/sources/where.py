@@ -151,10 +151,10 @@ class Filtered(Source):
         return (partial(sieve.part, part) for part in self._whole.parts(sieve.wider))
 
     def mapped_in_place(
-        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch]
     ) -> object | None:
         sieve = _Sieve(self._condition, request)
-        return self._whole.mapped_in_place(sieve.wider, partial(sieve.converted, convert), fields)
+        return self._whole.mapped_in_place(sieve.wider, partial(sieve.converted, convert))
 
     def reduce(
         self,

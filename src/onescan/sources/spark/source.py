@@ -90,9 +90,9 @@ class SparkSource(Source):
         return total
 
     def mapped_in_place(
-        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch]
     ) -> object:
-        # `fields` lacks the types of copied columns, which converting no rows shows.
+        # Converting no rows shows the types of the result.
         read = pa.schema([self.fields.field(name) for name in columns_to_read(request)])
         nothing = block_of(pa.RecordBatch.from_pylist([], read), request, self.title, 0)
         types = from_arrow_schema(convert(nothing).schema, prefer_timestamp_ntz=True)
