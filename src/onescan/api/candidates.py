@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
-from onescan.api.interactions import Search, check_size, searches
+from onescan.api.interactions import PairSearch, check_size, searches
 from onescan.api.reading import Reading
 from onescan.api.screening import (
     POOL,
@@ -82,7 +82,7 @@ class _Choice:
             case: {*screening.kept, *factors} if keep else everything
             for case, screening in self._screenings.items()
         }
-        self._searches: Mapping[Case, Search] = {}
+        self._searches: Mapping[Case, PairSearch] = {}
 
     def made(self, interactions: bool, hold: bool) -> dict[Group, Candidates]:
         passes = self._passes

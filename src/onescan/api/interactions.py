@@ -10,7 +10,7 @@ from onescan.api.reading import Reading
 from onescan.core import memory
 from onescan.core.errors import TooLargeError
 from onescan.core.threads import in_flight
-from onescan.models.products import Pair, Parents, Ranges, Scored, Scorer, TermNames, best_of
+from onescan.models.products import Pair, PairScorer, Parents, Ranges, Scored, TermNames, best_of
 from onescan.models.screening import Residual, clear_effects
 from onescan.scan.passes import Case, Held, Job, RowPasses
 from onescan.scan.run import Group
@@ -31,7 +31,7 @@ _NARROWEST_BAND = 32
 
 
 @dataclass
-class Search:
+class PairSearch:
     """One case's search."""
 
     parents: Parents
@@ -68,7 +68,7 @@ def searches(
     first_order: Mapping[Group, Design],
     chosen: Mapping[Case, set[str]],
     leaders: Mapping[Case, tuple[str, ...]],
-) -> dict[Case, Search]:
+) -> dict[Case, PairSearch]:
     """Each case's products of its `chosen` numbers and the `always` ones."""
     if isinstance(passes, Streamed) and passes.cells(first_order) <= _SMALL_TABLE_CELLS:
         passes = Held(passes.plan, passes.samples(first_order))
@@ -78,7 +78,7 @@ def searches(
     found = {}
     for case, kept in chosen.items():
         own = parents[case.group].keep(kept.union(reading.always))
-        found[case] = search = Search(own, names[case.group], leaders[case])
+        found[case] = search = PairSearch(own, names[case.group], leaders[case])
         if own.pair_count <= FEW_PRODUCTS:
             search.products = search.names.of(own.pairs())
     large = {
@@ -106,7 +106,7 @@ def _parents(passes: RowPasses, first_order: Mapping[Group, Design]) -> dict[Gro
     return parents
 
 
-def _search(passes: RowPasses, reading: Reading, found: Mapping[Case, Search]) -> None:
+def _search(passes: RowPasses, reading: Reading, found: Mapping[Case, PairSearch]) -> None:
     """Strong terms hide weak ones, so a case is searched again while it finds new clear terms."""
     promising: dict[Case, tuple[str, ...]] = dict.fromkeys(found, ())
     for done in range(_ROUNDS):
@@ -119,7 +119,7 @@ def _search(passes: RowPasses, reading: Reading, found: Mapping[Case, Search]) -
                 search.clear += more
                 residual = Residual.after(sums, reading.y, given + more)
                 weight = sums.moments.weight
-                scorers[case] = Scorer(search.parents, residual, weight, _KEPT_EACH_ROUND)
+                scorers[case] = PairScorer(search.parents, residual, weight, _KEPT_EACH_ROUND)
         if not scorers:
             break
         promising = {}
@@ -137,7 +137,7 @@ def _search(passes: RowPasses, reading: Reading, found: Mapping[Case, Search]) -
 def _pool_sums(
     passes: RowPasses,
     reading: Reading,
-    found: Mapping[Case, Search],
+    found: Mapping[Case, PairSearch],
     promising: Mapping[Case, tuple[str, ...]],
 ) -> Mapping[Case, Sums]:
     given = (reading.y, *reading.always)
@@ -149,7 +149,7 @@ def _pool_sums(
 
 
 def _best_products(
-    passes: RowPasses, found: Mapping[Case, Search], scorers: Mapping[Case, Scorer]
+    passes: RowPasses, found: Mapping[Case, PairSearch], scorers: Mapping[Case, PairScorer]
 ) -> Mapping[Case, Scored]:
     designs = {
         case: found[case].design((*scorer.parents.names, *scorer.residual.layout.variables))

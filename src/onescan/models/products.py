@@ -111,7 +111,7 @@ def best_of(found: Scored, count: int) -> Scored:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class PairScorer:
     """Finds the `count` products z = ab that correlate best with a residual r, building none.
 
     Over a block of pairs, Σwrz, Σwz and Σwz² are each one matrix product, such as Aᵀ diag(wr) B.

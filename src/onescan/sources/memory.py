@@ -62,13 +62,6 @@ class ArrowSource(Source):
             raise DataError(f"Cannot read {self.title}: {error}") from error
 
 
-class TableSource(ArrowSource):
-    def __init__(self, table: pa.Table, id: str | None = None) -> None:
-        super().__init__(
-            table.schema, lambda names: table.select(names).to_batches(), len(table), id
-        )
-
-
 def _open(data: Any, id: str | None) -> Source:
     if isinstance(data, Mapping):
         data = _frame_of(data)
@@ -83,7 +76,10 @@ def _open(data: Any, id: str | None) -> Source:
     if type(data).__module__.startswith("pyarrow._dataset") and hasattr(data, "scanner"):
         return ArrowSource(data.schema, partial(_dataset_batches, data), id=id, title="the dataset")
     if hasattr(data, "__arrow_c_stream__"):
-        return TableSource(data if isinstance(data, pa.Table) else pa.table(data), id)
+        table = data if isinstance(data, pa.Table) else pa.table(data)
+        return ArrowSource(
+            table.schema, lambda names: table.select(names).to_batches(), len(table), id
+        )
     raise Error(
         f"Cannot read a {type(data).__name__} as a table. Give a path, a database's URL or "
         "connection, a data frame or an array."
