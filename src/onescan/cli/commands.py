@@ -115,7 +115,7 @@ def select(
             variables.
         max_size: The most variables in a model.
         screen: Search only this many variables, those most correlated with the response.
-        screen_rounds: Screen in this many rounds, each on the last one's residuals.
+        screen_rounds: Screen in this many rounds, each given the clear effects found so far.
         interactions: Search products and squares too.
         family: gaussian, or probit for a response with two values.
         event: For survival times, the column that says whether the event was seen.
@@ -177,7 +177,7 @@ def screen(
 
     Args:
         keep: How many to keep.
-        rounds: Screen in this many rounds, each on the last one's residuals.
+        rounds: Screen in this many rounds, each given the clear effects found so far.
     """
     from pandas import DataFrame
 

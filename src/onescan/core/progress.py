@@ -1,4 +1,4 @@
-"""How long jobs tell of their progress. The command line draws bars; the library stays quiet."""
+"""How long jobs tell of their progress. The command line draws bars; the library draws none."""
 
 import contextlib
 import sys

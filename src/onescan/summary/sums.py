@@ -58,7 +58,7 @@ class Sums:
         return Sums(layout, self.moments.take(self._places(layout, fills)), fills)
 
     def without_spent_columns(self) -> "Sums":
-        """Drop the levels and gap markers whose rows a subtraction has all taken out."""
+        """Drop the levels and gap markers that no row has, as after a subtraction."""
         present = (self.moments.scatter.diagonal() > 0) | (self.moments.mean > 0.5)
         levels = {
             name: tuple(compress(found, present[self.layout.columns_of(name)]))
@@ -104,7 +104,7 @@ class Sums:
     def _usable_fills(self) -> dict[str, float]:
         if not self.moments.weight:
             return {}
-        fills = {**dict(zip(self.layout.numbers, self.moments.mean.tolist(), strict=False))}
+        fills = dict(zip(self.layout.numbers, self.moments.mean.tolist(), strict=False))
         fills.update(self.fills)
         unseen = {name for name, mean in self.seen_means().items() if np.isnan(mean)}
         return {name: fill for name, fill in fills.items() if name not in unseen}
