@@ -147,7 +147,7 @@ def test_too_many_rows_for_memory_can_still_be_written(model, monkeypatch, tmp_p
 
 def test_an_engine_may_score_in_place_with_a_pickled_model(model):
     class Engine(FrameSource):
-        def mapped_in_place(self, request, convert, fields):
+        def mapped_in_place(self, request, convert):
             shipped = pickle.loads(pickle.dumps(convert))
             return [shipped(block) for part in self.parts(request) for block in part()]
 
