@@ -11,13 +11,18 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+EXAMPLE = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 MISSING_EXTRA = re.compile(r"which is not installed|No module named '(pyspark|tiledb|arviz)")
+
+
+def commands_in(code):
+    """A transcript's commands start with $. Any other block is all commands."""
+    return "\n".join(re.findall(r"^\$ ((?:.*\\\n)*.*)", code, re.MULTILINE)) or code
 
 
 def script_of(page):
     steps = [
-        f"exec({code!r})" if kind == "python" else f"shell({code!r})"
+        f"exec({code!r})" if kind == "python" else f"shell({commands_in(code)!r})"
         for kind, code in EXAMPLE.findall(page.read_text())
     ]
     shell = (
@@ -30,7 +35,7 @@ def script_of(page):
 def test_examples_run(page, tmp_path, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "docs" / "images").mkdir(parents=True)
-    if page.name == "genomics.md":
+    if "$ onescan" in page.read_text():
         shutil.copytree(request.getfixturevalue("real_data") / "gbm", tmp_path, dirs_exist_ok=True)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     settings = {"PATH": path, "MPLBACKEND": "agg", "SPARK_LOCAL_IP": "127.0.0.1"}

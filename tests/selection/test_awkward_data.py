@@ -209,3 +209,57 @@ def test_cross_validation_equals_refitting_without_each_fold(frame, options, eit
 def test_absurd_weights_are_refused():
     with pytest.raises(onescan.DataError, match="weights add up to"):
         onescan.select(table().assign(w=1e100), "y", weights="w")
+
+
+def test_gibbs_chains_stuck_on_different_copies_say_so():
+    frame = table(200, 4, effects=(3.0,))
+    result = onescan.select(frame.assign(copy=frame["x0"]), "y", sampler="gibbs", sweeps=500)
+    assert not result.converged
+    assert result.inclusion["pip"][["x0", "copy"]].tolist() == pytest.approx([0.5, 0.5], abs=0.01)
+
+
+def test_near_copies_are_not_called_the_same():
+    frame = table(200, 3)
+    near = frame["x0"] + 1e-4 * frame["x0"].std() * np.random.default_rng(5).normal(size=200)
+    assert "same but for scale" not in " ".join(onescan.select(frame.assign(near=near), "y").notes)
+
+
+def test_factors_that_run_to_the_cap_say_so():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(3, size=(41, 100))).add_prefix("g")
+    frame["y"] = rng.normal(size=41)
+    result = onescan.select(frame, "y", factors="g*", model_prior="uniform", sweeps=200)
+    assert (result.max_size, result.converged) == (10, False)
+    assert "size cap" in result.notes[0]
+
+
+@pytest.mark.parametrize("role", ["by", "weights", "exclude"])
+def test_an_always_column_can_have_no_other_role(role):
+    with pytest.raises(onescan.ColumnError, match=f"both `always` and `{role}`"):
+        onescan.select(table().assign(k=1), "y", always="k", **{role: "k"})
+
+
+@pytest.mark.parametrize("options", [{}, {"screen": 5}])
+def test_a_wide_tables_hopeless_groups_do_not_stop_the_rest(options):
+    frame = table(60, 1100).assign(group=np.repeat(list("abc"), 20))
+    frame.loc[frame["group"] == "b", "y"], frame.loc[frame["group"] == "c", "y"] = 1, np.nan
+    groups = onescan.select(frame, "y", by="group", sweeps=10, **options)
+    assert (list(groups), list(groups.failed)) == (["a"], ["b", "c"])
+
+
+def test_an_array_is_scored_with_or_without_its_response():
+    array = table(80, 30)[["y", *(f"x{at}" for at in range(30))]].to_numpy()
+    result = onescan.select(array, "x0", screen=3)
+    slopes = result.coefficients["mean"]
+    used = [int(name[1:]) for name in slopes.index[1:]]
+    expected = slopes.iloc[0] + array[:, used] @ slopes.iloc[1:].to_numpy()
+    for rows in (array, array[:, 1:]):
+        np.testing.assert_allclose(result.predict(rows), expected)
+    with pytest.raises(onescan.ColumnError, match="29 columns"):
+        result.predict(array[:, 2:])
+
+
+def test_an_array_whose_order_is_in_doubt_is_refused():
+    frame = table(40, 3)
+    with pytest.raises(onescan.ColumnError, match="DataFrame"):
+        onescan.select(frame, "y", always="x2").predict(frame.drop(columns="y").to_numpy())

@@ -156,3 +156,10 @@ def test_utf_8_that_is_unlike_prose(tmp_path, name, rows):
     path = tmp_path / "table.csv"
     path.write_text(f"unit,{name}\n" + f"{name},2\n" * rows, "utf-8")
     assert onescan.summarize(path, by="unit")[name].mean[name] == 2
+
+
+def test_a_large_file_loses_its_leading_total(save):
+    rows = pd.DataFrame({"a": np.arange(60_000) % 7, "b": np.arange(60_000) % 11})
+    total = rows.sum().to_frame("Total").T
+    text = pd.concat([total, rows.rename("town {}".format)]).to_csv(index_label="town")
+    assert_summarises(onescan.summarize(save(text)), rows)

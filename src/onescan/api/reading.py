@@ -12,7 +12,7 @@ from onescan.core.words import counted, listed
 from onescan.results.groups import Groups
 from onescan.results.views import by_group
 from onescan.scan.hold import is_wide, samples
-from onescan.scan.options import Columns, ReadOptions, check_options, make_plan
+from onescan.scan.options import Columns, ReadOptions, check_always, check_options, make_plan
 from onescan.scan.run import Group
 from onescan.scan.summarize import summaries
 from onescan.sources.base import Source
@@ -131,6 +131,7 @@ def _from_summaries(
             )
     asked = layout.variables if columns is None else names.all(columns)
     set_aside = {*names.all(options.get("exclude")), *responses}
+    check_always(kept, exclude=set_aside)
     used = dict.fromkeys((*kept, *asked, *names.all(options.get("factors"))))
     chosen = layout.keep([*(name for name in used if name not in set_aside), *responses])
     if not chosen.variables:

@@ -70,11 +70,12 @@ def select(
         seed=settings.seed,
     )
     study.check_names([settings.model_prior], interactions)
+    width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 0
     groups = study.scanned(screen, screen_rounds, interactions)
-    return study.fit_each(groups, partial(_selection, study, settings))
+    return study.fit_each(groups, partial(_selection, study, settings, width))
 
 
-def _selection(study: Study, settings: Settings, group: Candidates) -> Selection:
+def _selection(study: Study, settings: Settings, array_width: int, group: Candidates) -> Selection:
     notes, validation = group.notes, None
     if study.reading.plan.folds:  # First, because the main fit overwrites held rows.
         validator = Validator(group, study.question, settings)
@@ -82,7 +83,8 @@ def _selection(study: Study, settings: Settings, group: Candidates) -> Selection
         if count := validator.unconverged:
             notes += (f"In cross-validation, {counted(count, 'fold')} did not converge.",)
     fitted = fit_selection(prepared(group, study.question), settings)
-    return Selection(fitted, group.data.tally, notes, _files(study.reading, group), validation)
+    files = _files(study.reading, group)
+    return Selection(fitted, group.data.tally, notes, files, validation, array_width)
 
 
 def _files(reading: Reading, group: Candidates) -> Mapping[str, Ints]:

@@ -43,8 +43,8 @@ def merge(summaries: list[str], /, *, output: Output = _OUTPUT) -> int:
     from onescan.cli.inputs import merged
     from onescan.cli.outputs import Delivery
 
-    # The result holds all that its parts did, so it may take the place of one.
-    return Delivery.checked(output, onescan.Summary, inputs=[]).deliver(merged(summaries))
+    # Run twice, `merge *.onescan -o all.onescan` would count every row twice.
+    return Delivery.checked(output, onescan.Summary, inputs=summaries).deliver(merged(summaries))
 
 
 def pca(

@@ -1,8 +1,8 @@
 """Which of a command's source options go to which input of `--join`."""
 
+import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import onescan
@@ -42,7 +42,7 @@ def _joined_files(words: Sequence[str]) -> list[tuple[str, Options]]:
     files: list[tuple[str, Options]] = []
     for word in words:
         name, equals, value = word.partition("=")
-        if not (files and equals and name in _OWN) or Path(word).exists():
+        if not (files and equals and name in _OWN) or os.path.lexists(word):
             files.append((word, {}))
         elif name == "na":
             files[-1][1].setdefault(name, []).append(value)

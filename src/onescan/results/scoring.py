@@ -77,6 +77,10 @@ class Predictor(LinearResult):
             return self.linear_map
         return self.interval_scorer(checked_level(interval, "interval"))
 
+    def with_names(self, data: object) -> object:
+        """The data to score, for a model that must name an array's columns itself."""
+        return data
+
     def predict(
         self, data: object, *, interval: float | None = None, **options: Unpack[ScoreOptions]
     ) -> Any:
@@ -85,7 +89,7 @@ class Predictor(LinearResult):
         `interval=0.95` adds the bounds for a new observation. With `output`, the rows stream to
         that CSV, TSV or Parquet file and nothing is returned.
         """
-        scores = score(self.scorer(interval), data, **options)
+        scores = score(self.scorer(interval), self.with_names(data), **options)
         alone = isinstance(scores, pd.DataFrame) and scores.shape[1] == 1
         return scores.iloc[:, 0] if alone else scores
 

@@ -12,7 +12,8 @@ import pandas as pd
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
-from onescan.core.errors import Error
+from onescan.core.errors import ColumnError, Error
+from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap, Scorer
 from onescan.models.selection import joint, predictive
 from onescan.models.selection.fit import SelectionFit
@@ -64,6 +65,8 @@ class Selection(Predictor):
     # For a join, the candidates of each file, as places in the posterior's names.
     files: Mapping[str, Ints] = field(default_factory=dict)
     validation: CrossValidation | None = None
+    # If it was fitted to an array, the columns that that had.
+    array_width: int = 0
 
     SCALARS = (
         *("y", "n", "dropped", "family", "event", "positive", "events", "always", "converged"),
@@ -199,11 +202,29 @@ class Selection(Predictor):
         outputs = ("prediction", "lower", "upper")
         return self._scorer(outputs, _PREDICTIONS[self.family], chances=chances)
 
+    def with_names(self, data: object) -> object:
+        """The model may use few of its candidates, so those cannot tell what an array holds."""
+        if not isinstance(data, np.ndarray) or data.ndim != 2:
+            return data
+        names, width = self.fit.posterior.names, data.shape[1]
+        if self.array_width:
+            every = [f"x{column}" for column in range(self.array_width)]
+            outcome = () if width == self.array_width else (self.y, self.event)
+            names = tuple(name for name in every if name not in outcome)
+        elif self.always or len(names) != self.candidates:
+            raise ColumnError("An array does not say which column is which. Give a DataFrame.")
+        if width != len(names):
+            raise ColumnError(
+                f"The array has {counted(width, 'column')}, and the model needs "
+                f"{len(names):,}, in this order: {listed(names)}."
+            )
+        return pd.DataFrame(data, columns=list(names), copy=False)
+
     def survival(
         self, data: object, times: Iterable[float], **options: Unpack[ScoreOptions]
     ) -> Any:
         """Each row's survival curve: a column `S(t)` with its chance of outliving each time."""
-        return score(self.survival_scorer(times), data, **options)
+        return score(self.survival_scorer(times), self.with_names(data), **options)
 
     def survival_scorer(self, times: Iterable[float]) -> Scorer:
         if self.family != "survival":

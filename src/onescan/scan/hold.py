@@ -21,7 +21,7 @@ _NARROW = 1000
 
 def is_wide(source: Source, plan: Plan) -> bool:
     """Whether the rows would take less room than their summary."""
-    width = len(plan.numbers)
+    width = len(plan.numbers) + 2 * len(plan.factors)
     if width <= _NARROW:
         return False
     rows = source.estimated_rows()
@@ -70,6 +70,7 @@ def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
     rows = rows_of_folds(folds, plan)
     if tally.imputed:
         gapped, _, gaps = rows.fill_gaps()
-        if empty := [plan.numbers[place] for place in gapped[gaps.all(axis=1)]]:
+        empty = [plan.numbers[place] for place in gapped[gaps.all(axis=1)]]
+        if empty and not plan.by:  # In a group that lacks it, a column is only constant.
             raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
     return Sample(rows, tally)

@@ -61,8 +61,7 @@ def make_plan(
     columns = None if columns is None else as_names(columns)
     factors = names.all(options.get("factors"))
     excluded = set(names.all(options.get("exclude")))
-    if clash := excluded.intersection(always):
-        raise ColumnError(f"{listed(clash)} is in both `always` and `exclude`. Take it out of one.")
+    check_always(always, exclude=excluded, by=by, weights=as_names(weights))
     _check_roles(source, responses, weights, by, factors)
 
     named = {names.one(name) for name in as_names(columns) if name in names}.union(always)
@@ -99,6 +98,14 @@ def make_plan(
         thread_count(options.get("threads")),
         left_out,
     )
+
+
+def check_always(always: tuple[str, ...], **other_roles: Iterable[str]) -> None:
+    for option, names in other_roles.items():
+        if clash := set(names).intersection(always):
+            raise ColumnError(
+                f"{listed(clash)} is in both `always` and `{option}`. Take it out of one."
+            )
 
 
 def not_numeric(source: Source, name: str, remedy: str) -> ColumnError:

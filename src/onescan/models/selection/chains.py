@@ -12,7 +12,13 @@ from onescan.models.selection.kernels.sweeps import Record, Schedule, run
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.shortlist import Shortlist
-from onescan.models.selection.workspace import new_chain, new_latent, new_panel, new_record
+from onescan.models.selection.workspace import (
+    new_chain,
+    new_latent,
+    new_panel,
+    new_record,
+    scope_of,
+)
 
 _BLOCK_COLUMNS = 128
 _WORK_PER_CALL, _WORK_PER_TURN = 5e7, 5e8
@@ -50,10 +56,7 @@ class Runner:
     ) -> None:
         self._problem, self._everything = problem, everything
         self._chain, self._latent = new_chain(problem, rng, stop), new_latent(problem)
-        firsts = np.flatnonzero(np.diff(everything.starts[:-1] // _BLOCK_COLUMNS, prepend=-1))
-        blocks = np.r_[firsts, len(everything.candidates)]
-        block = new_panel(problem, everything, int(np.diff(everything.starts[blocks]).max()))
-        self._schedule = Schedule(blocks, block, block, block, swaps, 0, 1)
+        self._schedule = _schedule_over(problem, everything, swaps)
         self._sweeps_per_call = 1
 
     @property
@@ -67,6 +70,15 @@ class Runner:
     def start_from(self, candidates: Ints) -> None:
         record = new_record(self._problem, 0, 0)
         run(self._chain, self._schedule, self._latent, candidates, 0, record)
+
+    def sweep_backwards(self) -> None:
+        """Gibbs keeps whichever of two copies it meets first, so chains must differ in that."""
+        scope = scope_of(self._problem, self._everything.candidates[::-1].copy())
+        schedule, record = (
+            _schedule_over(self._problem, scope, False),
+            new_record(self._problem, 0, 1),
+        )
+        run(self._chain, schedule, self._latent, np.empty(0, np.int64), 1, record)
 
     def use(self, shortlist: Shortlist, draws_per_sweep: int) -> None:
         self._everything = self._everything._replace(effort=shortlist.effort)
@@ -103,6 +115,13 @@ class Runner:
         storable = _ITEMS_PER_CALL / len(self._chain.model.members) / draws
         self._sweeps_per_call = max(1, int(min(affordable, storable, 8 * self._sweeps_per_call)))
         return count
+
+
+def _schedule_over(problem: Problem, scope: Scope, swaps: bool) -> Schedule:
+    firsts = np.flatnonzero(np.diff(scope.starts[:-1] // _BLOCK_COLUMNS, prepend=-1))
+    blocks = np.r_[firsts, len(scope.candidates)]
+    block = new_panel(problem, scope, int(np.diff(scope.starts[blocks]).max()))
+    return Schedule(blocks, block, block, block, swaps, 0, 1)
 
 
 def _sums(record: Record, schedule: Schedule) -> Floats:

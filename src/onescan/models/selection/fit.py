@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onescan.core.archive import stored
-from onescan.core.errors import ColumnError
+from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
 from onescan.models.selection import averaging, exact, posterior, verdict
@@ -88,6 +88,8 @@ class Solution:
 def prepared(candidates: Candidates, question: Question) -> Prepared:
     """Held rows are overwritten."""
     data, always = candidates.data, question.always
+    if not data.n:
+        raise DataError("There are no rows to use: each has a gap, or a weight of 0.")
     if question.outcome.family != "gaussian":
         design, outcome, hidden = latent_design(candidates, question.outcome, always)
         return Prepared(design, candidates, replace(question, outcome=outcome), hidden)
@@ -129,11 +131,11 @@ def solve(data: Prepared, settings: Settings) -> Solution:
 
 def _problem(data: Prepared, settings: Settings) -> Problem:
     outcome = data.question.outcome
+    check_response(data.design, outcome.y)
     if not data.candidates.chosen:
         raise ColumnError(
             f"There is no numeric column besides {outcome.y!r} and `always` to choose from."
         )
-    check_response(data.design, outcome.y)
     search = search_of(data.design, data.candidates, settings.model_prior, settings.max_size)
     problem = problem_of(data.design, search, outcome.y, settings.prior)
     if data.hidden is None:
@@ -151,7 +153,8 @@ def _coefficients(solution: Solution, units: Units) -> Coefficients:
         averages = averaging.of_draws(problem, solution.posterior, units.from_slopes)
     else:
         draws = averaging.Parameters(*latent_draws(problem, origin.drawn))
-        drawn = len(draws.sigma)
+        # Time ratios and probit's intervals are quantiles of these, whatever the rows.
+        drawn, count = len(draws.sigma), max(count, _MOST_PREDICTIVE_DRAWS // 2)
         return units.of_draws(draws, averaging.evenly(np.ones(drawn), min(drawn, count)))
     rng = np.random.default_rng(solution.method.seed)
     draws = averaging.draw_parameters(problem, models.members, models.weights, count, rng)

@@ -31,6 +31,8 @@ _CHEAP_WORK = 1e8
 _AIMS = ((_CHEAP_WORK, ACCURACY / 4), (4e9, ACCURACY / 2), (math.inf, ACCURACY))
 _MOST_DRAWN_ITEMS = 2e7
 _UNSEEN_DRAWS = 2
+# Each variable of a start costs a row of XᵀX, which among a million is 8 MB.
+_LARGEST_START = 9
 _MANY_CANDIDATES = 10_000
 
 
@@ -69,7 +71,7 @@ class _Chains:
         self._swaps = settings.sampler != "gibbs"
         self._stop = np.zeros(1, np.int64)
         self._rngs = np.random.default_rng(settings.seed).spawn(settings.chains)
-        scope = scope_of(problem)
+        scope = scope_of(problem, np.arange(len(problem.search.names)))
         self._runners = [Runner(problem, scope, self._swaps, rng, self._stop) for rng in self._rngs]
         self._runners[0].prepare()
         self._wide_panels = [
@@ -83,6 +85,8 @@ class _Chains:
         self._advance = advance
         if self._swaps:
             self._each(lambda at: self._runners[at].start_from(self._dispersed(at)))
+        else:
+            self._each(lambda at: self._runners[at].sweep_backwards() if at % 2 else None)
 
     def run_for(self, sweeps: int) -> None:
         burn = sweeps // 10 if self._settings.burn is None else self._settings.burn
@@ -186,7 +190,7 @@ class _Chains:
     def _dispersed(self, chain: int) -> Ints:
         """From the empty model up to the full one or, among many candidates, a modest one."""
         count, rows = len(self._problem.search.names), self._problem.design.n
-        most = count if count <= min(rows * 0.6, 200) else min(rows / 10, 20)
+        most = count if count <= min(rows * 0.6, 200) else min(rows / 10, _LARGEST_START)
         size = round(most * chain / max(len(self._runners) - 1, 1))
         return self._rngs[chain].choice(count, min(size, count), replace=False)
 

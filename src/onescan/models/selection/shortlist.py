@@ -36,7 +36,7 @@ def shortlist_of(problem: Problem, pip: Floats) -> Shortlist | None:
     listed = np.sort(order[: np.searchsorted(np.cumsum(widths[order]), room) + 1])
     # A variable that is always in has no stand-in, so swaps seldom try it.
     effort = np.clip(20 * (1 - pip), _LEAST_EFFORT, 1)
-    scope = scope_of(problem, listed)._replace(effort=effort[listed])
+    scope = scope_of(problem, listed, with_rows=True)._replace(effort=effort[listed])
     visits = _WIDE_VISITS if widths.sum() > _WIDE else _VISITS
     passes = min(_MOST_PASSES, round(visits * widths.sum() / len(scope.columns)))
     return Shortlist(scope, int(passes), effort)

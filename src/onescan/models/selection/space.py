@@ -44,7 +44,7 @@ def search_of(
 ) -> Search:
     names, parents = candidates.chosen, _parents(candidates)
     starts, columns, extra = _columns(design, names, parents)
-    max_size, max_columns, default_cap = _caps(design, len(names), int(extra.sum()), max_size)
+    max_size, max_columns, default_cap = _caps(design, extra, max_size)
     count = candidates.count + candidates.product_count
     log_odds = _own_log_odds(prior, candidates, parents)
     prior = prior or NamedPrior("beta-binomial", (1, max(1, count / _EXPECTED_SIZE)))
@@ -63,11 +63,13 @@ def _parents(candidates: Candidates) -> dict[int, tuple[int, ...]]:
     }
 
 
-def _caps(design: Design, count: int, extra: int, asked: int | None) -> tuple[int, int, int | None]:
+def _caps(design: Design, extra: Ints, asked: int | None) -> tuple[int, int, int | None]:
     """The most variables and columns in a model, and the default cap if that is what binds."""
-    free = design.n - 1 - len(design.fixed)
-    max_columns = int(min(free - 2, count + extra))
-    half, crowded = max(1, int(free // 2)), count + extra > max_columns
+    count, free = len(extra), design.n - 1 - len(design.fixed)
+    max_columns = int(min(free - 2, count + extra.sum()))
+    # Half the degrees of freedom, of which a typical candidate may take several.
+    half = max(1, int(free / (1 + np.median(extra)) // 2))
+    crowded = count + extra.sum() > max_columns
     default_cap = half if asked is None and crowded and half < count else None
     return min(asked or default_cap or count, count, max_columns), max_columns, default_cap
 

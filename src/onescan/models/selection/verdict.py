@@ -101,7 +101,12 @@ def _twins(problem: Problem, posterior: Posterior) -> Ints:
     """pairs × 2: the leading candidates that are perfectly correlated."""
     single = problem.search.space.extra_columns[posterior.leaders] == 0
     places = np.argwhere(np.triu(posterior.correlation >= 1, 1) & single & single[:, None])
-    return np.sort(posterior.leaders[places])
+    pairs, space = np.sort(posterior.leaders[places]), problem.search.space
+    # Those correlations are rounded, so near copies are among them.
+    squares = problem.design.blocks(space.columns[space.starts[pairs + 1] - 1])
+    left = squares[:, 1, 1] - squares[:, 0, 1] ** 2 / squares[:, 0, 0]
+    twins: Ints = pairs[left < SINGULAR]
+    return twins
 
 
 def _dependent(problem: Problem, usable: Bools) -> list[str]:

@@ -20,15 +20,14 @@ GRAM_CACHE_BYTES = 128 * 2**20
 _NO_ROWS = np.empty((0, 0))
 
 
-def scope_of(problem: Problem, shortlist: Ints | None = None) -> Scope:
-    """All the candidates, or a shortlist with its own part of XᵀX."""
+def scope_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> Scope:
+    """These candidates in this order, and if asked their own part of XᵀX."""
     space, count = problem.search.space, len(problem.search.names)
-    candidates = np.arange(count) if shortlist is None else shortlist
     own = Lists(problem.search.widths, space.columns).take(candidates)
     place = np.full(count, -1, np.int32)
     place[candidates] = np.arange(len(candidates))
     rows, row_of_column = _NO_ROWS, np.full(problem.design.layout.width, -1, np.int32)
-    if shortlist is not None:
+    if with_rows:
         distinct = np.unique(own.items)
         rows = problem.design.block(distinct, own.items)
         row_of_column[distinct] = np.arange(len(distinct))

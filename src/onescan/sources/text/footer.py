@@ -53,7 +53,9 @@ def without_footer(
     return text + "\n", remarks
 
 
-def starts_with_total(text: str, separator: str, width: int, notation: Notation) -> bool:
+def starts_with_total(
+    text: str, separator: str, width: int, notation: Notation, whole: bool
+) -> bool:
     """Whether the first row is the total of the rest, as in many official tables."""
     line, _, below = text.partition("\n")
     if line.count('"') % 2 or below.count("\n") < 3:
@@ -61,7 +63,7 @@ def starts_with_total(text: str, separator: str, width: int, notation: Notation)
     first = split(line, separator)
     if first.widths[0] < width or not re.fullmatch(_TOTAL, first.row(0)[0]):
         return False
-    return _is_total(first, below, separator, width, notation, whole=True)
+    return _is_total(first, below, separator, width, notation, whole)
 
 
 def _is_note(line: str, last: Records, kinds: Ints, width: int, finished: bool) -> bool:

@@ -156,8 +156,8 @@ class Form:
         self._remark_on(header, records)
         self._drop_trailing_separators(records.take(slice(header.start, None)))
         start = _length_of(text, header.start, self.separator)
-        if self.complete and starts_with_total(
-            text[start:], self.separator, self.width, self.notation
+        if starts_with_total(
+            text[start:], self.separator, self.width, self.notation, self.complete
         ):
             self.remark("Left out a row of totals or means below the header")
             start = text.index("\n", start) + 1
