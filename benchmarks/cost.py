@@ -62,23 +62,20 @@ def on_ar(seeds: int, scale: int) -> list[list[str]]:
     return rows("AR", our_runs(frame, seeds, sweeps=1000 // scale, **priors), others)
 
 
-def on_real_data(file: str, seeds: int, sweeps: int, quick: bool) -> list[list[str]]:
+def on_real_data(file: str, seeds: int, sweeps: int, gibbs_sweeps: int) -> list[list[str]]:
     name, folder = file.split("_")[0].removesuffix(".csv.gz"), os.environ.get("ONESCAN_DATA")
     if folder is None:
         return [[name, "", NOT_RUN, "", "", ""]]
     frame = pd.read_csv(Path(folder) / file).select_dtypes("number")
-    gibbs = our_runs(frame, seeds, sampler="gibbs", sweeps=sweeps)
-    return rows(
-        name, our_runs(frame, seeds, sweeps=10 if quick else None), {"onescan, `gibbs`": gibbs}
-    )
+    gibbs = our_runs(frame, seeds, sampler="gibbs", sweeps=gibbs_sweeps)
+    return rows(name, our_runs(frame, seeds, sweeps=sweeps), {"onescan, `gibbs`": gibbs})
 
 
 def main() -> None:
-    quick = is_quick(__doc__)
-    seeds, scale = (2, 50) if quick else (6, 1)
+    seeds, scale = (2, 50) if is_quick(__doc__) else (6, 1)
     table = on_ar(seeds, scale)
-    table += on_real_data("riboflavin.csv.gz", seeds, 15_000 // scale, quick)
-    table += on_real_data("rat_trim32_18975.csv.gz", seeds, 4000 // scale, quick)
+    table += on_real_data("riboflavin.csv.gz", seeds, 800 // scale, 15_000 // scale)
+    table += on_real_data("rat_trim32_18975.csv.gz", seeds, 200 // scale, 1500 // scale)
     print_table(f"Cost, over {seeds} seeds", HEADER, table)
 
 
