@@ -77,6 +77,10 @@ class Predictor(LinearResult):
             return self.linear_map
         return self.interval_scorer(checked_level(interval, "interval"))
 
+    def with_names(self, data: object) -> object:
+        """The data to score, for a model that must name an array's columns itself."""
+        return data
+
     def predict(
         self, data: object, *, interval: float | None = None, **options: Unpack[ScoreOptions]
     ) -> Any:
@@ -85,7 +89,7 @@ class Predictor(LinearResult):
         `interval=0.95` adds the bounds for a new observation. With `output`, the rows stream to
         that CSV, TSV or Parquet file and nothing is returned.
         """
-        scores = score(self.scorer(interval), data, **options)
+        scores = score(self.scorer(interval), self.with_names(data), **options)
         alone = isinstance(scores, pd.DataFrame) and scores.shape[1] == 1
         return scores.iloc[:, 0] if alone else scores
 
@@ -101,7 +105,7 @@ def score(scorer: Scorer, data: object, **options: Unpack[ScoreOptions]) -> Any:
     job = ScoringJob.of({(): scorer}, (), data, options)
     if (output := options.get("output")) is not None:
         return job.write(output)
-    in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring, job.fields())
+    in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring)
     return job.frame() if in_place is None else in_place
 
 
@@ -162,8 +166,7 @@ class ScoringJob:
             files.write_batches(batches, output)
 
     def frame(self) -> pd.DataFrame:
-        filtered = self.source.opened_from and self.source.opened_from[1].where
-        rows = 0 if filtered else self.source.estimated_rows() or 0
+        rows = self.source.rows_to_reserve()
         size = 16.0 * rows * (len(self.fields()) + 1)
         memory.require(size, f"Holding the scores of {counted(rows, 'row')}", _WAY_OUT)
         batches, numbers, held, checked = [], [], 0, 0

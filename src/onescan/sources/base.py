@@ -139,6 +139,11 @@ class Source(ABC):
         """Roughly how many rows there are, if that is cheap to know."""
         return None
 
+    def rows_to_reserve(self) -> int:
+        """The rows to check memory for before a read: 0 if only reading would tell how many."""
+        is_filtered = self.opened_from is not None and self.opened_from[1].where is not None
+        return 0 if is_filtered else self.estimated_rows() or 0
+
     def remarks(self) -> tuple[str, ...]:
         """What results should say about how this table was read."""
         return ()
@@ -158,7 +163,7 @@ class Source(ABC):
         return None
 
     def mapped_in_place(
-        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch]
     ) -> object | None:
         """Every block converted, as the engine's own kind of table, if it can do that itself."""
         return None

@@ -53,14 +53,14 @@ class Condition:
         return Error(f"Cannot apply where={self.text!r}. {first_line}.")
 
 
-def parse_condition(text: str, names: Names, dialect: str = "duckdb") -> Condition:
+def parse_condition(text: str, names: Names) -> Condition:
     """Check that `text` is one condition on single rows, and resolve its column names."""
     if not isinstance(text, str):
         raise Error(f'`where` is SQL text, such as "age > 60", not a {type(text).__name__}.')
     try:
         trees = [
             tree
-            for tree in sqlglot.Dialect.get_or_raise(dialect).parse_into(exp.Condition, text)
+            for tree in sqlglot.Dialect.get_or_raise("duckdb").parse_into(exp.Condition, text)
             if tree
         ]
     except (sqlglot.errors.SqlglotError, RecursionError):
@@ -151,10 +151,10 @@ class Filtered(Source):
         return (partial(sieve.part, part) for part in self._whole.parts(sieve.wider))
 
     def mapped_in_place(
-        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch]
     ) -> object | None:
         sieve = _Sieve(self._condition, request)
-        return self._whole.mapped_in_place(sieve.wider, partial(sieve.converted, convert), fields)
+        return self._whole.mapped_in_place(sieve.wider, partial(sieve.converted, convert))
 
     def reduce(
         self,

@@ -19,7 +19,7 @@ from onescan.sources.base import Block, Part, Request, Schema, Source, Value
 from onescan.sources.options import Opening
 from onescan.sources.spark.job import explained, map_in_arrow, reduced
 from onescan.sources.spark.tasks import PICKLES, Reader, Reduction
-from onescan.sources.where import parse_condition
+from onescan.sources.where import Condition, parse_condition
 
 _TITLE = "the Spark DataFrame"
 
@@ -56,14 +56,14 @@ class SparkSource(Source):
     fields: pa.Schema
     columns: Schema
     title: str
-    conditions: tuple[str, ...] = ()
+    conditions: tuple[Condition, ...] = ()
 
     @property
     def schema(self) -> Schema:
         return self.columns
 
     def remarks(self) -> tuple[str, ...]:
-        return tuple(f"Used the rows where {text}." for text in self.conditions)
+        return tuple(condition.remark for condition in self.conditions)
 
     def filtered(self, condition: str) -> Source:
         parsed = parse_condition(condition, self.names)
@@ -74,7 +74,7 @@ class SparkSource(Source):
         except PySparkException as error:
             raise parsed.failed(str(error).partition(" SQLSTATE")[0]) from None
         title = parsed.title_of(self.title)
-        return replace(self, frame=frame, title=title, conditions=(*self.conditions, parsed.text))
+        return replace(self, frame=frame, title=title, conditions=(*self.conditions, parsed))
 
     def reduce(
         self,
@@ -90,9 +90,9 @@ class SparkSource(Source):
         return total
 
     def mapped_in_place(
-        self, request: Request, convert: Callable[[Block], pa.RecordBatch], fields: pa.Schema
+        self, request: Request, convert: Callable[[Block], pa.RecordBatch]
     ) -> object:
-        # `fields` lacks the types of copied columns, which converting no rows shows.
+        # Converting no rows shows the types of the result.
         read = pa.schema([self.fields.field(name) for name in columns_to_read(request)])
         nothing = block_of(pa.RecordBatch.from_pylist([], read), request, self.title, 0)
         types = from_arrow_schema(convert(nothing).schema, prefer_timestamp_ntz=True)
