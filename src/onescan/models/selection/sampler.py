@@ -141,7 +141,9 @@ class _Chains:
         items = sum(len(part.models) + len(part.models.items) for chain in drawn for part in chain)
         budget = max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.data.size)
         needed = work * (found.mcse.max() / ACCURACY) ** 2
-        accurate = found.is_within(next(aim for most_work, aim in _AIMS if work < most_work))
+        # A latent response makes each sweep dear, and its coefficients have an aim of their own.
+        aims = _AIMS if problem.latent is None else _AIMS[-1:]
+        accurate = found.is_within(next(aim for most_work, aim in aims if work < most_work))
         return (
             (accurate and not unsettled(problem, drawn, found.pip, AIMED_ERROR))
             # More sweeps cannot mend a posterior that lives at the default cap.
