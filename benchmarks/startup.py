@@ -14,7 +14,9 @@ SELECT = ("-m", "onescan", "select", WPBC, "-y", "time")
 
 
 def python(*arguments: str, **variables: str) -> None:
-    command, environment = [sys.executable, *arguments], os.environ | variables
+    # An installed package has its bytecode, so a checkout must be let keep its own.
+    environment = os.environ | variables | {"PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, *arguments]
     subprocess.run(command, check=True, capture_output=True, env=environment)
 
 

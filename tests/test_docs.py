@@ -31,7 +31,7 @@ def script_of(page):
     return "\n".join([shell, *steps]) if steps else None
 
 
-@pytest.mark.parametrize("page", filter(script_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "docs" / "images").mkdir(parents=True)

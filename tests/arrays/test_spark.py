@@ -140,7 +140,7 @@ def test_dates_group_rows_and_other_types_are_left_out(spark):
         "2020-01-01": 2,
         "2020-01-02": 3,
     }
-    scores = onescan.pca(frame).transform(frame, keep=["day", "at", "list"])
+    scores = onescan.pca(frame, "id").transform(frame, keep=["day", "at", "list"])
     assert scores.drop("PC1").collect() == frame.select("day", "at", "list").collect()
 
 

@@ -83,6 +83,8 @@ def _selection(study: Study, settings: Settings, array_width: int, group: Candid
         if count := validator.unconverged:
             notes += (f"In cross-validation, {counted(count, 'fold')} did not converge.",)
     fitted = fit_selection(prepared(group, study.question), settings)
+    if fitted.method.chains == 1:
+        notes += ("One chain cannot show a mode that it has missed. Use more `chains` to check.",)
     files = _files(study.reading, group)
     return Selection(fitted, group.data.tally, notes, files, validation, array_width)
 

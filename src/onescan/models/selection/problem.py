@@ -49,7 +49,10 @@ def check_response(design: Design, y: str) -> None:
     column, needed = design.layout.position[y], len(design.fixed) + 4
     if design.n < needed:
         rows = counted(design.n, "row")
-        raise DataError(f"Selection needs at least {needed} rows here, and the data has {rows}.")
+        raise DataError(
+            f"Selection needs at least {needed} rows here, and the data has {rows}. "
+            "With `weights`, each row counts as many times as its weight."
+        )
     if design.n > _MOST_ROWS:
         raise DataError(
             f"The weights add up to {design.n:.3g} rows, and selection takes up to "
