@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from onescan.core.progress import Advance
 from onescan.core.threads import ordered_map
 from onescan.models.selection.chains import Batch, Drawn, Runner
 from onescan.models.selection.diagnostics import ACCURACY, Estimate, estimate
+from onescan.models.selection.kernels.state import Panel
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.settings import Settings
 from onescan.models.selection.settling import AIMED_ERROR, unsettled
@@ -71,13 +73,9 @@ class _Chains:
         self._swaps = settings.sampler != "gibbs"
         self._stop = np.zeros(1, np.int64)
         self._rngs = np.random.default_rng(settings.seed).spawn(settings.chains)
-        scope = scope_of(problem, np.arange(len(problem.search.names)))
+        self._scope = scope = scope_of(problem, np.arange(len(problem.search.names)))
         self._runners = [Runner(problem, scope, self._swaps, rng, self._stop) for rng in self._rngs]
         self._runners[0].prepare()
-        self._wide_panels = [
-            new_panel(problem, scope, len(scope.columns)) if self._swaps else None
-            for _ in range(min(settings.threads, settings.chains))
-        ]
         self.batches: list[list[Batch]] = [[] for _ in self._runners]
         self._burn_batches, self._discarded, self._passes = _BURN_BATCHES, 0, 1
 
@@ -166,15 +164,20 @@ class _Chains:
         kind = np.float32 if count > _MANY_CANDIDATES else np.float64
         for batches in self.batches:
             batches += [Batch(np.zeros(count, kind), length) for length in lengths]
+        # The widest panels are shared, and freed between rounds, when the diagnostics need room.
+        panels = [
+            new_panel(self._problem, self._scope, len(self._scope.columns)) if self._swaps else None
+            for _ in range(min(self._settings.threads, len(self._runners)))
+        ]
         while any(batches[-1].sweeps < batches[-1].length for batches in self.batches):
-            self._each(self._take_turn)
+            self._each(partial(self._take_turn, panels))
 
-    def _take_turn(self, chain: int) -> None:
-        wide = self._wide_panels.pop()
+    def _take_turn(self, panels: list[Panel | None], chain: int) -> None:
+        wide = panels.pop()
         try:
             self._runners[chain].take_turn(self.batches[chain], wide, self._advance)
         finally:
-            self._wide_panels.append(wide)
+            panels.append(wide)
 
     def _each(self, work: Callable[[int], None]) -> None:
         chains, threads = range(len(self._runners)), self._settings.threads

@@ -102,16 +102,16 @@ def _capacity(problem: Problem) -> int:
 
 def _gram(design: Design, capacity: int) -> Gram:
     if len(design.gram):
-        none = np.empty(0, np.int64)
-        return Gram(design.gram, design.diagonal, _NO_ROWS, none, none, none, 0)
+        no_columns, no_slots = np.empty(0, np.int32), np.empty(0, np.int64)
+        return Gram(design.gram, design.diagonal, _NO_ROWS, no_columns, no_slots, no_slots, 0)
     width = design.layout.width
     wanted = min(width, GRAM_CACHE_BYTES // (8 * width))
-    slots = max(wanted, capacity + 4)
+    slots = max(wanted, capacity + 2)
     return Gram(
         rows=np.empty((slots, width)),
         diagonal=design.diagonal,
         data=design.data,
-        slot_of_column=np.full(width, -1),
+        slot_of_column=np.full(width, -1, np.int32),
         column_in_slot=np.full(slots, -1),
         last_used=np.zeros(slots, np.int64),
         slots_wanted=wanted,

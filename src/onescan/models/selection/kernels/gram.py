@@ -25,7 +25,7 @@ def slot_of_row(gram: Gram, model: Model, column: int) -> int:
 def _compute_row(gram: Gram, column: int, columns_in_model: int) -> int:
     # Whatever the budget, the model's own rows must fit, or each pass would compute them again.
     slot = 0
-    for other in range(min(len(gram.rows), max(gram.slots_wanted, columns_in_model + 4))):
+    for other in range(min(len(gram.rows), max(gram.slots_wanted, columns_in_model + 2))):
         if gram.last_used[other] < gram.last_used[slot]:
             slot = other
     if gram.column_in_slot[slot] >= 0:
