@@ -1,7 +1,7 @@
-"""Whether selection's Monte Carlo errors and its verdict of convergence can be believed.
+"""Whether selection's Monte Carlo errors can be believed.
 
-The studies of real data need ONESCAN_DATA to name a folder with riboflavin.csv.gz, growth.csv and
-rat_trim32_18975.csv.gz. The full run takes far longer than the other benchmarks.
+It needs ONESCAN_DATA to name a folder with riboflavin.csv.gz, growth.csv and
+rat_trim32_18975.csv.gz.
 """
 
 import os
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cases import planted
 from measure import is_quick, print_table
 
 import onescan
@@ -33,7 +32,8 @@ def across_seeds(path: Path, seeds: int, options: dict) -> list[object]:
     return [converged, f"{ratio:.2f}", f"{first_two:.3f}", f"{any_two:.3f}", f"{seconds:.1f}"]
 
 
-def real_data(quick: bool) -> None:
+def main() -> None:
+    quick = is_quick(__doc__)
     folder, rows = os.environ.get("ONESCAN_DATA"), []
     for file, seeds in (
         ("riboflavin.csv.gz", 20),
@@ -47,24 +47,6 @@ def real_data(quick: bool) -> None:
             rows.append([file, *across_seeds(path, *settings)])
     header = ["Data", "Converged", "Reported error / real spread", "Largest gap, seeds 0 and 1"]
     print_table("Default runs across seeds", [*header, "Any two seeds", "Seconds a run"], rows)
-
-
-def pure_noise(n: int, p: int, runs: int, options: dict) -> list[object]:
-    converged = believed = doubted = 0
-    for seed in range(runs):
-        result = onescan.select(planted(n, p, 0, seed=seed), "y", **options)
-        converged += result.converged
-        believed += result.converged and bool(result.median_model)
-        doubted += not result.converged and bool(result.median_model)
-    return [n, f"{p:,}", runs, converged, believed, doubted]
-
-
-def main() -> None:
-    quick = is_quick(__doc__)
-    real_data(quick)
-    settings = (200, 2, {"sweeps": 100}) if quick else (3000, 20, {})
-    header = ["n", "p", "Runs", "Converged", "A PIP over 0.5, converged", "The same, not converged"]
-    print_table("Pure noise", header, (pure_noise(n, *settings) for n in (30, 248)))
 
 
 if __name__ == "__main__":
