@@ -110,5 +110,5 @@ def moved(origin: Floats, offset: Floats, step: Floats) -> tuple[Floats, Floats]
 
 def check_squares(names: Sequence[str], squares: Floats) -> None:
     """Refuse the columns whose sums of squares overflowed. `squares` may go on past `names`."""
-    if huge := [names[at] for at in np.flatnonzero(~np.isfinite(squares[: len(names)]))]:
+    if huge := [names[at] for at in np.flatnonzero(~np.isfinite(squares[: len(names)])).tolist()]:
         raise DataError(f"The values of {listed(huge)} are too large to square. Rescale them.")
