@@ -21,7 +21,7 @@ expect_equal(nobs(onescan_regress(y ~ yes, kinds, where = "day > DATE '2020-01-1
 
 # bit64 keeps an integer's bits in a double.
 wholes <- readBin(writeBin(c(rbind(1:32, 0L)), raw(), endian = "little"), "double", 32, endian = "little")
-big <- list2DF(list(id = structure(wholes, class = "integer64")))
+big <- list2DF(list(whole = structure(wholes, class = "integer64")))
 expect_equal(summary(onescan_summarize(big))$mean, 16.5)
 
 wide <- as.data.frame(matrix(sin((1:30000)^2), 10))
