@@ -151,10 +151,11 @@ def test_markers_in_rows_that_hold_only_text(save):
     assert onescan.summarize(joined, where="rs1 = 'AA'").mean["y"] == 4
 
 
-@pytest.mark.parametrize("name, rows", [("age (≤5)", 30), ("£", 2), ("É", 3000)])
-def test_utf_8_that_is_unlike_prose(tmp_path, name, rows):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["≤5", "β", "£"])
+def test_short_names_in_unicode(tmp_path, name, encoding):
     path = tmp_path / "table.csv"
-    path.write_text(f"unit,{name}\n" + f"{name},2\n" * rows, "utf-8")
+    path.write_text(f"unit,{name}\n" + f"{name},2\n" * 2, encoding)
     assert onescan.summarize(path, by="unit")[name].mean[name] == 2
 
 

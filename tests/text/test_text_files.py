@@ -13,17 +13,7 @@ from hypothesis import strategies as st
 
 import onescan
 from onescan.sources.base import Request
-from onescan.sources.text import delimited, files, form, records, transposed
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(form, "_SAMPLE", 2000)
-    monkeypatch.setattr(records, "_SHORTEST_LAST_CHUNK", 500)
-    monkeypatch.setattr(delimited, "_SMALLEST_CHUNK", 3000)
-    monkeypatch.setattr(delimited, "_LARGEST_CHUNK", 3000)
-    monkeypatch.setattr(transposed, "_CHUNK", 3000)
-    monkeypatch.setattr(transposed, "_MOST_BYTES_IN_MEMORY", 3000)
+from onescan.sources.text import files, records
 
 
 @pytest.fixture
@@ -112,7 +102,10 @@ class TestDeepInTheFile:
 
     def test_a_first_accent(self, path):
         table().assign(town=["Bern"] * 298 + ["Zürich"] * 2).to_csv(path, encoding="cp1252")
-        assert list(onescan.summarize(path, by="town")) == ["Bern", "Zürich"]
+        with pytest.raises(onescan.DataError, match="`encoding`"):
+            onescan.summarize(path, by="town")
+        data = onescan.source(path, encoding="cp1252")
+        assert list(onescan.summarize(data, by="town")) == ["Bern", "Zürich"]
 
     def test_a_cut(self, path):
         path.write_text(table().to_csv(index=False)[:-30])

@@ -55,7 +55,7 @@ FORMS = {
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 big end": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
@@ -241,13 +241,23 @@ def test_na_among_codes_is_asked_about(read):
         ("9,4\n.5,.5\n.1,.2\n.4,.3\n", "`header`", {"header": False}, [2.5, 1.25]),
         ("firm,2020\nA,.5\nB,.1\nC,.3\n", "`header`", {"header": True}, [0.3]),
         ("a,b\n1,2,3,4\n3,4,5,6\n", "2 fields.*`skip`", {"skip": 1}, [2, 3, 4, 5]),
-        ("a,b\n1,2\n3,4\n".encode("utf-16-le"), "`encoding`", {"encoding": "utf-16-le"}, [2, 3]),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, message, options, means):
     with pytest.raises(onescan.DataError, match=message):
         onescan.summarize(read(text))
     np.testing.assert_allclose(onescan.summarize(read(text, **options)).mean, means)
+
+
+@pytest.mark.parametrize(
+    "name, encoding",
+    [("größe", "cp1252"), ("Łódź", "cp1250"), ("größe", "mac_roman"), ("東京", "shift_jis")],
+)
+def test_a_code_page_is_never_guessed(read, name, encoding):
+    content = f"{name},b\n1,2\n3,4\n".encode(encoding)
+    with pytest.raises(onescan.DataError, match=r"not utf-8 text.*`encoding`"):
+        read(content)
+    assert onescan.summarize(read(content, encoding=encoding)).mean[name] == 2
 
 
 @pytest.mark.parametrize("word", ["oops", "#DIV/0!", "<0.5", "TRUE", "1.2.3"])

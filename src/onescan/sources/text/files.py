@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import shutil
 import sys
@@ -16,7 +17,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-import charset_normalizer
 import pyarrow as pa
 
 from onescan.core.errors import DataError, Error
@@ -24,8 +24,6 @@ from onescan.core.words import listed
 from onescan.sources.files import STANDARD_INPUT
 
 _HEAD_BYTES = 2**23
-# In order of preference. Left to choose among all code pages, the library misreads short names.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -56,31 +54,19 @@ class TextFile:
             try:
                 yield text
             except UnicodeError as error:
-                raise self._not_text(f"is not {encoding} throughout") from error
+                raise DataError(
+                    f"{self.title} is not {encoding.removesuffix('-sig')} text. Give its "
+                    "`encoding`, such as 'cp1252' for Western Windows, or save it as UTF-8."
+                ) from error
 
     @cached_property
     def _encoding_and_size(self) -> tuple[str, float]:
         with self._bytes() as (raw, content):
             head = content.read(_HEAD_BYTES)
             share = raw.tell() / self.path.stat().st_size if len(head) == _HEAD_BYTES else 1
-        encoding = self._stated_encoding or self._encoding_of(head)
+        # UTF-8, unless the first bytes mark UTF-16 or UTF-32. A code page could only be guessed.
+        encoding = self._stated_encoding or json.detect_encoding(head)
         return encoding, (len(head) - head.count(0)) / share
-
-    def _encoding_of(self, head: bytes) -> str:
-        if len(head) == _HEAD_BYTES:
-            # Every one of these encodings has whole characters up to an aligned ASCII byte.
-            head = head[: next((at for at in range(len(head) - 4, 0, -4) if head[at] < 128), 0)]
-        matches = charset_normalizer.from_bytes(
-            head, threshold=float("inf"), cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        )
-        # Its `best` ranks by likeness to prose, and takes a UTF-8 name such as "≤5" for cp1252.
-        possible = {name for match in matches for name in match.could_be_from_charset}
-        if not possible:
-            raise self._not_text("is not UTF-8, UTF-16 or Windows-1252 text")
-        return min(possible, key=_ENCODINGS.index)
-
-    def _not_text(self, fault: str) -> DataError:
-        return DataError(f"{self.title} {fault}. Give its `encoding`, such as 'cp1252'.")
 
     @contextmanager
     def _bytes(self) -> Iterator[tuple[IO[bytes], Any]]:

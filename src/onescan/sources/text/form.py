@@ -106,8 +106,7 @@ class Form:
         lines = [stream.read(_SAMPLE)]
         if "\0" in lines[0]:
             raise DataError(
-                f"{self.title} is not a text file, or is UTF-16 with no byte-order mark. "
-                "Export it as CSV, or give its `encoding`, such as 'utf-16-le'."
+                f"{self.title} is not a text file. Export it as CSV, or give its `encoding`."
             )
         lines[0] += stream.readline(_LONGEST_LINE)
         size, longest = len(lines[0]), max(map(len, lines[0].split("\n")))

@@ -1,0 +1,13 @@
+import pytest
+
+from onescan.sources.text import delimited, form, records, transposed
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(form, "_SAMPLE", 2000)
+    monkeypatch.setattr(records, "_SHORTEST_LAST_CHUNK", 500)
+    monkeypatch.setattr(delimited, "_SMALLEST_CHUNK", 3000)
+    monkeypatch.setattr(delimited, "_LARGEST_CHUNK", 3000)
+    monkeypatch.setattr(transposed, "_CHUNK", 3000)
+    monkeypatch.setattr(transposed, "_MOST_BYTES_IN_MEMORY", 3000)
