@@ -43,9 +43,24 @@ def test_a_first_row_of_words_is_not_taken_for_units_or_names(save, cells):
 def test_numbers_as_names(save):
     counted = NUMBERS.assign(c=NUMBERS.a**2).set_axis(["y", "1", "2", "3"], axis=1)
     assert_summarises(onescan.summarize(save(counted.to_csv(index=False))), counted)
-    doses = pd.DataFrame(RNG.normal(3, 3, (9, 5)).round(2), [*"abcdefghi"], [0.1, 0.3, 1, 3, 10])
-    with pytest.raises(onescan.DataError, match="`header`"):
-        onescan.source(save(doses.to_csv(index_label="drug")))
+
+
+@pytest.mark.parametrize("labels", [["aspirin", "caffeine", "urea"], ["c1", "c2", "c3"], [7, 8, 9]])
+@pytest.mark.parametrize("doses", ["0.1,1,10", "10,1,0.1", "1,10,0.1", "1,1,10", "0.5,5", "2.5"])
+def test_doses_as_names_are_never_taken_for_data(save, labels, doses):
+    values = np.array([[0.2, 0.7, 12.5], [9.1, 11, 0.1], [3, 2, 4]])[:, : doses.count(",") + 1]
+    path = save(f"compound,{doses}\n" + pd.DataFrame(values, labels).to_csv(header=False))
+    try:
+        data = onescan.source(path, id="compound")
+    except onescan.DataError as error:
+        assert "'compound'" in str(error) and "`header`" in str(error)
+        data = onescan.source(path, id="compound", header=True)
+    summary = onescan.summarize(data)
+    np.testing.assert_allclose(summary.mean, values.mean(axis=0))
+
+
+def test_a_first_row_labelled_like_the_rest_is_data(save):
+    assert onescan.summarize(save("c1,0.1,1,10\nc2,0.3,2,7.5\nc3,0.2,1.5,9\n")).n == 3
 
 
 @pytest.mark.parametrize(

@@ -236,14 +236,19 @@ class HeaderFinder:
         if _CORNER.fullmatch(corner) and len(cells.unique()) == len(cells):
             return True
         own, words = self._notation.parse(cells.take(columns))
-        own, columns = np.delete(own, words), np.delete(columns, words)
-        if not len(own) or len(set(own[~np.isnan(own)])) < len(own):
-            return False
-        below = self._notation.parse(rest.cells.take(rest.places(columns).ravel()))[0]
-        if len(words) and len(own) > 2 and (np.diff(own) == 1).all():
-            return True
         labelled = len(words) > 0 or not self._numeric[0]
-        verdict = _are_names(own, below.reshape(len(rest), -1), labelled)
+        own, columns = np.delete(own, words), np.delete(columns, words)
+        verdict: bool | None = False
+        if len(own) and len(set(own[~np.isnan(own)])) == len(own):
+            if len(words) and len(own) > 2 and (np.diff(own) == 1).all():
+                return True
+            below = self._notation.parse(rest.cells.take(rest.places(columns).ravel()))[0]
+            verdict = _are_names(own, below.reshape(len(rest), -1), labelled)
+        # Doses or times may look like any row. Only text like that below shows a row to be data.
+        is_word = self._kinds[self._records.span(first)] == Cell.WORD
+        has_text = is_word[0] or is_word[~self._numeric].any()
+        if not verdict and has_text and not self._is_labelled_as_data(first):
+            verdict = None
         if verdict is None:
             raise DataError(
                 f"The first row of {self._title}, {listed(cells.to_pylist(), 4)}, could be names "
@@ -271,7 +276,5 @@ def _are_names(own: Floats, rows: Floats, labelled: bool) -> bool | None:
         return True
     if in_sequence and own[0] and labelled:
         return True
-    # Doses or times, above rows that do not rise as they do.
-    rising = len(own) > 4 and (steps > 0).all() and (np.diff(rows) > 0).mean() < 0.7
-    doubtful = (unlike and len(rows) > 2) or (in_sequence and len(own) > 3) or (rising and labelled)
+    doubtful = (unlike and len(rows) > 2) or (in_sequence and len(own) > 3)
     return None if doubtful else False
