@@ -85,6 +85,18 @@ def test_a_message_gives_the_form_that_helps(shell, tmp_path):
     assert "'x011'" in message and "--transposed" not in message
 
 
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_message_in_mid_scan_gives_the_form_that_helps(shell, turned):
+    doses = pd.DataFrame({"d": "1,250", "e": "2,500"}, IDS)
+    (doses.T if turned else doses).to_csv("doses.csv", sep=";")
+    message = " ".join(shell("summarize surv.csv --join doses.csv", 1).split())
+    assert "--join FILE decimal=" in message and "--decimal" not in message
+    expected = TABLE[["y"]].assign(d=1.25, e=2.5)
+    assert_means(shell("summarize surv.csv --join doses.csv decimal=,"), expected)
+    assert "--decimal" in shell("summarize doses.csv --join surv.csv", 1)
+    assert_means(shell("summarize doses.csv --decimal , --join surv.csv"), expected)
+
+
 @pytest.mark.parametrize(
     "line", ["pca genes.tsv -o {}", "pca surv.csv --join {}", "merge {}", "show {}", "predict {} x"]
 )

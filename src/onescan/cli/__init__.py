@@ -75,7 +75,7 @@ def run(arguments: Sequence[str]) -> int:
     from onescan.cli.app import app
     from onescan.cli.terminal import reporter
     from onescan.core import progress
-    from onescan.core.errors import Error
+    from onescan.core.errors import Error, JoinedInputError
     from onescan.core.passwords import may_hold_password, without_passwords
 
     terminal = reporter()
@@ -86,6 +86,10 @@ def run(arguments: Sequence[str]) -> int:
         sys.stdout.flush()
     except CycloptsError as error:
         status, message = 2, f"{str(error).strip()}\nAdd --help to see the options."
+    except JoinedInputError as error:
+        from onescan.cli.joining import about_a_joined_file
+
+        status, message = 1, str(about_a_joined_file(error))
     except Error as error:
         status, message = 1, str(error)
     except MemoryError:

@@ -34,7 +34,7 @@ def open_joined(data: str | list[str], options: Options, words: Sequence[str]) -
         except Error as error:
             failures.append(error)
     is_joined = any(str(failures[0]).startswith(f"{name} ") for name, _ in inputs[1:])
-    raise _about_a_joined_file(failures[0]) if is_joined else failures[0]
+    raise about_a_joined_file(failures[0]) if is_joined else failures[0]
 
 
 def _joined_files(words: Sequence[str]) -> list[tuple[str, Options]]:
@@ -90,10 +90,10 @@ def _open(location: str | list[str], options: Options, place: int, turned: bool)
     try:
         return onescan.source(location, **options)
     except Error as error:
-        raise _about_a_joined_file(error) if place else error from None
+        raise about_a_joined_file(error) if place else error from None
 
 
-def _about_a_joined_file(error: Error) -> Error:
+def about_a_joined_file(error: Error) -> Error:
     """An option that the message names would go to the data, where it cannot help."""
     if not (named := _NAMED_OPTION.search(str(error))):
         return error

@@ -13,5 +13,9 @@ class DataError(Error):
     """Data that cannot be read, or that cannot support the model asked for."""
 
 
+class JoinedInputError(DataError):
+    """A fault met while scanning an input of a join other than the first."""
+
+
 class TooLargeError(Error):
     """A job that would not fit in memory, or is past a stated limit."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.atomic import expanded
-from onescan.core.errors import DataError
+from onescan.core.errors import DataError, JoinedInputError
 from onescan.core.words import counted, listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
 from onescan.sources.join.inputs import Key
@@ -137,7 +137,10 @@ class JoinedSource(Source):
             }
             if numbers or names:
                 own = Request(numbers, tuple(names), request.block_rows, request.threads)
-                found = side.read(own, partial(shards.fill, places))
+                try:
+                    found = side.read(own, partial(shards.fill, places))
+                except DataError as error:
+                    raise JoinedInputError(str(error)) if number else error from None
                 cells |= {joined: found[name] for name, joined in names.items()}
         return cells
 
