@@ -1,7 +1,7 @@
 """What a column of text holds, and its cells in their own type."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onescan.core.arrays import Floats, Ints
+from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.words import listed
 from onescan.sources.base import Kind
 from onescan.sources.text.form import Form
@@ -25,10 +25,23 @@ _DIGITS, _SIGN = r"[\d.,' ]*\d", r"[\p{Sc}%‰°<>≤≥~]"
 _AMOUNT = (
     rf"-?{_SIGN} ?-?{_DIGITS}|\({_SIGN}?{_DIGITS}\)|-?{_DIGITS}(?:-| ?{_SIGN}C?| [\pL/]{{1,4}})"
 )
-# Digits that a float would change: leading zeros, or more than it holds.
-_CODE = r"0\d\d+|-?\d{16,}"
 
 Convert = Callable[[pa.Array], pa.Array]
+
+
+class LateCode(Exception):
+    """A column whose cells were being given as numbers has one that must stay text."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def are_codes(cells: pa.Array) -> Bools:
+    """Digits that a float would change: leading zeros, or more than it holds."""
+    digits = pc.ascii_ltrim(cells, "-")
+    lengths = pc.binary_length(digits).to_numpy()
+    padded = (lengths > 2) & mask(pc.starts_with(cells, "0"))
+    return np.asarray((padded | (lengths > 15)) & mask(pc.ascii_is_decimal(digits)))
 
 
 def unique_names(cells: Sequence[str], form: Form) -> tuple[str, ...]:
@@ -96,10 +109,14 @@ def numbers_of(
 
 
 class CellTypes:
-    """Chooses each column's type from `examples` of it, so that every block has the same."""
+    """Chooses each column's type from `examples` of it, so that every block has the same.
 
-    def __init__(self, form: Form) -> None:
-        self._form = form
+    Numbers are text if a code or a word is among them. The columns in `coded` are known to have
+    one, and the others raise `LateCode` when they meet it.
+    """
+
+    def __init__(self, form: Form, coded: Container[str] = ()) -> None:
+        self._form, self._coded = form, coded
 
     def converter(
         self, name: str, kind: Kind, is_boolean: bool, examples: pa.Array, notation: Notation
@@ -108,7 +125,7 @@ class CellTypes:
         if kind is Kind.LABEL:
             return partial(_text, gaps=[""])
         if kind is Kind.NUMBER:
-            if (notation.classify(examples) == Cell.WORD).any() or matching(examples, _CODE).any():
+            if name in self._coded or _has_codes_or_words(examples, notation):
                 return partial(_text, gaps=notation.gaps)
             return partial(_numbers, name=name, is_boolean=is_boolean, notation=notation)
         if kind is Kind.DATE:
@@ -118,7 +135,7 @@ class CellTypes:
         if stated == ("",):
             return partial(_text, gaps=[""])
         gaps = ["", *GAPS, *stated]
-        if "NA" in stated or not _are_codes(examples) or self._numbers_have("NA"):
+        if "NA" in stated or not _are_initials(examples) or self._numbers_have("NA"):
             return partial(_text, gaps=gaps)
         if self._form.quotes_na or self._numbers_have(""):
             return partial(_text, gaps=[gap for gap in gaps if gap != "NA"])
@@ -135,7 +152,11 @@ class CellTypes:
         return sample.cells.take(places[:, numeric].ravel())
 
 
-def _are_codes(examples: pa.Array) -> bool:
+def _has_codes_or_words(cells: pa.Array, notation: Notation) -> bool:
+    return bool(are_codes(cells).any() or (notation.classify(cells) == Cell.WORD).any())
+
+
+def _are_initials(examples: pa.Array) -> bool:
     """Whether NA would be at home here, as Namibia or North America is."""
     others = _text(examples, ["", *GAPS]).drop_null().unique()
     return len(others) > 0 and bool(matching(others, "[A-Z]{2,5}").mean() >= 0.5)
@@ -160,7 +181,14 @@ def _text_without_na(cells: pa.Array, name: str, gaps: list[str]) -> pa.Array:
 
 
 def _numbers(cells: pa.Array, name: str, is_boolean: bool, notation: Notation) -> pa.Array:
-    values = numbers_of(cells, [name], frozenset([name] if is_boolean else []), notation)[0]
+    if are_codes(cells).any():
+        raise LateCode(name)
+    try:
+        values = numbers_of(cells, [name], frozenset([name] if is_boolean else []), notation)[0]
+    except Flaw:
+        if _has_codes_or_words(cells, notation):
+            raise LateCode(name) from None
+        raise
     column = pa.array(values, from_pandas=True)
     return column.cast(pa.bool_()) if is_boolean else column
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -13,8 +14,8 @@ from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import labelled
-from onescan.sources.base import Kind, Part, Request, Schema, Source
-from onescan.sources.text.columns import CellTypes, Survey, unique_names
+from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, Value
+from onescan.sources.text.columns import CellTypes, LateCode, Survey, unique_names
 from onescan.sources.text.form import Form
 from onescan.sources.text.notation import Cell
 from onescan.sources.text.parse import Chunk, Parser
@@ -45,6 +46,9 @@ class DelimitedSource(Source):
         self._places = _places_in(self._first)
         self._booleans: set[str] = set()
         self._late_examples: dict[str, pa.Array] = {}
+        # Of the columns of numbers, those whose every cell has been seen, and those with codes.
+        self._seen: set[str] = set()
+        self._coded: set[str] = set()
 
     @cached_property
     def schema(self) -> Schema:
@@ -77,8 +81,35 @@ class DelimitedSource(Source):
             return remarks
         return (*remarks[:5], f"There are {len(remarks) - 5:,} more such notes on the files.")
 
+    def reduce(
+        self,
+        request: Request,
+        digest: Callable[[Iterator[Block]], Value],
+        merge: Callable[[Value, Value], Value],
+    ) -> Value:
+        """Takes the first rows' word that a column has no codes, and starts again if it has."""
+        unseen = self._unseen(request)
+        trusting = copy(self)
+        trusting._seen = set(request.cells)
+        while True:
+            try:
+                total = Source.reduce(trusting, request, digest, merge)
+            except LateCode as late:
+                self._coded.add(late.name)
+            else:
+                self._seen.update(unseen)
+                return total
+
+    def _unseen(self, request: Request) -> tuple[str, ...]:
+        schema, known = self.schema, self._seen | self._coded
+        if self._first.complete and len(self._forms) == 1:
+            return ()
+        return tuple(n for n in request.cells if schema.kind(n) is Kind.NUMBER and n not in known)
+
     def parts(self, request: Request) -> Iterator[Part]:
-        schema, types = self.schema, CellTypes(self._first)
+        if unseen := self._unseen(request):  # What is given out cannot be taken back.
+            self.reduce(replace(request, numbers=(), cells=unseen), lambda b: sum(map(len, b)), max)
+        schema, types = self.schema, CellTypes(self._first, self._coded)
         booleans, count = frozenset(self._booleans), None
         for form, places in self._files(request.numbers + request.cells):
             cells = {

@@ -1,6 +1,8 @@
 """What stands at a table's ends: notes, and rows of totals or other statistics."""
 
 import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -26,44 +28,97 @@ _OF_SPREAD = ["std", "sem", "var", "median", "min", "max", "count"]
 _MOST_LINES = 12
 
 
-def without_footer(
-    text: str, separator: str, width: int, notation: Notation, whole: bool
-) -> tuple[str, list[str]]:
-    """The end of a table without its footer, and remarks. It is `whole` if it has every row."""
-    remarks: list[str] = []
-    finished = text.endswith("\n")
-    for _ in range(_MOST_LINES):
-        text = text.rstrip("\n")
-        above, _, line = text.rpartition("\n")
-        if not above or line.count('"') % 2:
-            break
-        last = split(line, separator)
-        kinds = notation.classify(last.cells)
-        if _is_note(line, last, kinds, width, finished):
-            remarks.append(f"Skipped the note {line[:40].rstrip(separator)!r} below the table")
-        elif last.widths[0] >= width and (kinds == Cell.NUMBER).any():
-            if not _is_total(last, above, separator, width, notation, whole):
-                if re.fullmatch(_TOTAL, label := last.row(0)[0]):
-                    remarks.append(f"Kept the last row, {label!r}, which is no total of the rest,")
+@dataclass(frozen=True)
+class End:
+    """Judges the text at one end of a table, which holds about `share` of its rows.
+
+    `rest` reads the other rows. That costs a pass, so is kept for a row that could be a total.
+    """
+
+    separator: str
+    width: int
+    notation: Notation
+    rest: Callable[[], Iterable[str]]
+    share: float
+    _of_rest: dict[bytes, list[Floats]] = field(default_factory=dict)
+
+    def without_footer(self, text: str) -> tuple[str, list[str]]:
+        """The last rows without the footer, and remarks."""
+        remarks: list[str] = []
+        finished = text.endswith("\n")
+        for _ in range(_MOST_LINES):
+            text = text.rstrip("\n")
+            above, _, line = text.rpartition("\n")
+            if not above or line.count('"') % 2:
                 break
-            remarks.append("Left out a row of totals or other statistics below the table")
-        elif (kinds != Cell.BLANK).any():
-            break
-        text, finished = above, True
-    return text + "\n", remarks
+            last = split(line, self.separator)
+            kinds = self.notation.classify(last.cells)
+            if _is_note(line, last, kinds, self.width, finished):
+                note = line[:40].rstrip(self.separator)
+                remarks.append(f"Skipped the note {note!r} below the table")
+            elif last.widths[0] >= self.width and (kinds == Cell.NUMBER).any():
+                if not self._is_total(last, above):
+                    if re.fullmatch(_TOTAL, label := last.row(0)[0]):
+                        remarks.append(
+                            f"Kept the last row, {label!r}, which is no total of the rest,"
+                        )
+                    break
+                remarks.append("Left out a row of totals or other statistics below the table")
+            elif (kinds != Cell.BLANK).any():
+                break
+            text, finished = above, True
+        return text + "\n", remarks
 
+    def starts_with_total(self, text: str) -> bool:
+        """Whether the first row is the total of the rest, as in many official tables."""
+        line, _, below = text.partition("\n")
+        if line.count('"') % 2 or below.count("\n") < 3:
+            return False
+        first = split(line, self.separator)
+        if first.widths[0] < self.width or not re.fullmatch(_TOTAL, first.row(0)[0]):
+            return False
+        return self._is_total(first, below)
 
-def starts_with_total(
-    text: str, separator: str, width: int, notation: Notation, whole: bool
-) -> bool:
-    """Whether the first row is the total of the rest, as in many official tables."""
-    line, _, below = text.partition("\n")
-    if line.count('"') % 2 or below.count("\n") < 3:
-        return False
-    first = split(line, separator)
-    if first.widths[0] < width or not re.fullmatch(_TOTAL, first.row(0)[0]):
-        return False
-    return _is_total(first, below, separator, width, notation, whole)
+    def _is_total(self, row: Records, near: str) -> bool:
+        kinds = self.notation.classify(row.cells[: self.width])
+        words, columns = np.flatnonzero(kinds == Cell.WORD), np.flatnonzero(kinds == Cell.NUMBER)
+        labels, columns = row.cells.take(words), columns[:100]
+        if not len(columns) or not matching(labels, _SUMMARY).all():
+            return False
+        records = self._rows(near)
+        if mask(pc.is_in(records.cells, labels)).any():
+            return False
+        records, others = _without_summaries(records, words)
+        own, values = (
+            self.notation.parse(row.cells.take(columns))[0],
+            self._numbers(records, columns),
+        )
+        if not len(labels):
+            if self.share < 1 and not _dwarfs(own, values, len(values) / self.share):
+                return False
+            found = self._statistics(own, values, words, columns)
+            return (found["nonzero"] > 4).sum() > 1 and np.allclose(found["sum"], own, 1e-9, 0)
+        is_total = bool(matching(labels, _TOTAL).all())
+        if (self.share == 1 and len(records) < 2) or not (is_total or len(others) or len(own) > 2):
+            return False
+        found = self._statistics(own, values, words, columns)
+        return _is_one_of(own, [found[name] for name in (_OF_TOTALS if is_total else _OF_SPREAD)])
+
+    def _statistics(
+        self, own: Floats, near: Floats, words: Ints, columns: Ints
+    ) -> dict[str, Floats]:
+        if (key := columns.tobytes()) not in self._of_rest:
+            rows = (_without_summaries(self._rows(text), words)[0] for text in self.rest())
+            self._of_rest[key] = [_described(self._numbers(some, columns)) for some in rows]
+        return _pooled([_described(near), *self._of_rest[key]], own)
+
+    def _rows(self, text: str) -> Records:
+        records = split(text, self.separator)
+        return records.take((records.widths >= self.width) & (records.count(records.is_filled) > 0))
+
+    def _numbers(self, records: Records, columns: Ints) -> Floats:
+        cells = records.cells.take(records.places(columns).ravel())
+        return self.notation.parse(cells)[0].reshape(len(records), len(columns))
 
 
 def _is_note(line: str, last: Records, kinds: Ints, width: int, finished: bool) -> bool:
@@ -76,37 +131,6 @@ def _is_note(line: str, last: Records, kinds: Ints, width: int, finished: bool) 
     return cell == "```" or ": " in cell or cell.count(" ") > 2
 
 
-def _is_total(
-    last: Records, above: str, separator: str, width: int, notation: Notation, whole: bool
-) -> bool:
-    kinds = notation.classify(last.cells[:width])
-    labels = last.cells[:width].filter(kinds == Cell.WORD)
-    if not matching(labels, _SUMMARY).all():
-        return False
-    if not len(labels) and not whole:
-        return False
-    records = split(above, separator)
-    records = records.take((records.widths >= width) & (records.count(records.is_filled) > 0))
-    if mask(pc.is_in(records.cells, labels)).any():
-        return False
-    records, others = _without_summaries(records, np.flatnonzero(kinds == Cell.WORD))
-    columns = np.flatnonzero(kinds == Cell.NUMBER)[:100]
-    cells = records.cells.take(records.places(columns).ravel())
-    values = notation.parse(cells)[0].reshape(len(records), len(columns))
-    own = notation.parse(last.cells.take(columns))[0]
-    if not len(labels):
-        telling = np.count_nonzero(np.nan_to_num(values), axis=0) > 4
-        return telling.sum() > 1 and np.allclose(np.nansum(values, axis=0), own, 1e-9, 0)
-    if len(records) < 2 or not len(own):
-        return False
-    is_total = bool(matching(labels, _TOTAL).all())
-    if not whole:
-        return is_total or bool(matching(others, _TOTAL).any())
-    if not (is_total or len(others) or len(own) > 2):
-        return False
-    return _are_statistics(own, values, _OF_TOTALS if is_total else _OF_SPREAD)
-
-
 def _without_summaries(records: Records, labels: Ints) -> tuple[Records, pa.Array]:
     """The rows above the run of statistics that ends a table, and that run's labels."""
     if not len(labels):
@@ -116,9 +140,46 @@ def _without_summaries(records: Records, labels: Ints) -> tuple[Records, pa.Arra
     return records.take(slice(len(records) - run)), cells[len(cells) - run :]
 
 
-def _are_statistics(own: Floats, values: Floats, statistics: list[str]) -> bool:
+def _dwarfs(own: Floats, values: Floats, rows: float) -> bool:
+    """Whether a row is large enough to be a sum: √rows times a usual cell, even where signs mix."""
+    usual = np.sqrt(np.square(np.nan_to_num(values, posinf=0, neginf=0)).sum(axis=0))
+    larger = abs(own) * np.sqrt(len(values)) > min(rows**0.25, 5) * usual
+    return bool(larger.mean() > 0.25)
+
+
+def _described(values: Floats) -> Floats:
+    """The figures of one chunk's columns that `_pooled` needs."""
+    frame = pd.DataFrame(values)
+    with np.errstate(all="ignore"):
+        squares = frame.var(ddof=0) * frame.count()
+        nonzero = np.count_nonzero(np.nan_to_num(values), axis=0)
+        figures = [frame.count(), nonzero, frame.sum(), squares]
+        return np.array([*figures, frame.min(), frame.median(), frame.max()], float)
+
+
+def _pooled(chunks: list[Floats], own: Floats) -> dict[str, Floats]:
+    counts, nonzero, sums, squares, lows, medians, highs = np.stack(chunks, axis=1)
+    count, total = counts.sum(axis=0), sums.sum(axis=0)
+    with np.errstate(all="ignore"):
+        mean = total / count
+        variance = np.nansum(squares + counts * (sums / counts - mean) ** 2, axis=0) / (count - 1)
+        return {
+            "count": count,
+            "nonzero": nonzero.sum(axis=0),
+            "sum": total,
+            "mean": mean,
+            "var": variance,
+            "std": np.sqrt(variance),
+            "sem": np.sqrt(variance / count),
+            "min": np.fmin.reduce(lows),
+            "max": np.fmax.reduce(highs),
+            # It lies among the chunks' medians, so this is the nearest that it could be.
+            "median": np.clip(own, np.fmin.reduce(medians), np.fmax.reduce(medians)),
+        }
+
+
+def _is_one_of(own: Floats, statistics: list[Floats]) -> bool:
     """Whether half the cells are one statistic of their columns, to the digits that they show."""
     shown = [len(np.format_float_positional(value).partition(".")[2]) for value in own]
     rounding = np.minimum(0.5 * 0.1 ** np.array(shown), 0.05 * abs(own))
-    found = pd.DataFrame(values).agg([*statistics]).to_numpy()
-    return bool((np.isclose(found, own, 5e-3, rounding).mean(axis=1) >= 0.5).any())
+    return bool((np.isclose(statistics, own, 5e-3, rounding).mean(axis=1) >= 0.5).any())

@@ -1,7 +1,7 @@
 """The form of one file, told from its first rows: separator, header and notation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TextIO
@@ -13,7 +13,7 @@ from onescan.core.words import counted
 from onescan.sources.options import TextOptions
 from onescan.sources.text import records as text_records
 from onescan.sources.text.files import TextFile
-from onescan.sources.text.footer import starts_with_total, without_footer
+from onescan.sources.text.footer import End
 from onescan.sources.text.header import Header, HeaderFinder
 from onescan.sources.text.notation import Notation
 from onescan.sources.text.records import Flaw, Records, check_quotes, matching, split
@@ -35,6 +35,7 @@ class Form:
     def __init__(self, file: TextFile | Sheet, options: TextOptions, transposed: bool) -> None:
         self.file, self.title, self._transposed = file, file.title, transposed
         self.remarks: dict[str, None] = {}
+        self._ends: dict[int, End] = {}
         with file.open() as stream:
             self._offset = sum(len(stream.readline()) for _ in range(options.get("skip") or 0))
             text = self._without_signs(self._first_lines(stream))
@@ -62,12 +63,22 @@ class Form:
 
     def chunks(self, size: int) -> Iterator[str]:
         """The table's body as runs of whole records."""
+
+        def earlier() -> Iterator[str]:
+            return (text for text, last in self._chunks(self._offset, size) if not last)
+
+        length = 0
+        for text, last in self._chunks(self._offset, size):
+            length += len(text)
+            if last:
+                end = self._end(earlier, len(text) / length if length > len(text) else 1)
+                text = self._without_footer(text, self._ends.setdefault(size, end))
+            yield text
+
+    def _chunks(self, offset: int, size: int) -> Iterator[tuple[str, bool]]:
         with self.file.open() as stream:
-            stream.read(self._offset)
-            whole = True
-            for text, last in text_records.chunks(stream, size, self.separator):
-                yield self._without_footer(text, whole) if last else text
-                whole = False
+            stream.read(offset)
+            yield from text_records.chunks(stream, size, self.separator)
 
     def rows(self, text: str) -> Records:
         """The data rows of a chunk, without blank lines and comments. Refuses ragged rows."""
@@ -155,13 +166,11 @@ class Form:
         self._remark_on(header, records)
         self._drop_trailing_separators(records.take(slice(header.start, None)))
         start = _length_of(text, header.start, self.separator)
-        if starts_with_total(
-            text[start:], self.separator, self.width, self.notation, self.complete
-        ):
+        if self._starts_with_total(text[start:], self._offset + len(text)):
             self.remark("Left out a row of totals or means below the header")
             start = text.index("\n", start) + 1
         self._offset += start
-        text = self._without_footer(text[start:], True) if self.complete else text[start:]
+        text = self._without_footer(text[start:], self._end()) if self.complete else text[start:]
         self.sample, self._sampled = self.rows(text), len(text)
         self.quotes_na = '"NA"' in text
 
@@ -182,9 +191,22 @@ class Form:
         if header.names is None:
             self.remark("Found no header, so numbered the columns")
 
-    def _without_footer(self, text: str, whole: bool) -> str:
+    def _end(self, rest: Callable[[], Iterable[str]] = tuple, share: float = 1) -> End:
+        return End(self.separator, self.width, self.notation, rest, share)
+
+    def _starts_with_total(self, sample: str, offset_of_rest: int) -> bool:
+        def later() -> Iterator[str]:
+            return (text for text, _ in self._chunks(offset_of_rest, 16 * _SAMPLE))
+
+        end = self._end() if self.complete else self._end(later, len(sample) / self.file.size)
         try:
-            text, remarks = without_footer(text, self.separator, self.width, self.notation, whole)
+            return end.starts_with_total(sample)
+        except Flaw:
+            return False
+
+    def _without_footer(self, text: str, end: End) -> str:
+        try:
+            text, remarks = end.without_footer(text)
         except Flaw:
             # Reading the rows finds it again, and knows its place.
             return text

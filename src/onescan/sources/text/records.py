@@ -21,6 +21,7 @@ from onescan.core.arrays import Bools, Ints
 SPACES = " "
 _LONGEST_QUOTED_CELL = 2**22
 _SHORTEST_LAST_CHUNK = 2**16
+_FEWEST_LAST_LINES = 24
 
 
 class Flaw(Exception):
@@ -175,6 +176,8 @@ def chunks(stream: TextIO, size: int, separator: str) -> Iterator[tuple[str, boo
     """Runs of whole records, each with whether it is the last. That one holds any footer whole."""
     text = read_records(stream, size, separator)
     while len(following := read_records(stream, size, separator)) >= _SHORTEST_LAST_CHUNK:
+        if len(following) < size and following.count("\n") < _FEWEST_LAST_LINES:
+            break
         yield text, False
         text = following
     yield text + following, True

@@ -23,7 +23,7 @@ from onescan.core.names import Names, unused_name
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
-from onescan.sources.text.columns import CellTypes, Survey, numbers_of, unique_names
+from onescan.sources.text.columns import CellTypes, Survey, are_codes, numbers_of, unique_names
 from onescan.sources.text.form import Form
 from onescan.sources.text.notation import is_numeric
 from onescan.sources.text.records import Flaw, matching
@@ -151,6 +151,8 @@ class TransposedSource(Source):
         names = rows.column(0).to_pylist() if self._columns[0] else [""] * len(rows)
         keep = np.asarray(np.isnan(values).all(axis=1))
         keep[odd // samples] = True
+        whole = np.flatnonzero(values == np.trunc(values))
+        keep[whole[are_codes(cells.take(whole))] // samples] = True
         if self._id is not None:
             keep |= np.array([name.casefold() == self._id.casefold() for name in names], bool)
         # Taking copies, where a slice would keep the whole chunk alive.

@@ -1,0 +1,113 @@
+"""What a file means does not depend on its size, or on how deep in it a cell stands."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from contract import assert_summarises
+
+import onescan
+from onescan.sources.text.files import TextFile
+
+ROWS = 2000
+RNG = np.random.default_rng(0)
+NUMBERS = pd.DataFrame(RNG.normal(0, 9, (ROWS, 3)).round(2), columns=[*"aby"])
+LABELLED = NUMBERS.rename("p{}".format).rename_axis("name")
+CODES = [("7", "007"), ("1", "X"), ("1", "1234567890123456789"), ("1", "-1234567890123456789")]
+
+pytestmark = pytest.mark.usefixtures("small_chunks")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(text, name="table.csv"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return save
+
+
+def coded(usual, rare, at):
+    table = NUMBERS.assign(code=[usual, "2"] * (ROWS // 2))
+    table.loc[at : at + 9, "code"] = rare
+    return table
+
+
+@pytest.mark.parametrize("at", [0, 1900])
+@pytest.mark.parametrize("usual, rare", CODES)
+class TestCodes:
+    def test_as_groups(self, save, usual, rare, at):
+        table = coded(usual, rare, at)
+        path = save(table.to_csv(index=False))
+        files = [save(table[row : row + 1000].to_csv(index=False), f"{row}") for row in (0, 1000)]
+        turned = onescan.source(save(table.T.to_csv(), "turned.csv"), transposed=True)
+        joined = onescan.join(save(LABELLED[[]].assign(z=1).to_csv(), "z"), self.named(save, table))
+        for data in (path, files, turned, joined):
+            groups = onescan.summarize(data, "y", by="code")
+            found = {code: summary.mean["y"] for code, summary in groups.items()}
+            assert found == pytest.approx(table.groupby("code").y.mean().to_dict())
+
+    def test_as_levels(self, save, usual, rare, at):
+        table = coded(usual, rare, at)
+        path = save(table.to_csv(index=False))
+        scores = onescan.regress(path, "y", "code", factors="code").predict(path)
+        np.testing.assert_allclose(np.ravel(scores), table.groupby("code").y.transform("mean"))
+
+    def test_in_a_condition(self, save, usual, rare, at):
+        path = save(coded(usual, rare, at).to_csv(index=False))
+        assert onescan.summarize(path, "y", where=f"code = '{usual}'").n == ROWS // 2 - 5
+
+    def named(self, save, table):
+        return save(table.set_axis(LABELLED.index).to_csv(), "named.csv")
+
+
+def test_late_long_ids_stay_apart(save):
+    ids = [*map(str, range(ROWS - 2)), "1234567890123456788", "1234567890123456789"]
+    path = save(NUMBERS.assign(account=ids).to_csv(index=False))
+    assert onescan.summarize(path, "y", where=f"account = '{ids[-1]}'").n == 1
+
+
+def test_a_late_code_is_its_value_where_used_as_a_number(save):
+    table = coded("7", "007", 1900)
+    assert_summarises(onescan.summarize(save(table.to_csv(index=False))), table.astype(float))
+
+
+@pytest.mark.parametrize("rows", [40, ROWS])
+class TestTotals:
+    @pytest.mark.parametrize("shift", [0, 50])
+    @pytest.mark.parametrize("labels", [False, True])
+    def test_without_a_label(self, save, rows, shift, labels):
+        table = LABELLED[:rows] + shift
+        total = table.sum().round(2).to_frame("").T.to_csv(header=False, index=labels)
+        summary = onescan.summarize(save(table.to_csv(index=labels) + total))
+        assert_summarises(summary, table)
+        assert any("totals" in note for note in summary.notes)
+
+    @pytest.mark.parametrize("names", [["std"], ["min", "max"], ["count", "sem", "var", "median"]])
+    def test_other_statistics(self, save, rows, names):
+        table = LABELLED[:rows].sort_values("a")
+        path = save(table.to_csv() + table.agg(names).round(3).to_csv(header=False))
+        assert_summarises(onescan.summarize(path), table)
+
+    def test_a_large_last_row_stays(self, save, rows):
+        table = pd.concat([NUMBERS[:rows], NUMBERS[:rows].agg(["sum"]) + 1])
+        assert_summarises(onescan.summarize(save(table.to_csv(index=False))), table)
+
+    @pytest.mark.parametrize("at", [0, -1])
+    def test_a_firm_named_total_stays(self, save, rows, at):
+        table = (LABELLED[:rows] + 50).rename({LABELLED[:rows].index[at]: "Total"})
+        assert_summarises(onescan.summarize(save(table.to_csv())), table)
+
+
+@pytest.mark.parametrize("rows", range(30, 36))
+def test_totals_of_a_wide_table_wherever_its_chunks_end(save, rows):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 120)).round(3)).add_prefix("m")
+    text = pd.concat([table, table.agg(["sum"]).round(3)]).to_csv(index=False)
+    assert_summarises(onescan.summarize(save(text)), table)
+
+
+def test_a_clean_file_is_read_once(save, monkeypatch):
+    data = onescan.source(save(NUMBERS.assign(k=[1, 2] * 1000, time=range(ROWS)).to_csv()))
+    opened, open_ = [], TextFile.open
+    monkeypatch.setattr(TextFile, "open", lambda file: opened.append(file) or open_(file))
+    assert list(onescan.summarize(data, by="k", where="a > 0")) == [1, 2]
+    assert len(opened) == 1
