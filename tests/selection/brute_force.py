@@ -148,6 +148,24 @@ def _columns(frame, name):
     return {f"{name}[{level}]": (frame[name] == level).to_numpy(float) for level in levels}
 
 
+def _unaliased(matrix, kept, wanted):
+    """The wanted columns that those before them do not explain."""
+    start = len(kept)
+    for at in wanted:
+        kept = [*kept, at] if np.linalg.matrix_rank(matrix[:, [*kept, at]]) > len(kept) else kept
+    return kept[start:]
+
+
+def _has_an_idle_variable(matrix, fixed, places):
+    ranks = [
+        np.linalg.matrix_rank(
+            matrix[:, [*fixed, *itertools.chain(*places[:at], *places[at + 1 :])]]
+        )
+        for at in range(len(places) + 1)
+    ]
+    return ranks[-1] in ranks[:-1]
+
+
 def truth(
     frame,
     prior="zellner-siow",
@@ -160,8 +178,12 @@ def truth(
     count=None,
     prior_mean=None,
     adaptive=False,
+    by_rank=False,
 ):
-    """The posterior for the response `y`. Text columns are factors."""
+    """The posterior for the response `y`. Text columns are factors.
+
+    With `by_rank`, a singular model counts if each of its variables adds to the others' rank.
+    """
     names = [name for name in frame if name not in ("y", weights, *always)]
     parents = {}
     for name, (values, pair) in products_of(frame, [*always, *names] * interactions).items():
@@ -188,6 +210,8 @@ def truth(
     scores, r2, moments = {}, {}, []
     for model, log_prior in log_priors.items():
         free = [at for name in names if name in model for at in places[name]]
+        if by_rank and not _has_an_idle_variable(matrix, fixed, [places[name] for name in model]):
+            free = _unaliased(matrix, fixed, free)
         a = matrix[:, fixed + free]
         if len(model) > (max_size or np.inf) or np.linalg.matrix_rank(a) < a.shape[1]:
             continue

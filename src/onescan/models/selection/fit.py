@@ -8,10 +8,11 @@ from onescan.core.archive import stored
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
-from onescan.models.selection import averaging, exact, posterior, verdict
+from onescan.models.selection import aliasing, averaging, exact, posterior, verdict
 from onescan.models.selection.coefficients import Coefficients, Units
 from onescan.models.selection.design import Design, design_of_moments, design_of_rows
 from onescan.models.selection.exact import Enumeration
+from onescan.models.selection.lists import joined
 from onescan.models.selection.outcomes import Hidden, Outcome, latent_design, with_latent
 from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem, check_response, problem_of
@@ -122,7 +123,8 @@ def solve(data: Prepared, settings: Settings) -> Solution:
         run, origin = None, exact.enumerate_models(problem, settings.threads)
         found, visited = posterior.of_enumeration(problem, origin), origin.visited
     else:
-        run = origin = sample(problem, settings)
+        search = problem.search.for_sampling(problem.design)
+        run = origin = sample(replace(problem, search=search), settings)
         found = posterior.of_run(problem, run)
         visited = len(found.models.members)
     method = _method(problem, settings, run, visited)
@@ -144,19 +146,23 @@ def _problem(data: Prepared, settings: Settings) -> Problem:
 
 
 def _coefficients(solution: Solution, units: Units) -> Coefficients:
-    problem, origin, models = solution.problem, solution.origin, solution.posterior.models
+    problem, origin, found = solution.problem, solution.origin, solution.posterior
     # The more rows, the less the parameters add to a prediction's doubt, so fewer draws serve.
     count = int(np.clip(5e5 / problem.design.n, _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS))
     if isinstance(origin, Enumeration):
         averages = averaging.of_enumeration(problem, origin, units.from_slopes)
+        problem, found = aliasing.with_own_levels(problem, found)
     elif problem.latent is None:
-        averages = averaging.of_draws(problem, solution.posterior, units.from_slopes)
+        problem, found = aliasing.with_own_levels(problem, found)
+        averages = averaging.of_draws(problem, found, units.from_slopes)
     else:
         draws = averaging.Parameters(*latent_draws(problem, origin.drawn))
+        members = joined([part.models for chain in origin.drawn for part in chain])
+        draws = aliasing.on_own_levels(problem, members, draws)
         # Time ratios and probit's intervals are quantiles of these, whatever the rows.
         drawn, count = len(draws.sigma), max(count, _MOST_PREDICTIVE_DRAWS // 2)
         return units.of_draws(draws, averaging.evenly(np.ones(drawn), min(drawn, count)))
-    rng = np.random.default_rng(solution.method.seed)
+    rng, models = np.random.default_rng(solution.method.seed), found.models
     draws = averaging.draw_parameters(problem, models.members, models.weights, count, rng)
     return units.of_averages(averages, draws)
 

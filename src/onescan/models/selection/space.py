@@ -1,7 +1,7 @@
 """The set of models to search: each candidate's columns, the prior over models, and the cap."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from onescan.core.names import Names
 from onescan.models.candidates import Candidates
 from onescan.models.selection.design import Design, independent, levels_of
 from onescan.models.selection.kernels.state import Space
+from onescan.models.selection.overlaps import shared_bases
 from onescan.models.selection.priors import Bernoulli, ModelPrior, NamedPrior
 
 _EXPECTED_SIZE = 5
@@ -27,6 +28,8 @@ class Search:
     count: int
     # The size cap, if it is the default one and rules any model out.
     default_cap: int | None
+    # For the factors that overlap in part, columns of the same span that they have in common.
+    shared: Mapping[int, Ints]
 
     @property
     def widths(self) -> Ints:
@@ -37,6 +40,27 @@ class Search:
         """The most columns that a model can have."""
         extra = np.sort(self.space.extra_columns)[::-1][: self.space.max_size].sum()
         return int(min(self.space.max_columns, self.space.max_size + extra))
+
+    def own_columns(self, candidate: int) -> Ints:
+        return self.space.columns[self.space.starts[candidate] : self.space.starts[candidate + 1]]
+
+    @property
+    def union_columns(self) -> Ints:
+        """Columns for the space under which a model is possible just if their union is regular."""
+        starts, columns = self.space.starts, self.space.columns.copy()
+        for at, basis in self.shared.items():
+            columns[starts[at] : starts[at + 1]] = basis
+        return columns
+
+    def for_sampling(self, design: Design) -> "Search":
+        if not self.shared:
+            return self
+        columns = self.union_columns
+        blocks, _ = _blocks(design, self.space.starts, columns)
+        # A sampler counts a model's variables from its columns, of which sharing leaves fewer.
+        size_prior = np.r_[self.space.size_prior[:-1], -np.inf]
+        space = self.space._replace(columns=columns, blocks=blocks, size_prior=size_prior)
+        return replace(self, space=space)
 
 
 def search_of(
@@ -51,7 +75,14 @@ def search_of(
     size_prior = _size_prior(prior, count, max_size)
     blocks = _blocks(design, starts, columns)
     space = Space(starts, columns, *blocks, extra, log_odds, size_prior, max_size, max_columns)
-    return Search(space, names, parents, prior, count, default_cap)
+    return Search(space, names, parents, prior, count, default_cap, _shared(design, names, space))
+
+
+def _shared(design: Design, names: tuple[str, ...], space: Space) -> dict[int, Ints]:
+    factors = np.flatnonzero(space.extra_columns).tolist()
+    own = {at: space.columns[space.starts[at] : space.starts[at + 1]] for at in factors}
+    levels = {at: np.array(design.layout.columns_of(names[at])) for at in factors}
+    return shared_bases(design, own, levels)
 
 
 def _parents(candidates: Candidates) -> dict[int, tuple[int, ...]]:

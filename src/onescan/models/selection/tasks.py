@@ -14,6 +14,7 @@ from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.kernels.jit import prepare
 from onescan.models.selection.kernels.walk import Walk, walk
 from onescan.models.selection.problem import Problem
+from onescan.models.selection.space import Search
 
 # Small enough to stay in the processor's cache, and to end at once on Ctrl-C.
 _TASK_CELLS = 2**19
@@ -55,6 +56,16 @@ def model_count(candidates: int, most: int) -> int:
     return sum(math.comb(candidates, size) for size in range(most + 1))
 
 
+def _earlier_sharers(search: Search) -> Ints:
+    """For each of the search's union columns, a mask of the earlier candidates that have it."""
+    sharers, holders = np.zeros(len(search.space.columns), np.int64), dict[int, int]()
+    for candidate, basis in sorted(search.shared.items()):
+        for at, column in enumerate(basis.tolist(), search.space.starts[candidate]):
+            sharers[at] = holders.get(column, 0)
+            holders[column] = sharers[at] | 1 << candidate
+    return sharers
+
+
 class Walker:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._space = problem, problem.search.space
@@ -78,7 +89,7 @@ class Walker:
         gram[: len(columns), : len(columns)] = self._problem.design.block(columns, columns)
         gram[: len(columns), len(columns) : -1] = self._problem.targets[:, columns].T
         gram[len(columns), len(columns)] = 1
-        self._gram = gram[self._triangle]
+        self._gram, self._sharers = gram[self._triangle], _earlier_sharers(self._problem.search)
         out = self._walk_for(self._shape(Task(0, self._count)))
         prepare(walk, self._space, self._problem.evidence, 0, 0, out)
 
@@ -148,6 +159,7 @@ class Walker:
             inverse,
             noise,
             steps=steps.view(np.int64).reshape(-1, 4),
+            sharers=self._sharers,
             second_share=self._problem.second_share,
             inclusion=np.zeros(self._count),
             size_weights=np.zeros(self._space.max_size + 1),

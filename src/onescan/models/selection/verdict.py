@@ -1,9 +1,12 @@
 """Whether a run can be trusted, and what a reader should know about it."""
 
+from itertools import islice
+
 import numpy as np
 
 from onescan.core.arrays import Bools, Ints
 from onescan.core.words import counted, listed
+from onescan.models.selection.clashes import clashes
 from onescan.models.selection.design import columns_of, independent
 from onescan.models.selection.diagnostics import ACCURACY, LARGEST_RHAT
 from onescan.models.selection.kernels.evidence import PERFECT_FIT
@@ -16,6 +19,7 @@ from onescan.models.selection.settling import unsettled
 # With 30 rows, the default model prior itself has over 1% at the cap.
 _PRESSING = 0.05
 _MOST_CHECKED_FOR_COLLINEARITY = 500
+_MOST_CLASHES = 5
 
 
 def doubts(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[str, ...]:
@@ -26,6 +30,13 @@ def doubts(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[str
         reasons.append(f"Interrupted after {sweeps}: these are the draws so far.")
     if reason := _pressure(problem, posterior) or (run and _inaccuracy(problem, posterior, run)):
         reasons.append(reason)
+    for factors in islice(clashes(problem, posterior.estimate.pip), _MOST_CLASHES):
+        reasons.append(
+            f"The factors {listed([posterior.names[at] for at in factors])} are never all in one "
+            "model, so their PIPs may be too low: some of their levels, or sums of levels, mark "
+            "the same rows. "
+            "Merge those levels, leave out their rows with `where`, or put a factor in `always`."
+        )
     return tuple(reasons)
 
 
@@ -71,6 +82,11 @@ def remarks(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> 
         pairs = [f"{posterior.names[one]} = {posterior.names[other]}" for one, other in twins]
         notes.append(f"The same but for scale, and so sharing their probability: {listed(pairs)}.")
         usable[twins[:, 1]] = False
+    if overlapping := _overlapping(problem):
+        notes.append(
+            f"Factors with a level on the same rows as another's: {listed(overlapping, 10)}. In a "
+            "model with both, it counts once, and one level of the later has the coefficient 0."
+        )
     if dependent := _dependent(problem, usable):
         notes.append(
             "Linear functions of earlier columns, so never in a model with all of those: "
@@ -109,10 +125,16 @@ def _twins(problem: Problem, posterior: Posterior) -> Ints:
     return twins
 
 
+def _overlapping(problem: Problem) -> list[str]:
+    search = problem.search
+    uses = np.bincount(search.union_columns)
+    return [search.names[at] for at, basis in search.shared.items() if uses[basis].max() > 1]
+
+
 def _dependent(problem: Problem, usable: Bools) -> list[str]:
     """Asked only where there are few columns, and more rows, so that dependence is a surprise."""
     design, search = problem.design, problem.search
-    columns = np.unique(search.space.columns[np.repeat(usable, search.widths)])
+    columns = np.unique(search.union_columns[np.repeat(usable, search.widths)])
     if len(columns) > min(_MOST_CHECKED_FOR_COLLINEARITY, design.n - 2 - len(design.fixed)):
         return []
     kept, _ = independent(design.block(columns, columns))

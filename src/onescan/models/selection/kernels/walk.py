@@ -44,6 +44,8 @@ class Walk(NamedTuple):
     noise: Floats
     # Each row is a candidate, its first parent state, its first child, and how many of them.
     steps: Ints
+    # For each column that a factor may share, a mask of the earlier ones that it shares it with.
+    sharers: Ints
     # The multiple of the second target's fit, if there is one, that the coefficients lose.
     second_share: float
     inclusion: Floats
@@ -84,7 +86,8 @@ def _branch(space: Space, out: Walk, prefix: int, first_free: int) -> tuple[int,
                 steps = _take_in(space, out, steps, candidate, 0, 0, 1)
             continue
         first, existing, run = space.starts[candidate], states, 0
-        room = space.max_columns - (space.starts[candidate + 1] - first)
+        last = space.starts[candidate + 1]
+        room = space.max_columns - (last - first) + _shared_with(out, first, last, -1)
         for state in range(existing + 1):
             if (
                 state < existing
@@ -102,7 +105,10 @@ def _branch(space: Space, out: Walk, prefix: int, first_free: int) -> tuple[int,
 def _take_in(
     space: Space, out: Walk, steps: int, candidate: int, parent: int, child: int, count: int
 ) -> int:
-    """A singular child scores −∞, and so do all of its own."""
+    """A singular child scores −∞, and so do all of its own.
+
+    A factor may lose as many columns as it shares with the state. Those get the coefficient 0.
+    """
     first, last = space.starts[candidate], space.starts[candidate + 1]
     step = out.steps[steps]
     step[0], step[1], step[2], step[3] = candidate, parent, child, count
@@ -111,11 +117,16 @@ def _take_in(
     _plus(out.columns, child, parent, count, last - first)
     _plus(out.scores, child, parent, count, space.log_odds[candidate])
     scores, grams, width = out.scores[child:], out.grams, len(out.offsets) - 1
-    if out.columns[child] > space.max_columns:
+    overlaps = _shared_with(out, first, last, -1) > 0
+    if overlaps:
+        _allow_for_sharing(space, out, first, last, child, count)
+    elif out.columns[child] > space.max_columns:
         scores[0] = -math.inf
     for column in range(first, last):
         _invert_pivots(out, column, parent, count)
-        for at in range(count):
+        if overlaps:
+            _spend_spares(out, child, count)
+        for at in range(0 if overlaps else count):
             scores[at] = scores[at] if out.inverse[at] > 0 else -math.inf
         for i in range(column + 1, width):
             left = grams[_at(out, column, i) + parent :]
@@ -126,6 +137,34 @@ def _take_in(
                     after[at] = before[at] - left[at] * right[at] * out.inverse[at]
         parent = child  # A factor's further columns work in place.
     return steps + 1
+
+
+@inlined
+def _shared_with(out: Walk, first: int, last: int, mask: int) -> int:
+    shared = 0
+    for column in range(first, last):
+        shared += (out.sharers[column] & mask) != 0
+    return shared
+
+
+@inner
+def _allow_for_sharing(
+    space: Space, out: Walk, first: int, last: int, child: int, count: int
+) -> None:
+    """Until the states are scored, `misfits` holds how many columns each may still lose."""
+    for state in range(child, child + count):
+        out.misfits[state] = shared = _shared_with(out, first, last, out.masks[state])
+        out.columns[state] -= shared
+        if out.columns[state] > space.max_columns:
+            out.scores[state] = -math.inf
+
+
+@inner
+def _spend_spares(out: Walk, child: int, count: int) -> None:
+    for at in range(count):
+        out.misfits[child + at] -= out.inverse[at] == 0
+        if out.misfits[child + at] < 0:
+            out.scores[child + at] = -math.inf
 
 
 @inner

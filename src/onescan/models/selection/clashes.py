@@ -1,0 +1,89 @@
+"""Factors that an overlap keeps out of one model, because they cannot share a column for it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.design import independent
+from onescan.models.selection.kernels.state import SINGULAR
+from onescan.models.selection.lists import Lists
+from onescan.models.selection.problem import Problem
+from onescan.summary.rows import stripes
+
+_LEAST_PIP = 0.05
+_MOST_PAIRED, _MOST_COLUMNS = 20, 2000
+
+
+def clashes(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
+    """Sets of factors that are singular together though each adds to the rest.
+
+    Each is a factor and some of the likely ones that bar it.
+    """
+    search = problem.search
+    factors = np.flatnonzero(search.space.extra_columns)
+    if len(factors) < 2:
+        return
+    bases, seen = Lists(search.widths, search.union_columns), set()
+    likely = factors[np.argsort(-pip[factors], kind="stable")][: (pip[factors] >= _LEAST_PIP).sum()]
+    alone = ([factor] for factor in likely[:_MOST_PAIRED].tolist())
+    for held in (*alone, _one_model(problem, bases, likely)):
+        for factor in _barred(problem, bases, _union(bases, held), np.setdiff1d(factors, held)):
+            clash = _dependent(problem, bases, _without_nested(problem, [*held, factor]))
+            if clash and clash not in seen:
+                seen.add(clash)
+                yield clash
+
+
+def _one_model(problem: Problem, bases: Lists, ranked: Ints) -> list[int]:
+    """The leading factors, less those that earlier ones bar."""
+    room = min(problem.search.space.max_columns, _MOST_COLUMNS)
+    ranked = ranked[np.cumsum(bases.sizes[ranked]) <= room]
+    columns = np.array([*dict.fromkeys(bases.take(ranked).items)], np.int64)
+    kept = columns[independent(problem.design.block(columns, columns))[0]]
+    return [factor for factor in ranked.tolist() if np.isin(_union(bases, [factor]), kept).all()]
+
+
+def _dependent(problem: Problem, bases: Lists, factors: list[int]) -> tuple[int, ...]:
+    columns = _union(bases, factors)
+    dependent = columns[(_null_space(problem, columns) ** 2).sum(axis=1) > SINGULAR]
+    return tuple(at for at in sorted(factors) if np.isin(_union(bases, [at]), dependent).any())
+
+
+def _barred(problem: Problem, bases: Lists, held: Ints, factors: Ints) -> Iterator[int]:
+    """The factors that have room beside the `held` columns, and yet are singular with them."""
+    design, widths = problem.design, bases.sizes[factors]
+    if not len(held):
+        return
+    kept, lower = independent(design.block(held, held))
+    held, inverse = held[kept], np.linalg.inv(lower)
+    for width in np.unique(widths[len(held) + widths <= problem.search.space.max_columns]).tolist():
+        alike = factors[widths == width]
+        for stripe in stripes(len(alike), width * (width + len(held) + len(design.data))):
+            columns = bases.take(alike[stripe]).items.reshape(-1, width)
+            fits = (inverse @ design.block(held, columns.ravel())).T
+            fits = fits.reshape(*columns.shape, len(held))
+            left = np.linalg.eigvalsh(design.blocks(columns) - fits @ fits.transpose(0, 2, 1))
+            lost = (left < SINGULAR).sum(axis=1)
+            yield from alike[stripe][lost > np.isin(columns, held).sum(axis=1)].tolist()
+
+
+def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
+    """Less any factor that the others explain wholly, since a model loses nothing without it."""
+    own = [problem.search.own_columns(factor) for factor in factors]
+    ends = np.cumsum([*map(len, own)])
+    null_space = _null_space(problem, np.concatenate(own))
+    for factor, rows in zip(factors, np.split(null_space, ends[:-1]), strict=True):
+        if np.linalg.eigvalsh(rows @ rows.T)[0] > SINGULAR:
+            return _without_nested(problem, [at for at in factors if at != factor])
+    return factors
+
+
+def _null_space(problem: Problem, columns: Ints) -> Floats:
+    values, vectors = np.linalg.eigh(problem.design.block(columns, columns))
+    null_space: Floats = vectors[:, values < SINGULAR]
+    return null_space
+
+
+def _union(bases: Lists, factors: list[int]) -> Ints:
+    return np.unique(bases.take(np.array(factors, np.int64)).items)

@@ -1,0 +1,99 @@
+"""Factors whose spans overlap in part, as when both are "Unknown" on the same rows.
+
+Their own columns are singular together. A model's columns are the union of its candidates', so
+they can be in one model if each is given the very same column for what they share.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import chain
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.design import Design, independent
+from onescan.models.selection.kernels.state import SINGULAR
+
+# With more levels than this in all, a level is matched with other levels but not with their sums.
+_MOST_CROSSED = 4000
+_SAME_SIGNATURE = 1e-7
+
+# By candidate.
+Columns = Mapping[int, Ints]
+
+
+def shared_bases(design: Design, own: Columns, levels: Columns) -> dict[int, Ints]:
+    """For each factor that overlaps another, other columns with the same span as its `own`.
+
+    `levels` includes the baselines. The last column of a basis is in no other. So a factor that
+    others explain wholly is still singular with them, and a sampler can tell whether it is in.
+    """
+    if len(own) < 2:
+        return {}
+    levels = {at: its[design.diagonal[its] >= SINGULAR] for at, its in levels.items()}
+    first_copy = _first_copies(design, np.concatenate([*levels.values()]))
+    parts = {at: set(first_copy[its].tolist()) for at, its in levels.items()}
+    wanted = _wanted(parts, _spanned(design, own, parts))
+    while True:
+        lent = set(chain.from_iterable(wanted.values()))
+        bases = {at: _basis(design, wanted[at], levels[at], lent, len(own[at])) for at in wanted}
+        if not (needed := {int(basis[-1]) for basis in bases.values()} & lent):
+            return bases
+        wanted = {at: columns - needed for at, columns in wanted.items()}
+
+
+def _first_copies(design: Design, columns: Ints) -> Ints:
+    """For each of these columns of the design, the first that is the same but for scale."""
+    rng, first_copy = np.random.default_rng(0), np.arange(design.layout.width)
+    rows = design.data if len(design.data) else design.gram
+    # Copies have the same product with any vector, so sorting by one brings them together.
+    signatures = np.abs(rng.normal(size=len(rows)) @ rows)[columns]
+    signatures /= np.sqrt(design.diagonal[columns])
+    order = np.argsort(signatures)
+    columns = columns[order]
+    close = np.flatnonzero(np.diff(signatures[order]) < _SAME_SIGNATURE)
+    squares = design.blocks(np.column_stack([columns[close], columns[close + 1]]))
+    left = squares[:, 1, 1] - squares[:, 0, 1] ** 2 / squares[:, 0, 0]
+    starts = np.delete(np.arange(len(columns)), close[left < SINGULAR] + 1)
+    counts = np.diff(starts, append=len(columns))
+    first_copy[columns] = np.repeat(np.minimum.reduceat(columns, starts), counts)
+    return first_copy
+
+
+def _spanned(design: Design, own: Columns, parts: dict[int, set[int]]) -> dict[int, set[int]]:
+    """For each factor, all the factors' levels that it explains."""
+    distinct = np.array(sorted(set().union(*parts.values())))
+    if len(distinct) > _MOST_CROSSED:
+        return parts
+    products = design.block(np.concatenate([*own.values()]), distinct)
+    ends, spanned = np.cumsum([len(columns) for columns in own.values()]), {}
+    for (at, columns), rows in zip(own.items(), np.split(products, ends[:-1]), strict=True):
+        fits: Floats = np.linalg.inv(np.linalg.cholesky(design.block(columns, columns))) @ rows
+        left = design.diagonal[distinct] - (fits**2).sum(axis=0)
+        spanned[at] = parts[at].union(distinct[left < SINGULAR].tolist())
+    return spanned
+
+
+def _wanted(parts: dict[int, set[int]], spanned: dict[int, set[int]]) -> dict[int, set[int]]:
+    """The levels that each factor has in common with another, where neither explains the other."""
+    holders, wanted = defaultdict(list), defaultdict(set)
+    for at, columns in spanned.items():
+        for column in columns:
+            holders[column].append(at)
+    for column, sharing in holders.items():
+        for at in sharing:
+            if any(not (parts[at] <= spanned[b] or parts[b] <= spanned[at]) for b in sharing):
+                wanted[at].add(column)
+    # A factor whose level others borrow must know not to end on it.
+    lent = set(chain.from_iterable(wanted.values()))
+    return {at: wanted[at] for at in parts if parts[at] & lent or at in wanted}
+
+
+def _basis(design: Design, wanted: set[int], levels: Ints, lent: set[int], width: int) -> Ints:
+    shared = _independent(design, np.array(sorted(wanted), np.int64))[: width - 1]
+    rest = sorted(levels.tolist(), key=lent.__contains__)
+    return _independent(design, np.r_[shared, rest])[:width]
+
+
+def _independent(design: Design, columns: Ints) -> Ints:
+    return columns[independent(design.block(columns, columns))[0]]
