@@ -107,6 +107,51 @@ def test_nothing_is_written_over_unasked(store):
     assert len(store.run(f"SELECT * FROM {name}_saved")) == 5
 
 
+def test_replacing_leaves_nothing_of_the_earlier_result(store):
+    frame, name = table(), store.new_name()
+    before = tables_of(store)
+    for thing in (
+        onescan.summarize(frame, by="k"),
+        onescan.regress(frame.assign(twin=frame.b), "a", folds=3, factors="k"),
+        onescan.pca(frame),
+        onescan.select(frame, "a", folds=3),
+        onescan.sensitivity(frame, "a"),
+        onescan.regress(frame, "a", by="k"),
+        onescan.summarize(frame),
+        frame,
+    ):
+        made = onescan.write(thing, store.location, name, replace=True)
+        assert tables_of(store) - before == set(made)
+    with pytest.raises(onescan.DataError, match="No summary or result"):
+        onescan.load(store.location, table=name)
+
+
+def test_replacing_drops_no_table_that_the_earlier_result_did_not_write(store, capsys):
+    frame, name = table(), store.new_name()
+    before = tables_of(store)
+    onescan.write(frame, store.location, name)
+    store.put(table(5), f"{name}_cross_validation")
+    onescan.write(onescan.pca(frame), store.location, name, replace=True)
+    store.run(f"UPDATE {name}_loadings SET loading = 2 * loading")
+    made = onescan.write(onescan.regress(frame, "a"), store.location, name, replace=True)
+    own = {name, f"{name}_cross_validation", f"{name}_loadings"}
+    assert tables_of(store) - before == own.union(made)
+    assert f"Kept '{name}_loadings'" in capsys.readouterr().err
+
+    other = onescan.regress(frame[:50], "a").coefficients
+    onescan.write(other, store.location, f"{name}_coefficients", replace=True)
+    onescan.write(frame, store.location, name, replace=True)
+    assert tables_of(store) - before == own | {f"{name}_coefficients"}
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["piece", "content"]])
+def test_a_table_that_is_only_named_like_a_saved_result_stays(store, columns):
+    name = store.new_name()
+    store.put(pd.DataFrame([[1, 2]], columns=columns), f"{name}_saved")
+    onescan.write(table(), store.location, name, replace=True)
+    assert len(store.run(f"SELECT * FROM {name}_saved")) == 1
+
+
 def test_a_write_that_fails_leaves_the_earlier_tables(store, monkeypatch):
     frame, name = table(), store.new_name()
     onescan.write(onescan.summarize(frame), store.location, name)

@@ -24,17 +24,24 @@ Frames = dict[str, pd.DataFrame | None]
 def write(thing: object, location: object, table: str, *, replace: bool = False) -> tuple[str, ...]:
     """Store a summary, a result, a chain or a DataFrame as tables, and return their names.
 
-    Either all are written or none. An existing table is written over only with `replace`.
+    Either all are written or none. An existing table is written over only with `replace`,
+    which also drops what is left of a result that was stored under this name.
     """
-    by, results = by_group(thing)
-    each = {group: _frames(one) for group, one in results.items()}
-    tables: dict[str, pa.Table | None] = {}
-    for ending in next(iter(each.values())):
-        rows = stacked(by, {group: frames[ending] for group, frames in each.items()})
-        tables[ending] = None if rows is None else _arrow(rows)
+    tables = _tables(thing)
     if isinstance(thing, Saveable) and issubclass(kind_of(thing), Saveable):
         tables[SAVED] = saved_table(thing)
-    return write_tables(tables, location, table, replace)
+    return write_tables(tables, location, table, replace, _tables)
+
+
+def _tables(thing: object) -> dict[str, pa.Table]:
+    by, results = by_group(thing)
+    each = {group: _frames(one) for group, one in results.items()}
+    tables = {}
+    for ending in next(iter(each.values())):
+        rows = stacked(by, {group: frames[ending] for group, frames in each.items()})
+        if rows is not None:
+            tables[ending] = _arrow(rows)
+    return tables
 
 
 def _frames(thing: Any) -> Frames:

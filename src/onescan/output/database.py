@@ -3,22 +3,23 @@
 import contextlib
 import secrets
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from onescan.core import archive
+from onescan.core import archive, progress
 from onescan.core.errors import DataError, Error
 from onescan.core.words import listed
+from onescan.output.database_rows import column_names, holds
 from onescan.sources.sql.database import locate_database
 from onescan.sources.sql.relation import find_table, table_named
 from onescan.sources.sql.session import Session
 
-# By the ending of its name, each table's rows. None is a table that this result does not have.
-Tables = Mapping[str, pa.Table | None]
+# By the ending of its name, each table's rows.
+Tables = Mapping[str, pa.Table]
 
 SAVED = "_saved"
 _PIECE_BYTES = 2**18
@@ -55,8 +56,12 @@ def saved_table(result: archive.Saveable) -> pa.Table:
 
 def read_saved(location: object, table: str) -> archive.Saveable:
     database = locate_database(location)
-    with database.session() as session, tempfile.TemporaryDirectory() as folder:
-        named = _find_saved(session, database.title, table)
+    with database.session() as session:
+        return _read_saved(session, database.title, _find_saved(session, database.title, table))
+
+
+def _read_saved(session: Session, place: str, named: exp.Table) -> archive.Saveable:
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "result")
         with path.open("wb") as file:
             for (piece,) in session.rows(exp.select("content").from_(named).order_by("piece")):
@@ -64,7 +69,7 @@ def read_saved(location: object, table: str) -> archive.Saveable:
         try:
             return archive.read(path)
         except DataError as error:
-            title = f"Table {named.name!r} of {database.title}"
+            title = f"Table {named.name!r} of {place}"
             raise DataError(str(error).replace(str(path), title)) from None
 
 
@@ -79,22 +84,51 @@ def _find_saved(session: Session, place: str, table: str) -> exp.Table:
     raise DataError(f"No summary or result is stored as {table!r} in {place}. {has}")
 
 
-def write_tables(tables: Tables, location: object, table: str, replace: bool) -> tuple[str, ...]:
-    """Returns the names of the tables made. `replace` also drops those that are now None."""
+def write_tables(
+    tables: Tables,
+    location: object,
+    table: str,
+    replace: bool,
+    tables_of: Callable[[archive.Saveable], Tables],
+) -> tuple[str, ...]:
+    """Returns the names of the tables made. `replace` also drops the `tables_of` any result that
+    was stored under this name.
+    """
     database = locate_database(location, create=True)
     with database.session(writing=True) as session:
         base = _in_own_schema(session, table_named(table, session.dialect))
-        targets = {ending: _with_ending(base, ending) for ending in tables}
-        new = {targets[ending]: rows for ending, rows in tables.items() if rows is not None}
-        _check_lengths((one.name for one in targets.values()), "Choose a shorter `table`.")
-        old = _existing(session, targets.values() if replace else new)
+        new = {_with_ending(base, ending): rows for ending, rows in tables.items()}
+        _check_lengths((one.name for one in new), "Choose a shorter `table`.")
+        old = _existing(session, new)
         if old and not replace:
             raise Error(
                 f"{database.title} already has {listed([one.name for one in old])}. "
                 "Choose another name, or write over it with replace=True."
             )
+        if replace and (earlier := _earlier_result(session, database.title, base)) is not None:
+            old += _outdated(session, base, tables_of(earlier), tables)
         (_swap_in if session.dialect == "mysql" else _replace)(session, old, new)
     return tuple(one.name for one in new)
+
+
+def _earlier_result(session: Session, place: str, base: exp.Table) -> archive.Saveable | None:
+    """A table of that name which holds no result is not known to be ours."""
+    saved = _with_ending(base, SAVED)
+    if column_names(session, saved) == ["piece", "content"]:
+        with contextlib.suppress(DataError):
+            return _read_saved(session, place, saved)
+    return None
+
+
+def _outdated(session: Session, base: exp.Table, earlier: Tables, new: Tables) -> list[exp.Table]:
+    """The tables that only the earlier result has, unless someone has since changed them."""
+    outdated = [] if SAVED in new else [_with_ending(base, SAVED)]
+    for ending in (ending for ending in earlier if ending not in new):
+        if holds(session, table := _with_ending(base, ending), earlier[ending]):
+            outdated.append(table)
+        elif session.kind_of_table(table) is not None:
+            progress.note(f"Kept {table.name!r}, which is no longer as the earlier result had it.")
+    return outdated
 
 
 def _check_lengths(names: Iterable[str], way_out: str) -> None:
