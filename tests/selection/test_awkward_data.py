@@ -174,6 +174,11 @@ def fold_of_each_row(n, folds):
     return np.argmax([fold.moments.mean for fold in summary.folds], axis=0)
 
 
+def gapped(frame):
+    absent = np.random.default_rng(0).random(frame.shape) < 0.2
+    return frame.mask(absent & (frame.columns != "y"))
+
+
 def refitted_errors(frame, folds, **options):
     fold_of, errors = fold_of_each_row(len(frame), folds), []
     for fold in range(folds):
@@ -194,14 +199,16 @@ def refitted_errors(frame, folds, **options):
         (table(60, 25), {"screen": 4}),
         (table(40, 1100), {"screen": 6}),
         (table(24, 40), {"max_size": 2}),
+        (gapped(table(40, 1100)), {"screen": 6, "missing": "mean"}),
+        (gapped(table(40, 1100)), {"screen": 6, "screen_rounds": 2, "missing": "mean"}),
+        (gapped(table(24, 40)), {"max_size": 2, "missing": "mean"}),
+        (gapped(table(15, 40)), {"screen": 20, "max_size": 2, "always": "x1", "missing": "mean"}),
     ],
 )
-def test_cross_validation_equals_refitting_without_each_fold(frame, options, either_form):
+def test_cross_validation_equals_refitting_without_each_fold(frame, options):
     result = onescan.select(frame, "y", folds=3, **options)
     expected = refitted_errors(frame, 3, **options)
-    # Held rows have their gaps filled once, from all the folds' predictors.
-    tolerance = 0.05 if either_form == "rows" and "missing" in options else 1e-7
-    np.testing.assert_allclose(result.cross_validation["mse"][:3], expected, rtol=tolerance)
+    np.testing.assert_allclose(result.cross_validation["mse"][:3], expected, rtol=1e-7)
     plain = onescan.select(frame, "y", **options)
     pd.testing.assert_frame_equal(result.inclusion, plain.inclusion)
 

@@ -69,8 +69,10 @@ def rows_of_folds(folds: dict[int, list[Rows]], plan: Plan) -> Rows:
 def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
     rows = rows_of_folds(folds, plan)
     if tally.imputed:
-        gapped, _, gaps = rows.fill_gaps()
-        empty = [plan.numbers[place] for place in gapped[gaps.all(axis=1)]]
+        absent = np.isnan(np.fmax.reduce(rows.values, axis=1, initial=np.nan))
+        empty = [plan.numbers[place] for place in np.flatnonzero(absent)]
         if empty and not plan.by:  # In a group that lacks it, a column is only constant.
             raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
+        if not plan.folds:
+            rows.fill_gaps()
     return Sample(rows, tally)

@@ -92,7 +92,8 @@ class Streamed(RowPasses):
         made = {}
         for group, folds in self._by_fold(designs, as_pieces).items():
             rows = rows_of_folds(dict(enumerate(folds)), self.plan)
-            rows.fill_gaps()
+            if not self.plan.folds:
+                rows.fill_gaps()
             made[group] = Sample(rows, self.tally_of(group, designs[group]))
         return made
 

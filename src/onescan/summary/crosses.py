@@ -162,7 +162,7 @@ def _stripe_sums(values: Floats, weights: Floats, weighted_given: Floats) -> tup
         present = ~np.isnan(part)
         seen[gapped] = present @ weights
         divisor = np.maximum(seen[gapped], _TINY)
-        origin[gapped] = np.nan_to_num(np.fmax.reduce(part, axis=1))
+        origin[gapped] = np.nan_to_num(np.fmax.reduce(part[:, weights > 0], axis=1))
         part = np.where(present, part - origin[gapped, None], 0)
         offset[gapped] = part @ weights / divisor
         centred[gapped] = (part - offset[gapped, None]) * present

@@ -75,7 +75,7 @@ class Rows:
             values = self.values[gapped[stripe]]
             gaps[stripe] = absent = np.isnan(values)
             # Measured from one of its own values, a constant column's mean is exact.
-            pivot = np.nan_to_num(np.fmax.reduce(values, axis=1))
+            pivot = np.nan_to_num(np.fmax.reduce(values[:, weights > 0], axis=1, initial=np.nan))
             total = np.where(absent, 0, values - pivot[:, None]) @ weights
             fills[stripe] = pivot + total / np.maximum(~absent @ weights, np.finfo(float).tiny)
             self.values[gapped[stripe]] = np.where(absent, fills[stripe, None], values)

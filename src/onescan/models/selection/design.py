@@ -82,6 +82,8 @@ def design_of_moments(layout: Layout, moments: Moments, always: tuple[str, ...])
 
 def design_of_rows(rows: Rows, always: tuple[str, ...]) -> Design:
     """The rows are overwritten, since a second copy of a wide table may not fit."""
+    if rows.folds is not None:
+        rows.fill_gaps()
     data = np.ascontiguousarray(rows.matrix().T)
     mean, lengths = _standardise(data, rows)
     wanted = columns_of(rows.layout, always)

@@ -12,6 +12,7 @@ from onescan.models.selection.design import Design, design_of_moments, design_of
 from onescan.models.selection.fit import Prepared, Question, fit_selection
 from onescan.models.selection.settings import Settings
 from onescan.models.validation import CrossValidation, held_out_error, splits
+from onescan.summary.design import centre
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
 
@@ -44,7 +45,7 @@ class Validator:
                     "There are too few rows to put some in each fold. Ask for fewer `folds`."
                 )
             design = design_of_rows(rows.take(rows.folds != fold), self._question.always)
-            centred = held.matrix() - design.mean[:, None]
+            centred = centre(held.matrix(), design.mean)
             null = centred[self._response]
             error = null - self._slopes(design, fold) @ centred
             weights = held.weights_or_ones
