@@ -159,3 +159,17 @@ def test_transposed(tmp_path):
     frame = table(20)
     frame.T.rename(columns=str).rename_axis("gene").reset_index().to_parquet(path := tmp_path / "t")
     assert_summarises(onescan.summarize(onescan.source(path, transposed=True)), frame)
+
+
+@pytest.mark.parametrize("form", ["one batch", "several batches", "stream"])
+def test_rows_in_tiny_arrow_files_get_the_folds_of_one_table(tmp_path, form):
+    frame = table(60)[NUMBERS]
+    for start in range(0, 60, 2):
+        rows = pa.Table.from_pandas(frame[start : start + 2], preserve_index=False)
+        new = pa.ipc.new_stream if form == "stream" else pa.ipc.new_file
+        with new(tmp_path / f"{start:02}.arrow", rows.schema) as file:
+            file.write_table(rows, max_chunksize=2 if form == "one batch" else 1)
+    found, expected = (onescan.summarize(data, folds=5).folds for data in (tmp_path, frame))
+    assert [fold.moments.weight for fold in found] == [12] * 5
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours.moments.mean, theirs.moments.mean)

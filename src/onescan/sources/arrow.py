@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -92,13 +93,18 @@ def block_of(batch: pa.RecordBatch, request: Request, origin: str, rows_before: 
 
 
 def parts_of(
-    batches: Iterable[pa.RecordBatch], request: Request, origin: str, skipped: int = 0
+    batches: Iterable[pa.RecordBatch],
+    request: Request,
+    origin: str,
+    skipped: int = 0,
+    rows_before_origin: int = 0,
 ) -> Iterator[Part]:
     """A stream of batches as parts, each turned into a block on its worker."""
 
     def convert(pieces: list[pa.RecordBatch], rows_before: int) -> list[Block]:
         batch = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
-        return [block_of(batch, request, origin, rows_before)]
+        block = block_of(batch, request, origin, rows_before)
+        return [replace(block, rows_before_origin=rows_before_origin)]
 
     for number, pieces in enumerate(_in_runs(batches, request.block_rows)):
         yield partial(convert, pieces, skipped + number * request.block_rows)

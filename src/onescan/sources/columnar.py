@@ -107,6 +107,7 @@ class ColumnarSource(Source):
         too_large = max((self.estimated_rows() or 0) // 2, 2 * SHARE_ROWS)
         waiting: list[tuple[int, Share]] = []
         rows = 0
+        starts = _Starts(self._starts)
         for number, share in self._shares(request):
             is_large = share.rows is None or share.rows > too_large
             if not is_large:
@@ -119,7 +120,10 @@ class ColumnarSource(Source):
                 waiting, rows = [], 0
             if is_large:
                 batches, origin = self._batches(number, share, request), self._files[number].path
-                yield from parts_of(batches, request, str(origin), share.rows_before)
+                before = starts.of(number)
+                if self._files[number].rows is None:
+                    batches = starts.counting(batches)
+                yield from parts_of(batches, request, str(origin), share.rows_before, before)
         if waiting:
             yield partial(self._blocks, waiting, request)
 
@@ -177,6 +181,21 @@ class ColumnarSource(Source):
                         self._types[name], seen_in[name] = type_, file.path
         for name, values in self._partitions.items():
             self._types.setdefault(name, values.type)
+
+
+class _Starts:
+    """The rows before each file, in a scan of files that may show their number only when read."""
+
+    def __init__(self, known: list[int]) -> None:
+        self._known, self._counted = known, 0
+
+    def of(self, number: int) -> int:
+        return self._known[number] + self._counted
+
+    def counting(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            self._counted += batch.num_rows
+            yield batch
 
 
 def _undictionaried(type_: pa.DataType) -> pa.DataType:
