@@ -168,8 +168,22 @@ class TestWide:
         with pytest.raises(onescan.DataError, match="'b' holds 'oops' in sample 's2'"):
             onescan.summarize(data)
 
+    def test_remarks_after_the_samples(self, path):
+        path.write_text("gene,s1,s2,s3,remarks\na,1,2,6,checked\nsex,f,m,f,\nb,4,5,9,\n")
+        summary = onescan.summarize(onescan.source(path, transposed=True))
+        assert summary.mean.to_dict() == {"a": 3, "b": 6}
+        assert any("'remarks', which are not samples" in note for note in summary.notes)
+
 
 class TestWorkbooks:
+    def test_decimal_commas_typed_as_text(self, tmp_path):
+        frame = pd.DataFrame({"a": ["1,5", "2,25", 0.75], "b": [1.125, 2.375, 1]})
+        frame.to_excel(path := tmp_path / "book.xlsx", index=False)
+        with pytest.raises(onescan.DataError, match=r"'1,5'.*`decimal`"):
+            onescan.summarize(path)
+        summary = onescan.summarize(onescan.source(path, decimal=","))
+        assert summary.mean.tolist() == pytest.approx([1.5, 1.5])
+
     def test_a_choice_of_sheet(self, tmp_path):
         with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
             table(20).to_excel(book, sheet_name="Old", index=False)

@@ -30,8 +30,9 @@ def open_text(paths: list[Path], opening: Opening) -> Source:
 
 def form_of(file: TextFile, options: TextOptions, transposed: bool = False) -> Form:
     if is_workbook(file.path):
-        sheet = Sheet(file, options.get("sheet"))
-        return Form(sheet, {**options, "separator": ",", "decimal": "."}, transposed)
+        decimal = options.get("decimal") or ("," if options.get("thousands") == "." else ".")
+        sheet = Sheet(file, options.get("sheet"), decimal)
+        return Form(sheet, {**options, "separator": ",", "decimal": decimal}, transposed)
     if "sheet" in options:
         raise Error(f"`sheet` does not apply to {file.title}, which is no workbook. Leave it out.")
     return Form(file, options, transposed)

@@ -25,7 +25,7 @@ from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
 from onescan.sources.text.columns import CellTypes, Survey, are_codes, numbers_of, unique_names
 from onescan.sources.text.form import Form
-from onescan.sources.text.notation import is_numeric
+from onescan.sources.text.notation import Cell, is_numeric
 from onescan.sources.text.records import Flaw, matching
 
 _CHUNK = 2**23
@@ -53,12 +53,13 @@ class TransposedSource(Source):
             raise DataError(f"There are no rows in {form.title}, only a header.")
         self._form, self._id, self.title = form, id, form.title
         leading = _leading_columns(form)
-        self._columns = np.arange(leading, form.width)
+        end = _end_of_samples(form, leading)
+        self._columns = np.arange(leading, end)
         if not len(self._columns):
             raise DataError(f"{form.title} has no column of samples. Leave out `transposed`.")
-        if leading > 1:
-            form.remark(f"Left out {listed(form.header[1:leading])}, which are not samples,")
-        ids = form.header[leading:] if form.has_header else map(str, self._columns - leading + 1)
+        if others := form.header[1:leading] + form.header[end:]:
+            form.remark(f"Left out {listed(others)}, which are not samples,")
+        ids = form.header[leading:end] if form.has_header else map(str, self._columns - leading + 1)
         self._ids = pa.array(list(ids), pa.string())
         self._tiles = _Tiles()
         self._texts: dict[str, pa.Array] = {}
@@ -173,6 +174,22 @@ def _leading_columns(form: Form) -> int:
         if is_numeric(kinds).any() and not _ANNOTATION.fullmatch(form.header[column]):
             return column
     return 1
+
+
+def _end_of_samples(form: Form, leading: int) -> int:
+    """Where the last columns begin that hold only words, beside the first sample's numbers."""
+
+    def kinds(column: int) -> Ints:
+        return form.notation.classify(form.sample.column(column))
+
+    end = form.width
+    # Where the first column is numbers, such a column could be the variables' names.
+    while end > leading + 1 and form.has_header and not is_numeric(kinds(0)).all():
+        own = kinds(end - 1)[is_numeric(kinds(leading))]
+        if is_numeric(own).any() or not (own == Cell.WORD).any():
+            break
+        end -= 1
+    return end
 
 
 class _Tiles:

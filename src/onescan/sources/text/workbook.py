@@ -31,9 +31,9 @@ def is_workbook(path: Path) -> bool:
 
 
 class Sheet:
-    """Comma-separated text with a decimal point. An error cell keeps its text, such as #REF!."""
+    """Comma-separated text, with `decimal` marks. An error cell keeps its text, such as #REF!."""
 
-    def __init__(self, file: TextFile, name: str | None) -> None:
+    def __init__(self, file: TextFile, name: str | None, decimal: str) -> None:
         import python_calamine as calamine
 
         try:
@@ -51,7 +51,8 @@ class Sheet:
         # Rows above the first cell are kept, so that `skip` counts as the spreadsheet does.
         text = io.StringIO()
         text.write("\n" * (sheet.start[0] if sheet.start else 0))
-        csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+        cells = ([_as_text(cell, decimal) for cell in row] for row in rows)
+        csv.writer(text, lineterminator="\n").writerows(cells)
         self._text = text.getvalue()
         self.size = float(len(self._text))
 
@@ -94,9 +95,9 @@ def _has_numbers(sheet: Any) -> bool:
     return sum(any(isinstance(cell, int | float) for cell in row) for row in rows) > 1
 
 
-def _as_text(cell: object) -> str:
+def _as_text(cell: object, decimal: str) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        return repr(cell).removesuffix(".0").replace(".", decimal)
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
     return str(getattr(cell, "value", cell))
