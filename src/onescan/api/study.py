@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 from onescan.api.candidates import candidates, first_order
@@ -10,6 +11,7 @@ from onescan.api.reading import Reading, read
 from onescan.core.errors import ColumnError, Error
 from onescan.core.names import Names, as_names
 from onescan.models.candidates import Candidates
+from onescan.models.products import check_term_name
 from onescan.models.selection import priors
 from onescan.models.selection.fit import Question
 from onescan.models.selection.outcomes import Outcome, check_latent_prior
@@ -69,8 +71,15 @@ class Study:
             if isinstance(prior, priors.Bernoulli) and prior.probabilities:
                 known = Names(first_order(self.reading), "the candidates")
                 for name in prior.probabilities:
-                    if not (interactions and (":" in name or "^2" in name)):
+                    if name in known or not (interactions and (":" in name or "^" in name)):
                         known.one(name)
+                    else:
+                        check_term_name(name, self._parents)
+
+    @cached_property
+    def _parents(self) -> dict[str, int]:
+        plan = self.reading.plan
+        return {name: at for at, name in enumerate(plan.numbers) if name not in plan.responses}
 
     def scanned(
         self, screen: int | None, rounds: int, interactions: bool

@@ -1,6 +1,6 @@
 """Second-order terms: which exist, what they are called, and which are promising."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from onescan.core import progress
 from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.errors import ColumnError
+from onescan.core.names import Names
 from onescan.core.threads import ordered_map
 from onescan.models.screening import EXPLAINED, Residual, strongest
 from onescan.summary.design import centre
@@ -101,6 +103,33 @@ class TermNames:
             self._taken.add(name)
             self._names[pair] = name
         return self._names[pair]
+
+
+def check_term_name(typed: str, parents: Mapping[str, int]) -> None:
+    """That `TermNames` could give this name. `parents` has each number's place in their order."""
+    known, name = Names([*parents], "the numeric predictors"), typed.strip()
+    readings = [*_readings(name), *_readings(name.rstrip("'"))]
+    pairs = [(known.one(a), known.one(b)) for a, b in readings if a in known and b in known]
+    right = [next(iter(TermNames(()).of([_in_order(pair, parents)]))) for pair in pairs]
+    if any(spelling in Names([*set(right)], "") for spelling in (name, name.rstrip("'"))):
+        return
+    hint = f"Did you mean {right[0]!r}?" if right else "Write a product as a:b, a square as a^2."
+    try:
+        for parent in readings[0] if readings and not right else ():
+            known.one(parent)
+    except ColumnError as error:
+        hint = str(error)
+    raise ColumnError(f"There is no product {typed!r}. {hint}")
+
+
+def _readings(name: str) -> list[Pair]:
+    """A column's own name may have colons."""
+    squares = [(name[:-2], name[:-2])] if name.endswith("^2") else []
+    return squares + [(name[:at], name[at + 1 :]) for at, mark in enumerate(name) if mark == ":"]
+
+
+def _in_order(pair: Pair, places: Mapping[str, int]) -> Pair:
+    return pair if places[pair[0]] <= places[pair[1]] else (pair[1], pair[0])
 
 
 Scored = list[tuple[float, Pair]]

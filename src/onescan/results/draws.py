@@ -1,18 +1,25 @@
 """The chains' draws, held as indices into the list of distinct models."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 import pandas as pd
 
 from onescan.core import memory
 from onescan.core.arrays import Ints
+from onescan.core.errors import Error
 from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.selection.posterior import Posterior
 from onescan.output.arviz import arviz_data
 from onescan.scan.options import Columns
+
+_EXACT = 'This selection is exact, so it has none. Ask for sampler="swap".'
+
+
+class NoSuchDrawError(Error, IndexError):
+    """Also an `IndexError`, which is what ends a loop over the draws."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +31,26 @@ class Draws:
     def __len__(self) -> int:
         return len(self.posterior.draws)
 
-    def __getitem__(self, draw: int) -> tuple[str, ...]:
+    @overload
+    def __getitem__(self, draw: SupportsIndex) -> tuple[str, ...]: ...
+
+    @overload
+    def __getitem__(self, draw: slice) -> list[tuple[str, ...]]: ...
+
+    def __getitem__(self, draw: SupportsIndex | slice) -> tuple[str, ...] | list[tuple[str, ...]]:
+        try:
+            places = range(len(self))[draw]
+        except IndexError:
+            why = f"There are {len(self):,}, from 0." if len(self) else _EXACT
+            raise NoSuchDrawError(f"There is no draw {draw}. {why}") from None
+        except (TypeError, ValueError):
+            raise Error(
+                f"Choose draws by a whole number or a slice, not {draw!r}. "
+                "For a variable's draws, use indicators()."
+            ) from None
+        return [*map(self._names, places)] if isinstance(places, range) else self._names(places)
+
+    def _names(self, draw: int) -> tuple[str, ...]:
         members = self.posterior.models.members.take(self.posterior.draws[[draw]])
         return tuple(self.posterior.names[at] for at in members.items)
 

@@ -14,7 +14,8 @@ from onescan.output.text import Excerpt, number_text, p_text
 from onescan.results.base import Table
 from onescan.results.scoring import Predictor
 from onescan.results.validation import VALIDATION_TABLE, validation_table
-from onescan.summary.summary import INTERCEPT, whole_if_possible
+from onescan.summary.layout import INTERCEPT
+from onescan.summary.summary import whole_if_possible
 
 # Past this variance inflation, cross-products leave a slope with fewer than five sure digits.
 _ILL_CONDITIONED = 1e10

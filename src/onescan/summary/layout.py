@@ -11,6 +11,8 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 
+INTERCEPT = "(Intercept)"
+
 
 def group_value(cell: object) -> Hashable:
     """A cell as a dictionary key that is the same from every source: 2.0 is 2."""
@@ -32,6 +34,16 @@ def level_order(level: str) -> tuple[float, str]:
     except ValueError:
         return np.inf, level
     return (value if np.isfinite(value) else np.inf), level
+
+
+def _made_distinct(labels: tuple[str, ...]) -> tuple[str, ...]:
+    plain, distinct = set(labels), {INTERCEPT: None}
+    for label in labels:
+        new = label
+        while new in distinct or (new != label and new in plain):
+            new += "'"
+        distinct[new] = None
+    return tuple(distinct)[1:]
 
 
 @stored("layout")
@@ -58,9 +70,12 @@ class Layout:
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        """A name for each column: a level's is `factor[level]`."""
+        """A name for each column: a level's is `factor[level]`. Primes make a taken one new."""
         of_levels = (f"{name}[{level}]" for name, found in self.levels.items() for level in found)
-        return (*self.numbers, *of_levels)
+        labels = (*self.numbers, *of_levels)
+        if INTERCEPT in labels or (self.levels and len(set(labels)) < len(labels)):
+            return _made_distinct(labels)
+        return labels
 
     @cached_property
     def starts(self) -> Ints:

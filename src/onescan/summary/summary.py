@@ -14,12 +14,11 @@ from onescan.core.markup import for_notebook, paragraphs
 from onescan.core.names import Names
 from onescan.core.printable import printable, printable_lines
 from onescan.core.words import counted, listed
-from onescan.summary.layout import Layout
+from onescan.summary.layout import INTERCEPT, Layout
 from onescan.summary.moments import Moments
 from onescan.summary.sums import Sums
 from onescan.summary.tally import Tally
 
-INTERCEPT = "(Intercept)"
 _MOST_SHOWN = 20
 
 

@@ -15,7 +15,7 @@ from onescan.models.selection.inputs import Inputs, inputs_of
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.predictive import Predictive
 from onescan.models.selection.problem import Problem
-from onescan.summary.summary import INTERCEPT
+from onescan.summary.layout import INTERCEPT
 
 
 @stored("averaged-coefficients")

@@ -134,6 +134,12 @@ def solve(data: Prepared, settings: Settings) -> Solution:
 def _problem(data: Prepared, settings: Settings) -> Problem:
     outcome = data.question.outcome
     check_response(data.design, outcome.y)
+    if data.candidates.count and not data.candidates.chosen:
+        why = "constant, or explained by `always`" if data.question.always else "constant"
+        raise DataError(
+            f"Screening kept nothing: in the rows used, every candidate is {why}. "
+            "Name columns that vary."
+        )
     if not data.candidates.chosen:
         raise ColumnError(
             f"There is no numeric column besides {outcome.y!r} and `always` to choose from."

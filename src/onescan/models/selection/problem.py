@@ -16,7 +16,7 @@ from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert, NamedPrior
 from onescan.models.selection.space import Search
-from onescan.summary.summary import INTERCEPT
+from onescan.summary.layout import INTERCEPT
 
 # Past this, rounding in R² alone decides between models.
 _MOST_ROWS = 1e14

@@ -53,6 +53,8 @@ class Validator:
 
     def _slopes(self, design: Design, fold: int) -> Floats:
         candidates = replace(self._candidates, chosen=self._candidates.chosen_without_fold[fold])
+        if candidates.count and not candidates.chosen:  # Nothing varies in the training rows.
+            return np.zeros(design.layout.width)
         fit = fit_selection(Prepared(design, candidates, self._question), self._settings)
         if fit.method.interrupted:
             raise KeyboardInterrupt
