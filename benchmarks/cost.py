@@ -54,12 +54,12 @@ def rows(data: str, default: Runs, others: dict[str, Runs | None]) -> list[list[
 def on_ar(seeds: int, scale: int) -> list[list[str]]:
     frame, priors = case_ar()
     others = {
-        "onescan, `gibbs`": our_runs(frame, seeds, sampler="gibbs", sweeps=4000 // scale, **priors),
+        "onescan, `gibbs`": our_runs(frame, seeds, sampler="gibbs", sweeps=8000 // scale, **priors),
         "scaleBVS": scale_bvs.runs(frame, 0.005, seeds, 10_000 // scale),
         "millipede": millipede.runs(frame, 0.005, seeds, 2000 // scale),
         "BMS": bms.runs(frame, 0.005, seeds, 50_000 // scale),
     }
-    return rows("AR", our_runs(frame, seeds, sweeps=1000 // scale, **priors), others)
+    return rows("AR", our_runs(frame, seeds, sweeps=1500 // scale, **priors), others)
 
 
 def on_real_data(file: str, seeds: int, sweeps: int, gibbs_sweeps: int) -> list[list[str]]:
@@ -74,8 +74,8 @@ def on_real_data(file: str, seeds: int, sweeps: int, gibbs_sweeps: int) -> list[
 def main() -> None:
     seeds, scale = (2, 50) if is_quick(__doc__) else (6, 1)
     table = on_ar(seeds, scale)
-    table += on_real_data("riboflavin.csv.gz", seeds, 800 // scale, 15_000 // scale)
-    table += on_real_data("rat_trim32_18975.csv.gz", seeds, 200 // scale, 1500 // scale)
+    table += on_real_data("riboflavin.csv.gz", seeds, 2000 // scale, 40_000 // scale)
+    table += on_real_data("rat_trim32_18975.csv.gz", seeds, 1000 // scale, 5000 // scale)
     print_table(f"Cost, over {seeds} seeds", HEADER, table)
 
 

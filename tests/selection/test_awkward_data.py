@@ -79,7 +79,7 @@ def test_few_rows_or_one_candidate(prior, n, p):
     exact = onescan.select(frame, "y", prior=prior)
     assert_exact(exact, expected, 1e-5)
     assert_finite(exact, frame)
-    sampled = onescan.select(frame, "y", prior=prior, sampler="swap", sweeps=2000)
+    sampled = onescan.select(frame, "y", prior=prior, sampler="swap", sweeps=8000)
     assert_within_error(sampled, expected.pip)
 
 

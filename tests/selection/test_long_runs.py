@@ -20,5 +20,5 @@ def test_the_running_fit_does_not_drift_on_nearly_collinear_columns(sampler, swe
         basis, _ = np.linalg.qr(centred[list(variables)].to_numpy())
         fresh = ((basis.T @ centred["y"]) ** 2).sum() / (centred["y"] ** 2).sum()
         assert r2 == pytest.approx(fresh, abs=1e-6)
-    exact = onescan.select(frame, "y", **options).inclusion["pip"]
+    exact = onescan.select(frame, "y", **options).inclusion["pip"][result.inclusion.index]
     assert ((result.inclusion["pip"] - exact).abs() <= 5 * result.inclusion["mcse"]).all()

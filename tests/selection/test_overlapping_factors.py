@@ -102,6 +102,12 @@ def test_beside_products_and_among_very_many_levels(monkeypatch):
     assert (result.inclusion["pip"][["a", "b"]] > 0.99).all()
 
 
+def test_the_cap_counts_variables_beside_products():
+    frame, options = survey(("A", "z", None), effect=3), {"model_prior": "uniform", "max_size": 4}
+    result = onescan.select(frame, "y", factors=FACTORS, interactions=True, sweeps=500, **options)
+    assert result.draws.sizes.max() == 4
+
+
 def test_the_rank_and_not_the_levels_must_fit_the_rows():
     frame = survey(("z", "z", None), n=9, effect=9)[["y", "a", "b"]]
     frame["a"], frame["b"] = list("zzpppqqrr"), list("zzpqrpqpr")

@@ -22,7 +22,7 @@ from selection.brute_force import (
 
 import onescan
 from onescan.core import progress
-from onescan.models.selection import design, workspace
+from onescan.models.selection import chains, design, workspace
 
 SAMPLERS = ("gibbs", "swap")
 
@@ -98,6 +98,28 @@ def test_the_shortlist_and_both_back_ends_match_brute_force(on_demand, monkeypat
     assert (expected.between(0.05, 0.95)).sum() >= 2
     assert_within_error(result, expected)
     assert result.inclusion["pip"].sum() == pytest.approx(expected.sum(), abs=0.03)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("kept_rows", [0, 1, 50])
+def test_rows_kept_between_sweeps_match_enumeration(sampler, kept_rows, monkeypatch):
+    monkeypatch.setattr(chains, "_BLOCK_COLUMNS", 3)
+    monkeypatch.setattr(workspace, "_KEPT_BYTES", 8 * 12 * kept_rows)
+    frame = table(60, 12, effects=(2, -1.5, 1, 0.4, 0.3))
+    result = onescan.select(frame, "y", sampler=sampler, sweeps=4000)
+    assert_within_error(result, onescan.select(frame, "y", sampler="exact").inclusion["pip"])
+
+
+def test_a_stand_in_is_found_among_many():
+    """Beside x0, its near copy has no chance, so only a swap can put it on the shortlist."""
+    frame = table(80, 1500, seed=4, effects=(2.0,))
+    frame["x700"] = frame["x0"] + 0.1 * frame["x0"].std() * np.random.default_rng(1).normal(size=80)
+    expected = pips_of_up_to_two(frame, 0.0001)
+    assert 0.02 < expected["x700"] < 0.98
+    for seed in range(5):
+        options = {"prior": "g:n", "model_prior": "bernoulli:0.0001", "max_size": 2, "seed": seed}
+        found = onescan.select(frame, "y", **options).inclusion["pip"]
+        assert found["x700"] == pytest.approx(expected["x700"], abs=0.03)
 
 
 def test_rows_on_demand_stored_rows_and_a_summary_agree(monkeypatch):

@@ -165,10 +165,19 @@ def _solved(problem: Problem, columns: Lists) -> Iterator[_Solved]:
         for stripe in stripes(len(alike), k * (k + len(design.data))):
             own = columns.take(alike[stripe]).items.reshape(len(alike[stripe]), k)
             lower = np.linalg.cholesky(design.blocks(own) + _JITTER * np.eye(k))
-            root = np.linalg.inv(lower).transpose(0, 2, 1)
+            root = _inverse_triangles(lower).transpose(0, 2, 1)
             z = problem.targets[:, own].transpose(1, 0, 2) @ root
             fits = (root @ (shares @ z)[:, :, None])[:, :, 0]
             yield _Solved(alike[stripe], own, fits, root, 1 - (z**2).sum(axis=2) @ signs)
+
+
+def _inverse_triangles(lower: np.ndarray) -> Floats:
+    """NumPy would invert each as a full matrix, at several times the cost."""
+    inverse = np.zeros_like(lower)
+    for a in range(lower.shape[1]):
+        inverse[:, a, a] = pivots = 1 / lower[:, a, a]
+        inverse[:, a, :a] = (lower[:, a, None, :a] @ inverse[:, :a, :a])[:, 0] * -pivots[:, None]
+    return inverse
 
 
 def _described(problem: Problem, k: int, misfits: Floats, uniforms: Floats | None = None) -> Floats:

@@ -14,6 +14,7 @@ from onescan.models.selection.problem import Problem
 from onescan.models.selection.shortlist import Shortlist
 from onescan.models.selection.workspace import (
     new_chain,
+    new_kept,
     new_latent,
     new_panel,
     new_record,
@@ -21,6 +22,8 @@ from onescan.models.selection.workspace import (
 )
 
 _BLOCK_COLUMNS = 128
+# Beside a shortlist, swaps among all the candidates serve mostly to find stand-ins that it lacks.
+_FULL_SWAP_CHANCE = 1 / 8
 _WORK_PER_CALL, _WORK_PER_TURN = 5e7, 5e8
 _ITEMS_PER_CALL = 2**20
 
@@ -81,9 +84,9 @@ class Runner:
         run(self._chain, schedule, self._latent, np.empty(0, np.int64), 1, record)
 
     def use(self, shortlist: Shortlist, draws_per_sweep: int) -> None:
-        self._everything = self._everything._replace(effort=shortlist.effort)
         self._schedule = self._schedule._replace(
             shortlist=new_panel(self._problem, shortlist.scope, len(shortlist.scope.columns)),
+            swap_chance=_FULL_SWAP_CHANCE,
             short_passes=shortlist.passes,
             passes_per_draw=shortlist.passes // draws_per_sweep + 1,
         )
@@ -96,7 +99,7 @@ class Runner:
         """
         schedule, end = self._schedule, self.work + _WORK_PER_TURN
         if wide is not None:
-            schedule = schedule._replace(everything=wide._replace(scope=self._everything))
+            schedule = schedule._replace(everything=wide)
         for batch in batches:
             while batch.sweeps < batch.length and self.work < end and not self._chain.stop[0]:
                 advance(self._extend(batch, schedule))
@@ -120,8 +123,9 @@ class Runner:
 def _schedule_over(problem: Problem, scope: Scope, swaps: bool) -> Schedule:
     firsts = np.flatnonzero(np.diff(scope.starts[:-1] // _BLOCK_COLUMNS, prepend=-1))
     blocks = np.r_[firsts, len(scope.candidates)]
-    block = new_panel(problem, scope, int(np.diff(scope.starts[blocks]).max()))
-    return Schedule(blocks, block, block, block, swaps, 0, 1)
+    width = int(np.diff(scope.starts[blocks]).max())
+    block, kept = new_panel(problem, scope, width), new_kept(problem, len(firsts), width)
+    return Schedule(blocks, block, kept, block, block, float(swaps), 0, 1)
 
 
 def _sums(record: Record, schedule: Schedule) -> Floats:

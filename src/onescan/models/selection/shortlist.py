@@ -9,20 +9,18 @@ from onescan.models.selection.kernels.state import Scope
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.workspace import scope_of
 
-_SHARE, _FEWEST_COLUMNS, _MOST_COLUMNS = 1 / 6, 256, 2048
+_SHARE, _FEWEST_COLUMNS, _MOST_COLUMNS = 1 / 16, 256, 1024
 # A sweep's passes over the shortlist visit this many times as many columns as its full pass.
-# Past `_WIDE` columns, a full pass is dearer for each: it must compute its rows of XᵀX.
-_VISITS, _WIDE_VISITS, _WIDE = 2, 5, 6000
+_VISITS = 2
 _MOST_PASSES = 200
 _LEAST_EFFORT = 0.1
 
 
 class Shortlist(NamedTuple):
-    """`passes` go over `scope` in each sweep. `effort` is every candidate's, for swaps."""
+    """`passes` go over `scope` in each sweep."""
 
     scope: Scope
     passes: int
-    effort: Floats
 
 
 def shortlist_of(problem: Problem, pip: Floats) -> Shortlist | None:
@@ -35,8 +33,7 @@ def shortlist_of(problem: Problem, pip: Floats) -> Shortlist | None:
     order = np.argsort(-pip, kind="stable")
     listed = np.sort(order[: np.searchsorted(np.cumsum(widths[order]), room) + 1])
     # A variable that is always in has no stand-in, so swaps seldom try it.
-    effort = np.clip(20 * (1 - pip), _LEAST_EFFORT, 1)
-    scope = scope_of(problem, listed, with_rows=True)._replace(effort=effort[listed])
-    visits = _WIDE_VISITS if widths.sum() > _WIDE else _VISITS
-    passes = min(_MOST_PASSES, round(visits * widths.sum() / len(scope.columns)))
-    return Shortlist(scope, int(passes), effort)
+    effort = np.clip(20 * (1 - pip[listed]), _LEAST_EFFORT, 1)
+    scope = scope_of(problem, listed, with_rows=True)._replace(effort=effort)
+    passes = min(_MOST_PASSES, round(_VISITS * widths.sum() / len(scope.columns)))
+    return Shortlist(scope, int(passes))

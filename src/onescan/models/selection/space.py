@@ -57,10 +57,7 @@ class Search:
             return self
         columns = self.union_columns
         blocks, _ = _blocks(design, self.space.starts, columns)
-        # A sampler counts a model's variables from its columns, of which sharing leaves fewer.
-        size_prior = np.r_[self.space.size_prior[:-1], -np.inf]
-        space = self.space._replace(columns=columns, blocks=blocks, size_prior=size_prior)
-        return replace(self, space=space)
+        return replace(self, space=self.space._replace(columns=columns, blocks=blocks))
 
 
 def search_of(

@@ -10,13 +10,15 @@ from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.design import Design
 from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.lanes import LANES
-from onescan.models.selection.kernels.state import Chain, Gram, Model, Panel, Scope, Scratch
+from onescan.models.selection.kernels.state import Chain, Gram, Kept, Model, Panel, Scope, Scratch
 from onescan.models.selection.kernels.sweeps import Record
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
 
 # Each chain's budget for rows of XᵀX computed on demand.
 GRAM_CACHE_BYTES = 128 * 2**20
+# And for the look-ahead's rows that it keeps between sweeps.
+_KEPT_BYTES = 8 * 2**20
 _NO_ROWS = np.empty((0, 0))
 
 
@@ -65,7 +67,7 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         positions=np.zeros(widest, np.int64),
         order=np.zeros(capacity, np.int64),
         direction=np.empty(capacity),
-        weights=np.empty(len(search.space.columns)),
+        weights=_aligned(1, len(search.space.columns))[0],
     )
     gram = _gram(problem.design, capacity)
     return Chain(search.space, problem.evidence, gram, model, scratch, rng, stop)
@@ -78,6 +80,16 @@ def new_latent(problem: Problem) -> Latent | None:
 def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:
     w, r = _aligned(_capacity(problem), width), _aligned(len(problem.targets), width)
     return Panel(w, _aligned(1, width)[0], r, np.zeros(2, np.int64), scope)
+
+
+def new_kept(problem: Problem, blocks: int, width: int) -> Kept:
+    rows = min(_capacity(problem), _KEPT_BYTES // (8 * blocks * width))
+    memory = _aligned(blocks * rows, width)
+    return Kept(
+        memory.reshape(blocks, rows, memory.shape[1]),
+        np.full((blocks, rows), -1),
+        np.zeros(blocks, np.int64),
+    )
 
 
 def new_record(problem: Problem, shortlisted: int, draws: int) -> Record:

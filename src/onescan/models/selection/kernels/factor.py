@@ -7,14 +7,14 @@ from onescan.models.selection.kernels.gram import add_rows, slot_of_row
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.lanes import (
     LANES,
-    Lanes,
     load,
     minus_product,
     plus_product,
     store,
     times,
+    zeros,
 )
-from onescan.models.selection.kernels.state import COLUMNS, SINGULAR, WORK, Gram, Model, Panel
+from onescan.models.selection.kernels.state import COLUMNS, SINGULAR, WORK, Gram, Kept, Model, Panel
 
 _TILE = 256
 
@@ -36,18 +36,40 @@ def loss_without(model: Model, column: int, direction: Floats) -> float:
     for a in range(first, k):
         direction[a] = a == first
     for a in range(first, k):
-        v, later, row = (
-            direction[a] / model.upper[a, a],
-            direction[a + 1 : k],
-            model.upper[a, a + 1 :],
-        )
+        v = direction[a] * (1 / model.upper[a, a])  # This division need not wait for the last step.
+        later, row = direction[a + 1 : k], model.upper[a, a + 1 :]
         for at in range(len(later)):
             later[at] -= v * row[at]
+        direction[a] = v
         length += v * v
         fit += v * model.z[0, a]
         second_fit += v * model.z[1, a] if len(model.z) > 1 else 0.0
     model.counts[WORK] += (k - first) * (k - first + 80) // 8
     return (fit**2 - second_fit**2) / length
+
+
+@inner
+def preview_drop(
+    model: Model, panel: Panel, column: int, direction: Floats, row: Floats
+) -> tuple[float, float]:
+    """What dropping a column would do, with no change made: s + row², and r + z·row.
+
+    Returns the misfit that it would add, and that z.
+    """
+    loss = loss_without(model, column, direction)
+    k, first, width = model.counts[COLUMNS], _position(model, column), panel.span[1] - panel.span[0]
+    length = fit = 0.0
+    for a in range(first, k):
+        length += direction[a] ** 2
+        fit += direction[a] * model.z[0, a]
+    scale = 1 / math.sqrt(length)
+    for at in range(0, width, LANES):
+        total = zeros()
+        for a in range(first, k):
+            total = plus_product(total, direction[a], load(panel.w[a], at))
+        store(row, at, times(scale, total))
+    model.counts[WORK] += 30 + (k - first + 2) * width // 16
+    return loss, fit * scale
 
 
 @inlined
@@ -88,14 +110,35 @@ def solve_targets(model: Model) -> None:
 @inner
 def look_ahead(gram: Gram, model: Model, panel: Panel, first: int, last: int) -> None:
     """Point the panel at the scope's candidates from `first` up to `last`."""
+    _point(gram, model, panel, first, last)
+    _solve_rows(gram, model, panel, 0, 0)
+
+
+@inner
+def look_ahead_again(
+    gram: Gram, model: Model, panel: Panel, first: int, last: int, kept: Kept, block: int
+) -> None:
+    """The same for a block, solving only the rows that differ from its last visit's."""
+    _point(gram, model, panel, first, last)
+    rows, columns, width = kept.rows[block], kept.columns[block], panel.span[1] - panel.span[0]
+    same, most = 0, min(model.counts[COLUMNS], len(columns))
+    while same < most and columns[same] == model.columns[same]:
+        same += 1
+    known = min(same, kept.counts[block])
+    _copy_rows(rows, panel.w, 0, known, width)
+    _solve_rows(gram, model, panel, known, 0)
+    _copy_rows(panel.w, rows, known, same, width)
+    kept.counts[block] = same
+    for a in range(same, most):
+        columns[a] = model.columns[a]
+
+
+@inner
+def _point(gram: Gram, model: Model, panel: Panel, first: int, last: int) -> None:
     panel.span[0], panel.span[1] = panel.scope.starts[first], panel.scope.starts[last]
-    columns = panel.scope.columns[panel.span[0] : panel.span[1]]
-    for at in range(len(columns)):
-        panel.s[at] = gram.diagonal[columns[at]]
+    _pick(gram.diagonal, panel, 0, panel.span[1] - panel.span[0], panel.s)
     for target in range(len(panel.r)):
-        for at in range(len(columns)):
-            panel.r[target, at] = model.targets[target, columns[at]]
-    _solve_rows(gram, model, panel, 0)
+        _pick(model.targets[target], panel, 0, panel.span[1] - panel.span[0], panel.r[target])
 
 
 @inner
@@ -109,7 +152,7 @@ def add_column(gram: Gram, model: Model, panel: Panel, at: int) -> None:
     for target in range(len(model.z)):
         model.z[target, k] = panel.r[target, at] / model.upper[k, k]
     model.counts[COLUMNS] = k + 1
-    _solve_rows(gram, model, panel, k)
+    _solve_rows(gram, model, panel, k, k)
 
 
 @inner
@@ -131,59 +174,87 @@ def drop_column(model: Model, panel: Panel, column: int) -> None:
             z[a], z[a + 1] = cos * z[a] + sin * z[a + 1], cos * z[a + 1] - sin * z[a]
     model.counts[COLUMNS] = last
     for at in range(0, width, LANES):
-        _account_for(model, panel, last, at, load(panel.w[last], at), 1.0)
+        _account_for(model, panel, last, last + 1, at, 1.0)
     model.counts[WORK] += 50 + (last - gap + 2) * (width + last + 100) // 6
 
 
 @inner
-def _solve_rows(gram: Gram, model: Model, panel: Panel, first_row: int) -> None:
-    """Rows `first_row` onwards of w, a tile at a time so that the earlier rows stay in cache."""
+def _solve_rows(gram: Gram, model: Model, panel: Panel, solved: int, counted: int) -> None:
+    """The rows of w past the first `solved`, and s and r for those past the first `counted`.
+
+    It goes a tile at a time, so that the earlier rows stay in cache.
+    """
     k, width, upper = model.counts[COLUMNS], panel.span[1] - panel.span[0], model.upper
     for start in range(0, width, _TILE):
         end = min(start + _TILE, width)
-        for a in range(first_row, k):
+        for a in range(solved, k):
             _copy_products(gram, model, panel, a, start, end)
         for at in range(start, end, LANES):
-            for a in range(first_row, k):
+            for a in range(solved, k):
                 row, factors = load(panel.w[a], at), upper[:, a]
                 for b in range(a):
                     row = minus_product(row, factors[b], load(panel.w[b], at))
-                row = times(1 / factors[a], row)
-                store(panel.w[a], at, row)
-                _account_for(model, panel, a, at, row, -1.0)
-    model.counts[WORK] += 50 + (k - first_row) * (width + 20) * (k + first_row + 24) // 40
+                store(panel.w[a], at, times(1 / factors[a], row))
+            _account_for(model, panel, counted, k, at, -1.0)
+    rows = (k - solved) * (k + solved + 16) + 8 * (k - counted)
+    model.counts[WORK] += 50 + rows * (width + 20) // 40
 
 
 @inlined
 def _copy_products(gram: Gram, model: Model, panel: Panel, a: int, start: int, end: int) -> None:
     """Start part of w's row `a` as its column's products with the scope's."""
-    scope, row, first = panel.scope, panel.w[a, start:], panel.span[0] + start
-    kept = scope.row_of_column[model.columns[a]]
-    if kept >= 0:
-        products = scope.rows[kept, first:]
+    row, own = panel.w[a, start:], panel.scope.row_of_column[model.columns[a]]
+    if own >= 0:
+        _copy(panel.scope.rows[own, panel.span[0] + start :], row, end - start)
     else:
-        products = gram.rows[slot_of_row(gram, model, model.columns[a])]
-        products = products[scope.columns[first] :] if scope.consecutive else products
-    if kept >= 0 or scope.consecutive:
-        copied = (end - start) // LANES * LANES
-        for at in range(0, copied, LANES):
-            store(row, at, load(products, at))
-        for at in range(copied, end - start):
-            row[at] = products[at]
-    else:
-        for at in range(end - start):
-            row[at] = products[scope.columns[first + at]]
-    for at in range(end - start, end - start + -end % LANES):
-        row[at] = 0
+        slot = slot_of_row(gram, model, model.columns[a])
+        _pick(gram.rows[slot], panel, start, end - start, row)
+
+
+@inner
+def _pick(by_column: Floats, panel: Panel, start: int, count: int, picked: Floats) -> None:
+    """The values for `count` of the panel's columns from `start`."""
+    columns = panel.scope.columns[panel.span[0] + start :]
+    if panel.scope.consecutive:
+        _copy(by_column[columns[0] :], picked, count)
+        return
+    store(picked, (count - 1) // LANES * LANES, zeros())
+    for at in range(count):
+        picked[at] = by_column[columns[at]]
 
 
 @inlined
-def _account_for(model: Model, panel: Panel, a: int, at: int, row: Lanes, sign: float) -> None:
-    """Take part of w's row `a` out of s and r, or with a positive sign give it back."""
-    store(panel.s, at, plus_product(load(panel.s, at), times(sign, row), row))
+def _copy(source: Floats, target: Floats, count: int) -> None:
+    """The target's last lanes are filled out with zeros."""
+    whole = count // LANES * LANES
+    for at in range(0, whole, LANES):
+        store(target, at, load(source, at))
+    if whole < count:
+        store(target, whole, zeros())
+        for at in range(whole, count):
+            target[at] = source[at]
+
+
+@inlined
+def _copy_rows(source: Floats, target: Floats, first: int, last: int, width: int) -> None:
+    for a in range(first, last):
+        for at in range(0, width, LANES):
+            store(target[a], at, load(source[a], at))
+
+
+@inlined
+def _account_for(model: Model, panel: Panel, first: int, last: int, at: int, sign: float) -> None:
+    """Take part of these rows of w out of s and r, or with a positive sign give it back."""
+    total = zeros()
+    for a in range(first, last):
+        row = load(panel.w[a], at)
+        total = plus_product(total, row, row)
+    store(panel.s, at, plus_product(load(panel.s, at), sign, total))
     for target in range(len(panel.r)):
-        products = panel.r[target]
-        store(products, at, plus_product(load(products, at), sign * model.z[target, a], row))
+        total = load(panel.r[target], at)
+        for a in range(first, last):
+            total = plus_product(total, sign * model.z[target, a], load(panel.w[a], at))
+        store(panel.r[target], at, total)
 
 
 @inlined

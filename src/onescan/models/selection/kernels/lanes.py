@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     class Lanes: ...
 
+    def zeros() -> Lanes: ...
+
     def load(values: Floats, start: int) -> Lanes:
         """`LANES` values of a contiguous array, which must have room for them."""
 
@@ -49,6 +51,10 @@ else:
             one = builder.insert_element(_VECTOR(None), first, ir.IntType(32)(0))
             first = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), LANES)(None))
         return builder.fmul(first, second, flags=["contract"])
+
+    @intrinsic
+    def zeros(_: Any) -> Any:
+        return Lanes()(), lambda *_: _VECTOR(None)
 
     @intrinsic
     def load(_: Any, values: Any, start: Any) -> Any:

@@ -41,15 +41,29 @@ def log_odds_of(chain: Chain, panel: Panel, place: int, misfit: float, bar: floa
     else:
         added, gain = _joint_gain(chain, panel, place)
     k = model.counts[COLUMNS] + added
-    size = k - model.counts[EXTRA_COLUMNS] - space.extra_columns[candidate]
+    size = k - model.counts[EXTRA_COLUMNS] - (added - 1 if space.extra_columns[candidate] else 0)
     if added < 0 or k > space.max_columns or size > space.max_size:
         return -math.inf
     return float(log_evidence(chain.prior, k, misfit - gain) - bar + space.log_odds[candidate])
 
 
+@inner
+def judge(chain: Chain, panel: Panel, place: int, misfit: float, bar: float) -> float:
+    """`log_odds_of` outside the hot loop, where one copy of its code serves every call."""
+    return log_odds_of(chain, panel, place, misfit, bar)
+
+
+@inlined
+def stands_alone(chain: Chain, panel: Panel, place: int) -> bool:
+    """Whether a member has one column, which no other member holds."""
+    start = panel.scope.starts[place]
+    is_one = panel.scope.starts[place + 1] == start + 1
+    return bool(is_one and chain.model.uses[panel.scope.columns[start]] == 1)
+
+
 @inlined
 def log_odds_of_keeping(chain: Chain, panel: Panel, place: int, misfit: float) -> float:
-    """The same for a member whose one column is its own, without taking it out."""
+    """The same for a member that stands alone, without taking it out."""
     space, model, scope = chain.space, chain.model, panel.scope
     k, size = model.counts[COLUMNS], model.counts[MEMBERS]
     loss = loss_without(model, scope.columns[scope.starts[place]], chain.scratch.direction)
@@ -104,7 +118,7 @@ def _joint_gain(chain: Chain, panel: Panel, place: int) -> tuple[int, float]:
 
 @inner
 def add(chain: Chain, panel: Panel, place: int) -> None:
-    model, scope = chain.model, panel.scope
+    model, scope, before = chain.model, panel.scope, chain.model.counts[COLUMNS]
     for position in range(scope.starts[place], scope.starts[place + 1]):
         if not model.uses[scope.columns[position]]:
             add_column(chain.gram, model, panel, position - panel.span[0])
@@ -113,12 +127,13 @@ def add(chain: Chain, panel: Panel, place: int) -> None:
     model.included[candidate] = True
     model.members[model.counts[MEMBERS]] = candidate
     model.counts[MEMBERS] += 1
-    model.counts[EXTRA_COLUMNS] += chain.space.extra_columns[candidate]
+    if chain.space.extra_columns[candidate]:  # Another factor may hold some of them already.
+        model.counts[EXTRA_COLUMNS] += model.counts[COLUMNS] - before - 1
 
 
 @inner
 def drop(chain: Chain, panel: Panel, place: int) -> None:
-    model, scope = chain.model, panel.scope
+    model, scope, before = chain.model, panel.scope, chain.model.counts[COLUMNS]
     for position in range(scope.starts[place + 1] - 1, scope.starts[place] - 1, -1):
         model.uses[scope.columns[position]] -= 1
         if not model.uses[scope.columns[position]]:
@@ -126,7 +141,8 @@ def drop(chain: Chain, panel: Panel, place: int) -> None:
     candidate = scope.candidates[place]
     model.included[candidate] = False
     model.counts[MEMBERS] -= 1
-    model.counts[EXTRA_COLUMNS] -= chain.space.extra_columns[candidate]
+    if chain.space.extra_columns[candidate]:
+        model.counts[EXTRA_COLUMNS] -= before - model.counts[COLUMNS] - 1
     for member in range(model.counts[MEMBERS]):
         if model.members[member] == candidate:
             model.members[member] = model.members[model.counts[MEMBERS]]

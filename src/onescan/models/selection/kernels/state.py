@@ -101,6 +101,18 @@ class Panel(NamedTuple):
     scope: Scope
 
 
+class Kept(NamedTuple):
+    """The leading rows of w for each block of candidates, from one sweep to the next.
+
+    Row a depends only on the model's columns up to a, and those that stay in sink to the front.
+    A block's first `counts[block]` rows are for the model that began with `columns[block]`.
+    """
+
+    rows: Floats
+    columns: Ints
+    counts: Ints
+
+
 class Scratch(NamedTuple):
     square: Floats
     positions: Ints

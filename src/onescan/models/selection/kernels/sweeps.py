@@ -4,26 +4,28 @@ import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.factor import look_ahead, refactor
+from onescan.models.selection.kernels.factor import look_ahead, look_ahead_again, refactor
+from onescan.models.selection.kernels.gibbs import gibbs_pass
 from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.jit import inner, kernel
 from onescan.models.selection.kernels.latent import draw_parameters, update_targets
-from onescan.models.selection.kernels.members import add, log_odds_of, standing
-from onescan.models.selection.kernels.moves import gibbs_pass, swap_pass
+from onescan.models.selection.kernels.members import add, judge, standing
 from onescan.models.selection.kernels.pointers import by_address
-from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, Chain, Panel
+from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, Chain, Kept, Panel
+from onescan.models.selection.kernels.swaps import swap_pass
 
 
 class Schedule(NamedTuple):
-    """A sweep is a Gibbs pass over all the candidates, a block at a time. With `swaps` it goes on
-    to a swap pass over all of them, and then to `short_passes` of both kinds over a shortlist.
+    """A sweep is a Gibbs pass over all the candidates, a block at a time. With `swap_chance` it
+    goes on to a swap pass over all of them. Then come `short_passes` of both kinds on a shortlist.
     """
 
     block_starts: Ints
     block: Panel
+    kept: Kept
     everything: Panel
     shortlist: Panel
-    swaps: bool
+    swap_chance: float
     short_passes: int
     passes_per_draw: int
 
@@ -74,7 +76,7 @@ def _run(
     for candidate in start:
         look_ahead(gram, model, block, candidate, candidate + 1)
         misfit, bar = standing(chain)
-        if not chain.stop[0] and log_odds_of(chain, block, candidate, misfit, bar) > -math.inf:
+        if not chain.stop[0] and judge(chain, block, candidate, misfit, bar) > -math.inf:
             add(chain, block, candidate)
     for _ in range(sweeps):
         for done in range(schedule.short_passes + 1):
@@ -105,9 +107,9 @@ def _full_pass(chain: Chain, schedule: Schedule, sums: Floats) -> None:
         if chain.stop[0]:
             return
         first, last = schedule.block_starts[block], schedule.block_starts[block + 1]
-        look_ahead(chain.gram, chain.model, schedule.block, first, last)
+        look_ahead_again(chain.gram, chain.model, schedule.block, first, last, schedule.kept, block)
         gibbs_pass(chain, schedule.block, first, last, sums)
-    if schedule.swaps:
+    if schedule.swap_chance > chain.rng.random():
         look_ahead(chain.gram, chain.model, schedule.everything, 0, len(sums))
         swap_pass(chain, schedule.everything)
 
