@@ -20,6 +20,8 @@ from onescan.sources.text.records import SPACES, Flaw, check_quotes, ends_in_quo
 
 # Arrow's reader has a cost for each column of each chunk. Past here, splitting is quicker.
 _MOST_COLUMNS_FOR_ARROW = 1500
+# It converts a block a column at a time, which is quickest while the block stays in cache.
+_SMALLEST_BLOCK, _BLOCK_BYTES_A_COLUMN = 2**19, 2**13
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,10 @@ class Parser:
                 pa.py_buffer(content),
                 csv.ReadOptions(
                     use_threads=False,
-                    block_size=len(content) + 1,
+                    block_size=max(_SMALLEST_BLOCK, _BLOCK_BYTES_A_COLUMN * form.fields),
                     column_names=[str(at) for at in range(form.fields)],
                 ),
-                csv.ParseOptions(delimiter=form.separator, newlines_in_values=True),
+                csv.ParseOptions(delimiter=form.separator, newlines_in_values='"' in text),
                 csv.ConvertOptions(
                     check_utf8=False,
                     column_types=types,
