@@ -48,7 +48,8 @@ class Design:
     def blocks(self, columns: Ints) -> Floats:
         """The square of XᵀX for each row of `columns`."""
         if len(self.gram):
-            return self.gram[columns[:, :, None], columns[:, None, :]]
+            row_starts = columns.astype(np.int64) * len(self.gram)
+            return self.gram.take(row_starts[:, :, None] + columns[:, None, :])
         used, places = np.unique(columns, return_inverse=True)
         picked = np.ascontiguousarray(self.data[:, used].T)[places.reshape(columns.shape)]
         return picked @ picked.transpose(0, 2, 1)

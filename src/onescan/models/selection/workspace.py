@@ -66,7 +66,7 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         square=np.zeros((widest, widest + 2)),
         positions=np.zeros(widest, np.int64),
         order=np.zeros(capacity, np.int64),
-        direction=np.empty(capacity),
+        direction=_aligned(2, capacity),
         weights=_aligned(1, len(search.space.columns))[0],
     )
     gram = _gram(problem.design, capacity)

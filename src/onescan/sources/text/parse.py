@@ -78,6 +78,7 @@ class Parser:
         form, content, types = self._form, text.encode(), self._types
         if "#" in text and re.search("(?m)^#", text):
             return None
+        quoted = '"' in text  # Without quotes to look for, Arrow is quicker.
         try:
             table = csv.read_csv(
                 pa.py_buffer(content),
@@ -86,7 +87,9 @@ class Parser:
                     block_size=max(_SMALLEST_BLOCK, _BLOCK_BYTES_A_COLUMN * form.fields),
                     column_names=[str(at) for at in range(form.fields)],
                 ),
-                csv.ParseOptions(delimiter=form.separator, newlines_in_values='"' in text),
+                csv.ParseOptions(
+                    delimiter=form.separator, quote_char=quoted and '"', newlines_in_values=quoted
+                ),
                 csv.ConvertOptions(
                     check_utf8=False,
                     column_types=types,

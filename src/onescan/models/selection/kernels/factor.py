@@ -30,21 +30,24 @@ def misfit_of(model: Model) -> float:
 
 @inner
 def loss_without(model: Model, column: int, direction: Floats) -> float:
-    """The misfit that dropping a column would add: (v·z)²/‖v‖², where upperᵀ·v picks it out."""
+    """The misfit that dropping a column would add: (v·z)²/‖v‖², where upperᵀ·v picks it out.
+
+    v is left in the first row of `direction`.
+    """
     k, first = model.counts[COLUMNS], _position(model, column)
-    length = fit = second_fit = 0.0
+    left, length = direction[1], 0.0
+    fit = second_fit = 0.0
+    for at in range(first // LANES * LANES, k, LANES):
+        store(left, at, zeros())
+    left[first] = 1
     for a in range(first, k):
-        direction[a] = a == first
-    for a in range(first, k):
-        v = direction[a] * (1 / model.upper[a, a])  # This division need not wait for the last step.
-        later, row = direction[a + 1 : k], model.upper[a, a + 1 :]
-        for at in range(len(later)):
-            later[at] -= v * row[at]
-        direction[a] = v
+        v = direction[0, a] = left[a] * (1 / model.upper[a, a])  # So as not to wait to divide.
+        for at in range(a // LANES * LANES, k, LANES):
+            store(left, at, minus_product(load(left, at), v, load(model.upper[a], at)))
         length += v * v
         fit += v * model.z[0, a]
         second_fit += v * model.z[1, a] if len(model.z) > 1 else 0.0
-    model.counts[WORK] += (k - first) * (k - first + 80) // 8
+    model.counts[WORK] += (k - first) * (k - first + 50) // 8
     return (fit**2 - second_fit**2) / length
 
 
@@ -60,13 +63,13 @@ def preview_drop(
     k, first, width = model.counts[COLUMNS], _position(model, column), panel.span[1] - panel.span[0]
     length = fit = 0.0
     for a in range(first, k):
-        length += direction[a] ** 2
-        fit += direction[a] * model.z[0, a]
+        length += direction[0, a] ** 2
+        fit += direction[0, a] * model.z[0, a]
     scale = 1 / math.sqrt(length)
     for at in range(0, width, LANES):
         total = zeros()
         for a in range(first, k):
-            total = plus_product(total, direction[a], load(panel.w[a], at))
+            total = plus_product(total, direction[0, a], load(panel.w[a], at))
         store(row, at, times(scale, total))
     model.counts[WORK] += 30 + (k - first + 2) * width // 16
     return loss, fit * scale
