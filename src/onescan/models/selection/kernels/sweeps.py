@@ -14,6 +14,8 @@ from onescan.models.selection.kernels.pointers import by_address
 from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, Chain, Kept, Panel
 from onescan.models.selection.kernels.swaps import swap_pass
 
+_PASSES_PER_FACTORISATION = 8
+
 
 class Schedule(NamedTuple):
     """A sweep is a Gibbs pass over all the candidates, a block at a time. With `swap_chance` it
@@ -78,7 +80,9 @@ def _run(
         misfit, bar = standing(chain)
         if not chain.stop[0] and judge(chain, block, candidate, misfit, bar) > -math.inf:
             add(chain, block, candidate)
-    for _ in range(sweeps):
+    for sweep in range(sweeps):
+        if schedule.short_passes or sweep % _PASSES_PER_FACTORISATION == 0:
+            refactor(gram, model)
         for done in range(schedule.short_passes + 1):
             if chain.stop[0]:
                 return
@@ -102,7 +106,6 @@ def _run(
 
 @inner
 def _full_pass(chain: Chain, schedule: Schedule, sums: Floats) -> None:
-    refactor(chain.gram, chain.model)
     for block in range(len(schedule.block_starts) - 1):
         if chain.stop[0]:
             return
