@@ -46,7 +46,7 @@ def integrate(log_density, size):
     """The log integral, and Sobol points from a fitted Student t with their shares of it."""
     mode = optimize.minimize(lambda at: -log_density(at[None])[0], np.zeros(size))
     centre, shape = mode.x, mode.hess_inv
-    for power in (10, 10, 13):
+    for power in (10, 10, 12, 15):
         uniforms = stats.qmc.Sobol(size + 1, seed=power).random_base2(power).clip(1e-12, 1 - 1e-12)
         spread = np.sqrt(4 / special.chdtri(4, uniforms[:, :1]))
         points = centre + spread * special.ndtri(uniforms[:, 1:]) @ np.linalg.cholesky(shape).T

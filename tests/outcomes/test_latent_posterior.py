@@ -75,7 +75,7 @@ def test_a_covariate_whose_rows_are_all_censored_leaves_the_proper_posterior():
     table = small("survival")
     table["x3"] = (table.dead == 0) & (table.index < 20)
     table = table.astype(float)
-    assert_matches_quadrature("survival", table, "g:n", ["x3"], sweeps=100_000)
+    assert_matches_quadrature("survival", table, "g:n", ["x3"], sweeps=800_000)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -18,6 +18,7 @@ from onescan.core.arrays import Bools, Floats
 from onescan.core.names import unused_name
 from onescan.models.selection.priors import Bernoulli, MarinRobert
 from onescan.sklearn.errors import FitError, as_fit_errors
+from onescan.summary.layout import Layout
 
 _FEWEST_ROWS = 4
 _PASSED_ON = (
@@ -98,7 +99,8 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         self.selection_ = found
         self.inclusion_probabilities_ = chances.to_numpy(copy=True)
         self.intercept_ = float(means.iloc[0])
-        self.coef_ = means.iloc[1:].reindex(names, fill_value=0.0).to_numpy(copy=True)
+        labels = list(Layout(tuple(names)).labels)
+        self.coef_ = means.iloc[1:].reindex(labels, fill_value=0.0).to_numpy(copy=True)
         return self
 
     def predict(self, X: Any) -> Floats:
