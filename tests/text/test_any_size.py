@@ -7,6 +7,7 @@ from contract import assert_summarises
 
 import onescan
 from onescan.sources.text.files import TextFile
+from onescan.sources.text.form import Form
 
 ROWS = 2000
 RNG = np.random.default_rng(0)
@@ -111,3 +112,47 @@ def test_a_clean_file_is_read_once(save, monkeypatch):
     monkeypatch.setattr(TextFile, "open", lambda file: opened.append(file) or open_(file))
     assert list(onescan.summarize(data, by="k", where="a > 0")) == [1, 2]
     assert len(opened) == 1
+
+
+@pytest.mark.parametrize("rows", [300, 150_000])
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [(name, ["no", "year", "score"]) for name in ("Max", "SD", "N")]
+    + [("Total", ["year", "score"]), ("Total", ["season", "score"])],
+)
+def test_ids_and_years_do_not_make_a_last_row_a_statistic(save, rows, name, columns):
+    at = np.arange(rows)
+    table = pd.DataFrame(
+        {"no": at + 1001, "year": 2015 + (at - rows) % 9, "season": 2020, "score": at * 7 % 90.5},
+        index=[*map("p{}".format, at[:-1]), name],
+    )[columns]
+    table.loc[name, "score"] = 12.5
+    summary = onescan.summarize(save(table.to_csv()))
+    assert summary.n == rows
+    assert np.allclose(summary.mean, table.mean(), 1e-12)
+
+
+@pytest.mark.parametrize("label", ["Total", ""])
+def test_totals_both_above_and_below(save, label):
+    table = LABELLED[:40]
+    above, below = (table.sum().to_frame(name).T for name in ("Total", label))
+    assert onescan.summarize(save(pd.concat([above, table, below]).to_csv())).n == 40
+
+
+@pytest.mark.parametrize("at", [3, 100_000])
+def test_a_quoted_cell_longer_than_a_block(save, at):
+    table = pd.DataFrame({"note": "none", "x": np.arange(200_000) / 8})
+    table.loc[at, "note"] = "word, " * 250_000
+    summary = onescan.summarize(save(table.to_csv(index=False)), "x")
+    assert (summary.n, summary.mean["x"]) == (len(table), pytest.approx(table.x.mean()))
+
+
+def test_late_codes_in_many_columns_cost_three_passes(save, monkeypatch):
+    at, names = np.arange(100_000), list("abcdef")
+    table = pd.DataFrame({name: (at % 2).astype(str) for name in names} | {"x": at / 8})
+    for place, name in enumerate(names):
+        table.loc[50_000 + 9000 * place, name] = "007"
+    passes, chunks = [], Form.chunks
+    monkeypatch.setattr(Form, "chunks", lambda *given: passes.append(1) or chunks(*given))
+    assert onescan.summarize(save(table.to_csv(index=False)), "x", factors=names).n == len(table)
+    assert len(passes) == 3

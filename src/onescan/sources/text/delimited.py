@@ -9,13 +9,14 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
+from onescan.core import progress
 from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import labelled
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, Value
-from onescan.sources.text.columns import CellTypes, LateCode, Survey, unique_names
+from onescan.sources.text.columns import CellTypes, Convert, LateCode, Survey, unique_names
 from onescan.sources.text.form import Form
 from onescan.sources.text.notation import Cell
 from onescan.sources.text.parse import Chunk, Parser
@@ -91,14 +92,14 @@ class DelimitedSource(Source):
         unseen = self._unseen(request)
         trusting = copy(self)
         trusting._seen = set(request.cells)
-        while True:
-            try:
-                total = Source.reduce(trusting, request, digest, merge)
-            except LateCode as late:
-                self._coded.add(late.name)
-            else:
-                self._seen.update(unseen)
-                return total
+        try:
+            total = Source.reduce(trusting, request, digest, merge)
+        except LateCode as late:
+            self._coded.add(late.name)
+        else:
+            self._seen.update(unseen)
+            return total
+        return super().reduce(request, digest, merge)
 
     def _unseen(self, request: Request) -> tuple[str, ...]:
         schema, known = self.schema, self._seen | self._coded
@@ -108,7 +109,27 @@ class DelimitedSource(Source):
 
     def parts(self, request: Request) -> Iterator[Part]:
         if unseen := self._unseen(request):  # What is given out cannot be taken back.
-            self.reduce(replace(request, numbers=(), cells=unseen), lambda b: sum(map(len, b)), max)
+            self._find_codes(replace(request, numbers=(), cells=unseen))
+        yield from self._parts(request, lambda convert: convert)
+
+    def _find_codes(self, request: Request) -> None:
+        """One pass, however many of the columns have a code."""
+
+        def noting(convert: Convert, cells: pa.Array) -> pa.Array:
+            try:
+                return convert(cells)
+            except LateCode as late:
+                self._coded.add(late.name)
+                return cells
+
+        parts = self._parts(request, lambda convert: partial(noting, convert))
+        counts = ordered_map(lambda part: sum(map(len, part())), parts, request.threads)
+        with progress.task(f"Reading {self.title}", self.estimated_rows()) as advance:
+            for rows in counts:
+                advance(rows)
+        self._seen.update(request.cells)
+
+    def _parts(self, request: Request, wrap: Callable[[Convert], Convert]) -> Iterator[Part]:
         schema, types = self.schema, CellTypes(self._first, self._coded)
         booleans, count = frozenset(self._booleans), None
         for form, places in self._files(request.numbers + request.cells):
@@ -118,6 +139,7 @@ class DelimitedSource(Source):
                 )
                 for name in request.cells
             }
+            cells = {name: wrap(convert) for name, convert in cells.items()}
             parse, earlier = Parser(form, places, request.numbers, booleans, cells), count
             for text in _chunks(form):
                 chunk = Chunk(partial(parse, text), count, earlier, form.title, request.block_rows)

@@ -23,8 +23,15 @@ _SPREAD = (
     r"|min(imum)?|max(imum)?|count|n)\W*)"
 )
 _SUMMARY = f"{_TOTAL}|{_SPREAD}"
-_OF_TOTALS = ["sum", "mean"]
-_OF_SPREAD = ["std", "sem", "var", "median", "min", "max", "count"]
+# The statistics that a label may stand for. The first pattern that fits decides.
+_MEANINGS = {
+    _TOTAL: ["sum", "mean"],
+    "(?i:min.*)": ["min"],
+    "(?i:max.*)": ["max"],
+    "(?i:median.*)": ["median"],
+    "(?i:(count|n).*)": ["count"],
+    ".*": ["std", "sem", "var"],
+}
 _MOST_LINES = 12
 
 
@@ -77,7 +84,7 @@ class End:
         first = split(line, self.separator)
         if first.widths[0] < self.width or not re.fullmatch(_TOTAL, first.row(0)[0]):
             return False
-        return self._is_total(first, below)
+        return self._is_total(first, self.without_footer(below)[0] if self.share == 1 else below)
 
     def _is_total(self, row: Records, near: str) -> bool:
         kinds = self.notation.classify(row.cells[: self.width])
@@ -102,7 +109,8 @@ class End:
         if (self.share == 1 and len(records) < 2) or not (is_total or len(others) or len(own) > 2):
             return False
         found = self._statistics(own, values, words, columns)
-        return _is_one_of(own, [found[name] for name in (_OF_TOTALS if is_total else _OF_SPREAD)])
+        meant = (_meaning_of(label) for label in labels.to_pylist())
+        return any(_agrees(own, found, name) for names in meant for name in names)
 
     def _statistics(
         self, own: Floats, near: Floats, words: Ints, columns: Ints
@@ -178,8 +186,20 @@ def _pooled(chunks: list[Floats], own: Floats) -> dict[str, Floats]:
         }
 
 
-def _is_one_of(own: Floats, statistics: list[Floats]) -> bool:
-    """Whether half the cells are one statistic of their columns, to the digits that they show."""
+def _meaning_of(label: str) -> list[str]:
+    return next(names for pattern, names in _MEANINGS.items() if re.fullmatch(pattern, label, re.S))
+
+
+def _agrees(own: Floats, found: dict[str, Floats], name: str) -> bool:
+    """Whether half the cells are that statistic of their columns, to the digits that they show."""
     shown = [len(np.format_float_positional(value).partition(".")[2]) for value in own]
     rounding = np.minimum(0.5 * 0.1 ** np.array(shown), 0.05 * abs(own))
-    return bool((np.isclose(statistics, own, 5e-3, rounding).mean(axis=1) >= 0.5).any())
+    slack, telling = 5e-3 * abs(own), np.ones(len(own), bool)
+    if name in ("mean", "median", "min", "max"):
+        # Any year is within 0.5% of the others, and a last id of the largest before it.
+        spread = 0 if name in ("min", "max") else 0.05 * found["std"]
+        slack = np.fmin(slack, spread + 1e-9 * abs(own))
+        if (varying := found["min"] < found["max"]).any():
+            telling = varying
+    slack = np.nan_to_num(rounding + slack, posinf=0)
+    return bool(np.isclose(found[name], own, 0, slack)[telling].mean() >= 0.5)

@@ -114,6 +114,8 @@ def _split_with_quotes(text: str, separator: str) -> Records:
     lines: Iterator[str] = io.StringIO(text + "\n")
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    # The module's own limit is 131,072 characters, and it can be set only for the whole process.
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_QUOTED_CELL))
     rows: list[list[str]] = []
     try:
         for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
