@@ -122,6 +122,19 @@ def test_a_stand_in_is_found_among_many():
         assert found["x700"] == pytest.approx(expected["x700"], abs=0.03)
 
 
+@pytest.mark.parametrize("on_demand", [False, True])
+def test_each_of_many_near_copies_is_within_its_error(on_demand, monkeypatch):
+    if on_demand:
+        monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+    rng, copies = np.random.default_rng(0), np.arange(0, 2000, 50)
+    x = rng.normal(size=(100, 2000))
+    x[:, copies] = x[:, :1] + 0.03 * x[:, copies + 1]
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=3 * x[:, 0] + rng.normal(size=100))
+    frame = frame.drop(columns=frame.columns[copies + 1])
+    result = onescan.select(frame, "y", prior="g:n", model_prior="bernoulli:1e-6", sweeps=200)
+    assert_within_error(result, pips_of_up_to_two(frame, 1e-6))
+
+
 def test_rows_on_demand_stored_rows_and_a_summary_agree(monkeypatch):
     rng, frame = np.random.default_rng(0), wide_table(60)
     frame["site"], frame["w"] = rng.choice(list("abc"), 60), rng.integers(1, 3, 60)

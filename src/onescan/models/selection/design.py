@@ -54,6 +54,15 @@ class Design:
         picked = np.ascontiguousarray(self.data[:, used].T)[places.reshape(columns.shape)]
         return picked @ picked.transpose(0, 2, 1)
 
+    def closest_correlation(self, columns: Ints) -> Floats:
+        """Each column's largest absolute correlation with one of these."""
+        lengths = np.sqrt(np.maximum(self.diagonal, SINGULAR))
+        closest, picked = np.empty(len(lengths)), None if len(self.gram) else self.data[:, columns]
+        for part in stripes(len(lengths), len(columns)):
+            products = self.gram[columns, part] if picked is None else picked.T @ self.data[:, part]
+            closest[part] = np.abs(products / lengths[columns, None]).max(axis=0, initial=0)
+        return closest / lengths
+
     def products_with(self, weights: Floats) -> Floats:
         """XᵀX · weights."""
         used = np.flatnonzero(weights)
