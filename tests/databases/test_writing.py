@@ -152,6 +152,19 @@ def test_a_table_that_is_only_named_like_a_saved_result_stays(store, columns):
     assert len(store.run(f"SELECT * FROM {name}_saved")) == 1
 
 
+@pytest.mark.parametrize("ending", ["_models", "_saved"])
+def test_replacing_never_writes_over_a_table_that_was_not_named(store, ending):
+    frame, name = table(), store.new_name()
+    if ending != "_saved":
+        onescan.write(onescan.regress(frame, "a"), store.location, name)
+    store.put(pd.DataFrame({"own": [7]}), name + ending)
+    before = tables_of(store)
+    with pytest.raises(onescan.Error, match=f"made '{name}{ending}'"):
+        onescan.write(onescan.select(frame, "a"), store.location, name, replace=True)
+    assert store.run(f"SELECT own FROM {name}{ending}").own.tolist() == [7]
+    assert tables_of(store) == before
+
+
 def test_a_write_that_fails_leaves_the_earlier_tables(store, monkeypatch):
     frame, name = table(), store.new_name()
     onescan.write(onescan.summarize(frame), store.location, name)

@@ -105,8 +105,11 @@ def write_tables(
                 f"{database.title} already has {listed([one.name for one in old])}. "
                 "Choose another name, or write over it with replace=True."
             )
-        if replace and (earlier := _earlier_result(session, database.title, base)) is not None:
-            old += _outdated(session, base, tables_of(earlier), tables)
+        if replace:
+            earlier = _earlier_result(session, database.title, base)
+            stored = {} if earlier is None else tables_of(earlier)
+            _check_ours(old, base, [] if earlier is None else [*stored, SAVED])
+            old += [] if earlier is None else _outdated(session, base, stored, tables)
         (_swap_in if session.dialect == "mysql" else _replace)(session, old, new)
     return tuple(one.name for one in new)
 
@@ -118,6 +121,16 @@ def _earlier_result(session: Session, place: str, base: exp.Table) -> archive.Sa
         with contextlib.suppress(DataError):
             return _read_saved(session, place, saved)
     return None
+
+
+def _check_ours(old: list[exp.Table], base: exp.Table, endings: list[str]) -> None:
+    """Whoever asks to replace `car` has not asked to lose their own `car_models`."""
+    ours = {base.name + ending for ending in ("", *endings)}
+    if others := [one.name for one in old if one.name not in ours]:
+        raise Error(
+            f"No result stored as {base.name!r} made {listed(others)}, so nothing was replaced. "
+            "Choose another name, or drop what you no longer need."
+        )
 
 
 def _outdated(session: Session, base: exp.Table, earlier: Tables, new: Tables) -> list[exp.Table]:
