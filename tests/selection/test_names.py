@@ -57,6 +57,11 @@ def test_columns_named_like_labels_keep_coefficients_of_their_own():
     pd.testing.assert_frame_equal(result.cross_validation, plain.cross_validation)
 
 
+def test_a_baseline_is_not_called_by_another_columns_name():
+    frame = mixed_table()[["x0", "arm", "y"]].rename(columns={"x0": "arm[u]"})
+    assert repr("arm[u]'") in onescan.regress(frame, "y", factors="arm").notes[-1]
+
+
 def test_the_baseline_sorts_first_whatever_a_categoricals_order():
     frame = mixed_table()[["arm", "y"]]
     means = frame.groupby("arm")["y"].mean()

@@ -157,7 +157,8 @@ class Regression(Predictor):
     @property
     def notes(self) -> tuple[str, ...]:
         notes = [*self.fit.columns.tally.notes(), *self._aliasing_notes()]
-        if baselines := [f"{name}[{level}]" for name, level in self.baselines.items()]:
+        layout = self.fit.columns.layout
+        if baselines := [layout.labels[layout.columns_of(name)[0]] for name in layout.levels]:
             notes.append(f"Each level is compared with its factor's first: {listed(baselines)}.")
         if nearly_collinear := self._nearly_collinear():
             notes.append(
