@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from cases import case_ar
 from measure import is_quick, print_table
-from peers import NOT_RUN, bms, millipede, scale_bvs
+from peers import NOT_RUN, bms, millipede, scale_bvs, untuned_gibbs
 
 import onescan
 
@@ -67,14 +67,17 @@ def on_real_data(file: str, seeds: int, sweeps: int, gibbs_sweeps: int) -> list[
     if folder is None:
         return [[name, "", NOT_RUN, "", "", ""]]
     frame = pd.read_csv(Path(folder) / file).select_dtypes("number")
-    gibbs = our_runs(frame, seeds, sampler="gibbs", sweeps=gibbs_sweeps)
-    return rows(name, our_runs(frame, seeds, sweeps=sweeps), {"onescan, `gibbs`": gibbs})
+    others = {
+        "onescan, `gibbs`": our_runs(frame, seeds, sampler="gibbs", sweeps=gibbs_sweeps),
+        "onescan, `gibbs` untuned": untuned_gibbs.runs(frame, seeds, gibbs_sweeps),
+    }
+    return rows(name, our_runs(frame, seeds, sweeps=sweeps), others)
 
 
 def main() -> None:
     seeds, scale = (2, 50) if is_quick(__doc__) else (6, 1)
     table = on_ar(seeds, scale)
-    table += on_real_data("riboflavin.csv.gz", seeds, 2000 // scale, 40_000 // scale)
+    table += on_real_data("riboflavin.csv.gz", seeds, 2000 // scale, 25_000 // scale)
     table += on_real_data("rat_trim32_18975.csv.gz", seeds, 1000 // scale, 5000 // scale)
     print_table(f"Cost, over {seeds} seeds", HEADER, table)
 

@@ -1,7 +1,9 @@
 """The scan's time beside DuckDB's bare scan and one matrix product, and its peak memory."""
 
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import duckdb
@@ -31,6 +33,10 @@ def bare_scan(database: Path | str, table: str) -> None:
         connection.sql(f"SELECT sum(COLUMNS(*)) FROM {table}").fetchall()
 
 
+def on_one_thread(path: Path) -> None:
+    onescan.summarize(path, threads=1)
+
+
 def row(work: str, against: str, ours: float, theirs: float) -> list[str]:
     return [work, f"{ours:.2f}", against, f"{theirs:.2f}", f"{ours / theirs:.2f}"]
 
@@ -40,17 +46,23 @@ def file_times(folder: Path, rows: int, width: int) -> list[list[str]]:
     database, shape = folder / f"{width}.duckdb", f"{rows:,} × {width}"
     with duckdb.connect(database) as connection:
         connection.read_parquet(str(path)).create("t")
-    ours, bare, alone, ours_on_table, bare_on_table = best_times(
-        partial(onescan.summarize, path),
-        partial(bare_scan, ":memory:", f"'{path}'"),
-        partial(onescan.summarize, path, threads=1),
-        partial(onescan.summarize, database),
-        partial(bare_scan, database, "t"),
-    )
+    cores = thread_count(None)
+    # Processes share no lock, so they show the most that the machine's cores can give.
+    with ProcessPoolExecutor(cores, get_context("spawn")) as pool:
+        ours, bare, alone, apart, ours_on_table, bare_on_table = best_times(
+            partial(onescan.summarize, path),
+            partial(bare_scan, ":memory:", f"'{path}'"),
+            partial(on_one_thread, path),
+            lambda: list(pool.map(on_one_thread, [path] * cores)),
+            partial(onescan.summarize, database),
+            partial(bare_scan, database, "t"),
+            repeats=7,
+        )
     database.unlink()
     return [
         row(f"Parquet, {shape}", "DuckDB's bare scan", ours, bare),
-        row(f"Parquet, {shape}, one thread", f"{thread_count(None)} threads", alone, ours),
+        row(f"Parquet, {shape}, one thread", f"{cores} threads", alone, ours),
+        row(f"Parquet, {shape}, one thread", f"{cores} processes, a scan", alone, apart / cores),
         row(f"DuckDB table, {shape}", "DuckDB's bare scan", ours_on_table, bare_on_table),
     ]
 

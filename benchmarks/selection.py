@@ -30,14 +30,14 @@ def papers_workload(sweeps: int) -> list[str]:
 
 def enumeration_rate(p: int, prior: str, threads: int) -> float:
     options = {"prior": prior, "model_prior": "uniform", "sampler": "exact", "threads": threads}
-    (seconds,) = best_times(partial(onescan.select, planted(100, p, 5), "y", **options))
+    (seconds,) = best_times(partial(onescan.select, planted(100, p, 5), "y", **options), repeats=7)
     return 2**p / seconds
 
 
 def two_threads(sweeps: int) -> list[str]:
     frame, priors = second_paper()
     select = partial(onescan.select, onescan.summarize(frame), "y", sweeps=sweeps, **priors)
-    one, two = best_times(partial(select, threads=1), partial(select, threads=2), repeats=2)
+    one, two = best_times(partial(select, threads=1), partial(select, threads=2), repeats=5)
     return [f"4 chains of {sweeps:,} sweeps", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"]
 
 

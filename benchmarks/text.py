@@ -45,6 +45,7 @@ def tall(path: Path, rows: int, columns: int) -> list[object]:
     bare, ours = best_times(
         lambda: duckdb.read_csv(str(path)).aggregate("sum(columns(*))").fetchall(),
         lambda: onescan.summarize(path),
+        repeats=5,
     )
     peak = in_new_process(f"import onescan; onescan.summarize({str(path)!r})")["peak_mb"]
     size = f"{path.stat().st_size / 1e6:,.0f}"
