@@ -16,14 +16,18 @@ from onescan.summary.rows import Rows
 from onescan.summary.tally import Counts, Tally
 
 _BLOCK_CELLS = 2**23
+# Each block has a cost of its own, so a narrow table is read in longer ones.
+_NARROW_BLOCK_CELLS, _NARROW_BLOCK_ROWS = 2**20, 2**15
 # Each group or level of a block has a cost of its own, so such scans read more rows at a time.
 _GROUPED_BLOCK_ROWS = 2**18
 
 
 def request_for(plan: Plan) -> Request:
     numbers = plan.numbers if plan.weights is None else (*plan.numbers, plan.weights)
-    most = _GROUPED_BLOCK_ROWS if plan.by or plan.folds or plan.factors else BLOCK_ROWS
-    rows = min(most, max(8, _BLOCK_CELLS // max(len(numbers), 1)))
+    width = max(len(numbers), 1)
+    usual = max(BLOCK_ROWS, min(_NARROW_BLOCK_CELLS // width, _NARROW_BLOCK_ROWS))
+    most = _GROUPED_BLOCK_ROWS if plan.by or plan.folds or plan.factors else usual
+    rows = min(most, max(8, _BLOCK_CELLS // width))
     return Request(numbers, tuple(dict.fromkeys(plan.factors + plan.by)), rows, plan.threads)
 
 

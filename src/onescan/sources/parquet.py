@@ -66,7 +66,7 @@ class ParquetFile:
         self, footer: pq.FileMetaData, groups: list[int], columns: list[str], request: Request
     ) -> Iterator[pa.RecordBatch]:
         # Without a buffer, or with pre-buffering, Arrow holds whole row groups in memory.
-        options = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
+        options = {"buffer_size": 2**14, "pre_buffer": False, "page_checksum_verification": True}
         with _reading(self.path), pq.ParquetFile(self.path, metadata=footer, **options) as file:
             yield from file.iter_batches(request.block_rows, groups, columns, use_threads=False)
 
