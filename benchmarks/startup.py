@@ -30,10 +30,10 @@ def main() -> None:
     imports = partial(python, "-c", "import numpy, pandas, pyarrow, numba")
     rows = []
     for name, arguments in jobs.items():
-        with tempfile.TemporaryDirectory() as cache:
-            job = partial(python, *arguments, NUMBA_CACHE_DIR=cache)
-            (first,) = best_times(job, repeats=1)
-            warm, bare = best_times(job, imports, repeats=repeats)
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [partial(python, *arguments, NUMBA_CACHE_DIR=f"{folder}/{at}") for at in "abc"]
+            first = min(best_times(*runs[:repeats], repeats=1))
+            warm, bare = best_times(runs[0], imports, repeats=repeats)
         rows.append(
             [name, f"{warm:.2f}", f"{bare:.2f}", f"{warm / bare:.2f}", f"{first - warm:.1f}"]
         )

@@ -203,7 +203,7 @@ def _solve_rows(gram: Gram, model: Model, panel: Panel, solved: int, counted: in
     model.counts[WORK] += 50 + rows * (width + 20) // 40
 
 
-@inlined
+@inner
 def _copy_products(gram: Gram, model: Model, panel: Panel, a: int, start: int, end: int) -> None:
     """Start part of w's row `a` as its column's products with the scope's."""
     row, own = panel.w[a, start:], panel.scope.row_of_column[model.columns[a]]

@@ -61,7 +61,7 @@ def stands_alone(chain: Chain, panel: Panel, place: int) -> bool:
     return bool(is_one and chain.model.uses[panel.scope.columns[start]] == 1)
 
 
-@inlined
+@inner
 def log_odds_of_keeping(chain: Chain, panel: Panel, place: int, misfit: float) -> float:
     """The same for a member that stands alone, without taking it out."""
     space, model, scope = chain.space, chain.model, panel.scope

@@ -27,7 +27,7 @@ def swap_pass(chain: Chain, panel: Panel) -> None:
     for member in range(size):
         old = scope.place_of_candidate[order[member]]
         if old >= 0 and not chain.stop[0] and chain.rng.random() < scope.effort[old]:
-            _swap(chain, panel, old)
+            _swap(chain, panel, int(np.int64(old)))  # An int32 would compile it all again.
 
 
 @inner
