@@ -4,6 +4,15 @@ from onescan.sources.text import delimited, form, records, transposed
 
 
 @pytest.fixture
+def save(tmp_path):
+    def save(text, name="table.csv"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(form, "_SAMPLE", 2000)
     monkeypatch.setattr(records, "_SHORTEST_LAST_CHUNK", 500)

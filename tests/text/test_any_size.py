@@ -18,15 +18,6 @@ CODES = [("7", "007"), ("1", "X"), ("1", "1234567890123456789"), ("1", "-1234567
 pytestmark = pytest.mark.usefixtures("small_chunks")
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(text, name="table.csv"):
-        (tmp_path / name).write_text(text)
-        return tmp_path / name
-
-    return save
-
-
 def coded(usual, rare, at):
     table = NUMBERS.assign(code=[usual, "2"] * (ROWS // 2))
     table.loc[at : at + 9, "code"] = rare

@@ -14,15 +14,6 @@ NUMBERS = pd.DataFrame(RNG.normal(50, 9, (40, 3)).round(2), columns=[*"aby"])
 LABELLED = NUMBERS.rename("p{}".format).rename_axis("name")
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(text, name="table.csv"):
-        (tmp_path / name).write_text(text)
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("above", [",shop", "Shops,\n,shop", "shop", "Shops\nid,shop"])
 def test_the_header_of_a_table_without_numbers(save, above):
     shops = save(f"{above}\np0,a\np1,b\np2,a\n")

@@ -57,7 +57,7 @@ class Runner:
     def __init__(
         self, problem: Problem, everything: Scope, swaps: bool, rng: np.random.Generator, stop: Ints
     ) -> None:
-        self._problem, self._everything = problem, everything
+        self._problem = problem
         self._chain, self._latent = new_chain(problem, rng, stop), new_latent(problem)
         self._schedule = _schedule_over(problem, everything, swaps)
         self._sweeps_per_call = 1
@@ -76,7 +76,7 @@ class Runner:
 
     def sweep_backwards(self) -> None:
         """Gibbs keeps whichever of two copies it meets first, so chains must differ in that."""
-        scope = scope_of(self._problem, self._everything.candidates[::-1].copy())
+        scope = scope_of(self._problem, self._schedule.block.scope.candidates[::-1].copy())
         schedule, record = (
             _schedule_over(self._problem, scope, False),
             new_record(self._problem, 0, 1),

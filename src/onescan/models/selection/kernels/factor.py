@@ -29,10 +29,10 @@ def misfit_of(model: Model) -> float:
 
 
 @inner
-def loss_without(model: Model, column: int, direction: Floats) -> float:
+def loss_without(model: Model, column: int, direction: Floats) -> tuple[float, float, float]:
     """The misfit that dropping a column would add: (v·z)²/‖v‖², where upperᵀ·v picks it out.
 
-    v is left in the first row of `direction`.
+    Also returns v·z and ‖v‖², and leaves v in the first row of `direction`.
     """
     k, first = model.counts[COLUMNS], _position(model, column)
     left, length = direction[1], 0.0
@@ -48,7 +48,7 @@ def loss_without(model: Model, column: int, direction: Floats) -> float:
         fit += v * model.z[0, a]
         second_fit += v * model.z[1, a] if len(model.z) > 1 else 0.0
     model.counts[WORK] += (k - first) * (k - first + 50) // 8
-    return (fit**2 - second_fit**2) / length
+    return (fit**2 - second_fit**2) / length, fit, length
 
 
 @inner
@@ -59,12 +59,8 @@ def preview_drop(
 
     Returns the misfit that it would add, and that z.
     """
-    loss = loss_without(model, column, direction)
+    loss, fit, length = loss_without(model, column, direction)
     k, first, width = model.counts[COLUMNS], _position(model, column), panel.span[1] - panel.span[0]
-    length = fit = 0.0
-    for a in range(first, k):
-        length += direction[0, a] ** 2
-        fit += direction[0, a] * model.z[0, a]
     scale = 1 / math.sqrt(length)
     for at in range(0, width, LANES):
         total = zeros()

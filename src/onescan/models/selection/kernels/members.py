@@ -66,7 +66,7 @@ def log_odds_of_keeping(chain: Chain, panel: Panel, place: int, misfit: float) -
     """The same for a member that stands alone, without taking it out."""
     space, model, scope = chain.space, chain.model, panel.scope
     k, size = model.counts[COLUMNS], model.counts[MEMBERS]
-    loss = loss_without(model, scope.columns[scope.starts[place]], chain.scratch.direction)
+    loss, _, _ = loss_without(model, scope.columns[scope.starts[place]], chain.scratch.direction)
     evidence = log_evidence(chain.prior, k, misfit) - log_evidence(
         chain.prior, k - 1, misfit + loss
     )
