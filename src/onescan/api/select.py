@@ -77,12 +77,12 @@ def select(
 
 def _selection(study: Study, settings: Settings, array_width: int, group: Candidates) -> Selection:
     notes, validation = group.notes, None
-    if study.reading.plan.folds:  # First, because the main fit overwrites held rows.
+    if study.reading.plan.folds:  # First, because the main fit imputes missing values in place.
         validator = Validator(group, study.question, settings)
         validation = validator.run()
         if count := validator.unconverged:
             notes += (f"In cross-validation, {counted(count, 'fold')} did not converge.",)
-    fitted = fit_selection(prepared(group, study.question), settings)
+    fitted = fit_selection(prepared(group, study.question, settings.threads), settings)
     if fitted.method.chains == 1:
         notes += ("One chain cannot show a mode that it has missed. Use more `chains` to check.",)
     files = _files(study.reading, group)

@@ -74,7 +74,7 @@ def _parsed(given: object, option: str, parse: Callable[[object], Prior]) -> lis
 
 
 def _sensitivity(study: Study, base: Settings, grid: Grid, group: Candidates) -> Sensitivity:
-    data = prepared(group, study.question)
+    data = prepared(group, study.question, base.threads)
     y, n = study.question.outcome.y, whole_if_possible(data.design.n)
     found = tuple(points(data, base, grid))
     return Sensitivity(y, n, group.chosen, found, group.data.tally, group.notes)

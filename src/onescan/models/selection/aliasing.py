@@ -11,7 +11,7 @@ import numpy as np
 
 from onescan.core.arrays import Ints
 from onescan.models.selection.averaging import Parameters
-from onescan.models.selection.design import independent
+from onescan.models.selection.cholesky import independent
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem

@@ -93,7 +93,7 @@ def of_draws(problem: Problem, posterior: Posterior, mapping: Floats) -> Average
 
 
 def _thinned(problem: Problem, columns: Lists, weights: Floats) -> tuple[Lists, Floats]:
-    cost = float(weights @ (columns.sizes + 10.0) ** 2 * max(len(problem.design.data), 50))
+    cost = float(weights @ (columns.sizes + 10.0) ** 2 * max(problem.design.dot_length, 50))
     most = int(np.clip(_AVERAGING_WORK / cost, _FEWEST_AVERAGED, _MOST_AVERAGED))
     if len(columns) <= most:
         return columns, weights
@@ -111,7 +111,7 @@ def _fill_undrawn(problem: Problem, square: Floats, pip: Floats, best: Lists) ->
     chance = np.zeros(len(square))
     np.maximum.at(chance, search.space.columns, np.repeat(pip, search.widths))
     undrawn = np.flatnonzero((square == 0) & (chance > 0))
-    for stripe in stripes(len(undrawn), len(held) + len(design.data)):
+    for stripe in stripes(len(undrawn), len(held) + design.dot_length):
         own = undrawn[stripe]
         w = root.T @ design.block(held, own)
         # A near copy of a member would take that member's place, and not join it.
@@ -162,7 +162,7 @@ def _solved(problem: Problem, columns: Lists) -> Iterator[_Solved]:
     design, (signs, shares) = problem.design, _mixes(problem)
     for k in np.unique(columns.sizes).tolist():
         alike = np.flatnonzero(columns.sizes == k)
-        for stripe in stripes(len(alike), k * (k + len(design.data))):
+        for stripe in stripes(len(alike), k * (k + design.dot_length)):
             own = columns.take(alike[stripe]).items.reshape(len(alike[stripe]), k)
             lower = np.linalg.cholesky(design.blocks(own) + _JITTER * np.eye(k))
             root = _inverse_triangles(lower).transpose(0, 2, 1)

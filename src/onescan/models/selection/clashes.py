@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.design import independent
+from onescan.models.selection.cholesky import independent
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
@@ -59,7 +59,7 @@ def _barred(problem: Problem, bases: Lists, held: Ints, factors: Ints) -> Iterat
     held, inverse = held[kept], np.linalg.inv(lower)
     for width in np.unique(widths[len(held) + widths <= problem.search.space.max_columns]).tolist():
         alike = factors[widths == width]
-        for stripe in stripes(len(alike), width * (width + len(held) + len(design.data))):
+        for stripe in stripes(len(alike), width * (width + len(held) + design.dot_length)):
             columns = bases.take(alike[stripe]).items.reshape(-1, width)
             fits = (inverse @ design.block(held, columns.ravel())).T
             fits = fits.reshape(*columns.shape, len(held))

@@ -86,16 +86,15 @@ class Solution:
     doubts: tuple[str, ...]
 
 
-def prepared(candidates: Candidates, question: Question) -> Prepared:
-    """Held rows are overwritten."""
+def prepared(candidates: Candidates, question: Question, threads: int) -> Prepared:
     data, always = candidates.data, question.always
     if not data.n:
         raise DataError("There are no rows to use: each has a gap, or a weight of 0.")
     if question.outcome.family != "gaussian":
-        design, outcome, hidden = latent_design(candidates, question.outcome, always)
+        design, outcome, hidden = latent_design(candidates, question.outcome, always, threads)
         return Prepared(design, candidates, replace(question, outcome=outcome), hidden)
     if isinstance(data, Sample):
-        return Prepared(design_of_rows(data.rows, always), candidates, question)
+        return Prepared(design_of_rows(data.rows, always, threads), candidates, question)
     return Prepared(design_of_moments(data.layout, data.moments, always), candidates, question)
 
 

@@ -71,17 +71,16 @@ def require_latent_room(rows: float, columns: int, copies: int = 1) -> None:
 
 
 def latent_design(
-    candidates: Candidates, outcome: Outcome, always: tuple[str, ...]
+    candidates: Candidates, outcome: Outcome, always: tuple[str, ...], threads: int
 ) -> tuple[Design, Outcome, Hidden | None]:
     """The design, the outcome with its count, and the hidden rows if there are any."""
     data = candidates.data
     rows = data.rows if isinstance(data, Sample) else candidates.censored
     assert rows is not None
     places, bound, side, positives = _bounds(rows, outcome, data.n)
-    # Copied first, because the design overwrites held rows.
     matrix = _matrix(rows, places, data.layout)
     design = (
-        design_of_rows(data.rows, always)
+        design_of_rows(data.rows, always, threads)
         if isinstance(data, Sample)
         else design_of_moments(data.layout, data.moments, always)
     )

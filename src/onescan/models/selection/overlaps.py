@@ -11,7 +11,8 @@ from itertools import chain
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.design import Design, independent
+from onescan.models.selection.cholesky import independent
+from onescan.models.selection.design import Design
 from onescan.models.selection.kernels.state import SINGULAR
 
 # With more levels than this in all, a level is matched with other levels but not with their sums.
@@ -45,9 +46,10 @@ def shared_bases(design: Design, own: Columns, levels: Columns) -> dict[int, Int
 def _first_copies(design: Design, columns: Ints) -> Ints:
     """For each of these columns of the design, the first that is the same but for scale."""
     rng, first_copy = np.random.default_rng(0), np.arange(design.layout.width)
-    rows = design.data if len(design.data) else design.gram
+    probe = np.zeros(design.layout.width)
+    probe[columns] = rng.normal(size=len(columns))
     # Copies have the same product with any vector, so sorting by one brings them together.
-    signatures = np.abs(rng.normal(size=len(rows)) @ rows)[columns]
+    signatures = np.abs(design.products_with(probe))[columns]
     signatures /= np.sqrt(design.diagonal[columns])
     order = np.argsort(signatures)
     columns = columns[order]

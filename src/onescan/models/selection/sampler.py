@@ -137,7 +137,9 @@ class _Chains:
     def _is_finished(self, found: Estimate) -> bool:
         problem, work, drawn = self._problem, self._work(), self._drawn()
         items = sum(len(part.models) + len(part.models.items) for chain in drawn for part in chain)
-        budget = max(_WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.data.size)
+        budget = max(
+            _WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.dot_length * len(found.pip)
+        )
         needed = work * (found.mcse.max() / ACCURACY) ** 2
         # A latent response makes each sweep dear, and its coefficients have an aim of their own.
         aims = _AIMS if problem.latent is None else _AIMS[-1:]

@@ -8,7 +8,8 @@ import numpy as np
 from onescan.core.arrays import Floats, Ints
 from onescan.core.names import Names
 from onescan.models.candidates import Candidates
-from onescan.models.selection.design import Design, independent, levels_of
+from onescan.models.selection.cholesky import independent
+from onescan.models.selection.design import Design, levels_of
 from onescan.models.selection.kernels.state import Space
 from onescan.models.selection.overlaps import shared_bases
 from onescan.models.selection.priors import Bernoulli, ModelPrior, NamedPrior

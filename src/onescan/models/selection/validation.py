@@ -44,7 +44,8 @@ class Validator:
                 raise DataError(
                     "There are too few rows to put some in each fold. Ask for fewer `folds`."
                 )
-            design = design_of_rows(rows.take(rows.folds != fold), self._question.always)
+            training = rows.take(rows.folds != fold)
+            design = design_of_rows(training, self._question.always, self._settings.threads)
             centred = centre(held.matrix(), design.mean)
             null = centred[self._response]
             error = null - self._slopes(design, fold) @ centred

@@ -6,8 +6,9 @@ import numpy as np
 
 from onescan.core.arrays import Bools, Ints
 from onescan.core.words import counted, listed
+from onescan.models.selection.cholesky import independent
 from onescan.models.selection.clashes import clashes
-from onescan.models.selection.design import columns_of, independent
+from onescan.models.selection.design import columns_of
 from onescan.models.selection.diagnostics import ACCURACY, LARGEST_RHAT
 from onescan.models.selection.kernels.evidence import PERFECT_FIT
 from onescan.models.selection.kernels.state import SINGULAR

@@ -113,7 +113,7 @@ def _capacity(problem: Problem) -> int:
 
 
 def _gram(design: Design, capacity: int) -> Gram:
-    if len(design.gram):
+    if design.unstored is None:
         no_columns, no_slots = np.empty(0, np.int32), np.empty(0, np.int64)
         return Gram(design.gram, design.diagonal, _NO_ROWS, no_columns, no_slots, no_slots, 0)
     width = design.layout.width
@@ -122,7 +122,7 @@ def _gram(design: Design, capacity: int) -> Gram:
     return Gram(
         rows=np.empty((slots, width)),
         diagonal=design.diagonal,
-        data=design.data,
+        data=np.ascontiguousarray(design.unstored.columns(slice(None))),
         slot_of_column=np.full(width, -1, np.int32),
         column_in_slot=np.full(slots, -1),
         last_used=np.zeros(slots, np.int64),

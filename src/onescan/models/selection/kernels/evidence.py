@@ -209,6 +209,13 @@ def _window(prior: Evidence, k: int, excess: float) -> tuple[int, int, float, fl
 @reproducible
 def _integrand(prior: Evidence, k: int, excess: float, log_g: float) -> tuple[float, float]:
     """g, and the log of (remainder's exponential × prior density) per unit of `log_g`."""
+    g, density = prior_of_g(prior, k, log_g)
+    return g, _remainder_at(prior, k, excess, g) + density
+
+
+@reproducible
+def prior_of_g(prior: Evidence, k: int, log_g: float) -> tuple[float, float]:
+    """g, and its log prior density per unit of `log_g`, the log of g's excess over its least."""
     g = math.exp(log_g)
     if prior.kind == ZELLNER_SIOW:
         density = 0.5 * math.log(prior.n / (2 * math.pi)) - 1.5 * log_g - prior.n / (2 * g)
@@ -219,4 +226,4 @@ def _integrand(prior: Evidence, k: int, excess: float, log_g: float) -> tuple[fl
         least = (prior.n + 1) / (k + prior.fixed_columns)
         g += least - 1
         density = 0.5 * math.log(least / 4) - 1.5 * math.log1p(g)
-    return g, _remainder_at(prior, k, excess, g) + density + log_g
+    return g, density + log_g

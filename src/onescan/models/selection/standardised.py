@@ -1,0 +1,102 @@
+"""Held rows, standardised as they are read, so that the table is neither copied nor changed."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+from onescan.core.threads import ordered_map
+from onescan.models.selection.cholesky import independent
+from onescan.summary.moments import check_squares
+from onescan.summary.rows import Rows, stripes
+
+# A stripe and its few temporaries stay in the processor's cache.
+_STRIPE_CELLS, _FEWEST_COLUMNS = 2**17, 8
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False)
+class StandardisedRows:
+    """X = root_weights · (values − values[0] − offset) · scale − basisᵀ·shared, rows × columns.
+
+    Measured from its first value, a constant column is exactly zero. `basis` is orthonormal.
+    """
+
+    values: Floats
+    root_weights: Floats
+    offset: Floats
+    scale: Floats
+    basis: Floats
+    shared: Floats
+    threads: int
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def columns(self, columns: Ints | slice, rows: slice = slice(None)) -> Floats:
+        """Part of X."""
+        part: Floats = self.values[rows, columns] - self.values[0, columns]
+        part -= self.offset[columns]
+        part *= self.scale[columns]
+        part *= self.root_weights[rows, None]
+        if len(self.basis):
+            part -= self.basis[:, rows].T @ self.shared[:, columns]
+        return part
+
+    def gram(self) -> Floats:
+        width = self.values.shape[1]
+        total = np.zeros((width, width))
+        for rows in stripes(len(self), min(width, 2**9)):
+            part = self.columns(slice(None), rows)
+            total += part.T @ part
+        return total
+
+    def products(self, vectors: Floats, part: slice) -> np.ndarray:
+        """vectors · X[:, part] in single precision, for vectors in the span of X."""
+        values = self.values[:, part]
+        centred = np.empty_like(values, np.float32)
+        # Columns of an extreme size would overflow or vanish unless they were scaled first.
+        if (scale := self.scale[part]).max() > 1e15 or scale[scale > 0].min(initial=1) < 1e-15:
+            centred[:], scale = (values - values[0]) * scale, np.ones(len(scale))
+        else:
+            np.subtract(values, values[0], out=centred, casting="same_kind")
+        products: np.ndarray = (vectors * self.root_weights).astype(np.float32) @ centred
+        products *= scale.astype(np.float32)
+        return products
+
+    def each_stripe(self, work: Callable[[slice], Value]) -> list[Value]:
+        """One pass over the table, a stripe of columns at a time."""
+        count, step = self.values.shape[1], max(_STRIPE_CELLS // len(self), _FEWEST_COLUMNS)
+        parts = (slice(start, min(start + step, count)) for start in range(0, count, step))
+        with closing(ordered_map(work, parts, self.threads)) as results:
+            return list(results)
+
+
+def standardised(rows: Rows, always: Ints, threads: int) -> tuple[StandardisedRows, Floats, Ints]:
+    """Also returns the columns' lengths, and those of `always` that make up the basis."""
+    values, weights = rows.matrix().T, rows.weights_or_ones
+    (count, width), total = values.shape, weights.sum()
+    offset, lengths, none = np.empty(width), np.empty(width), np.empty((0, count))
+    table = StandardisedRows(values, np.sqrt(weights), offset, lengths, none, none, threads)
+
+    def measure(part: slice) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            centred = values[:, part] - values[0, part]
+            offset[part] = weights @ centred / total
+            centred -= offset[part]
+            lengths[part] = np.sqrt(weights @ np.square(centred, out=centred))
+
+    table.each_stripe(measure)
+    check_squares(rows.layout.labels, lengths)
+    table = replace(table, scale=1 / np.where(lengths > 0, lengths, np.inf))
+    fixed = table.columns(always)
+    kept, lower = independent(fixed.T @ fixed)
+    basis = np.linalg.solve(lower, fixed[:, kept].T).astype(float, copy=False)
+    shared = np.empty((0, width))
+    if len(basis):
+        shared = np.hstack(table.each_stripe(lambda part: basis @ table.columns(part)))
+    return replace(table, basis=basis, shared=shared), lengths, always[kept]
