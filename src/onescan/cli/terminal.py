@@ -2,8 +2,10 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Iterator
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from onescan.cli.wording import for_the_shell
@@ -12,7 +14,10 @@ from onescan.core.printable import printable, printable_lines
 from onescan.core.progress import Advance
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, TaskID
+
+# A bar that reaches its end stops its clock, and an estimated share may fall again.
+_LARGEST_SHARE = 0.99
 
 
 class Notes(progress.Reporter):
@@ -20,8 +25,33 @@ class Notes(progress.Reporter):
         print(printable_lines(for_the_shell(text)), file=sys.stderr, flush=True)
 
 
+@dataclass
+class _Bar:
+    display: "Progress"
+    task: "TaskID"
+    has_share: bool = False
+
+    def advance(self, amount: float) -> None:
+        if not self.has_share:
+            self.display.advance(self.task, amount)
+
+    def show(self, text: str, share: float | None) -> None:
+        self.display.update(self.task, status=printable(text))
+        if share is not None:
+            self.has_share = True
+            self.display.update(self.task, total=1, completed=max(0, min(share, _LARGEST_SHARE)))
+
+
+class _OpenBars(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[_Bar] = []
+
+
 class Bars(Notes):
     """Draws while any task runs, and leaves nothing behind."""
+
+    def __init__(self) -> None:
+        self._open = _OpenBars()
 
     @cached_property
     def _display(self) -> "Progress":
@@ -33,6 +63,7 @@ class Bars(Notes):
             bars.BarColumn(),
             bars.TaskProgressColumn(),
             bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.fields[status]}", markup=False),
             console=Console(file=sys.stderr),
             transient=True,
             redirect_stdout=False,
@@ -41,14 +72,21 @@ class Bars(Notes):
     @contextlib.contextmanager
     def task(self, title: str, total: float | None) -> Iterator[Advance]:
         display = self._display
-        task = display.add_task(printable(title), total=total)
+        bar = _Bar(display, display.add_task(printable(title), total=total, status=""))
+        stack = self._open.stack
+        stack.append(bar)
         try:
             display.start()
-            yield partial(display.advance, task)
+            yield bar.advance
         finally:
-            display.remove_task(task)
+            stack.remove(bar)
+            display.remove_task(bar.task)
             if not display.tasks:
                 display.stop()
+
+    def status(self, text: str, share: float | None = None) -> None:
+        if stack := self._open.stack:
+            stack[-1].show(text, share)
 
 
 def reporter() -> Notes:

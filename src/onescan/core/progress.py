@@ -18,6 +18,9 @@ class Reporter:
     def task(self, title: str, total: float | None) -> Iterator[Advance]:
         yield lambda amount: None
 
+    def status(self, text: str, share: float | None = None) -> None:
+        pass
+
 
 _reporter: ContextVar[Reporter] = ContextVar("reporter")
 
@@ -30,6 +33,15 @@ def note(text: str) -> None:
 def task(title: str, total: float | None = None) -> contextlib.AbstractContextManager[Advance]:
     """A stretch of work. Any thread may call the function given with each amount done."""
     return _reporter.get(Reporter()).task(title, total)
+
+
+def status(text: str, share: float | None = None) -> None:
+    """Show `text` beside the innermost task that this thread opened.
+
+    `share` is the part of it that is complete, from 0 to 1. Once one is given, amounts no longer
+    move the bar.
+    """
+    _reporter.get(Reporter()).status(text, share)
 
 
 @contextlib.contextmanager
