@@ -8,12 +8,13 @@ from onescan.api.reading import Reading
 from onescan.api.screening import (
     POOL,
     check_counts,
-    numeric_candidates,
+    numeric_candidate_count,
     passes_over,
     screening_notes,
     screenings,
 )
 from onescan.core.errors import Error
+from onescan.core.names import without
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted, listed
 from onescan.models.candidates import Candidates
@@ -37,7 +38,7 @@ def candidates(
         raise Error("Rounds repeat the screening, which needs `screen`: how many columns to keep.")
     if hold:
         reading.rows_for("This family")
-    count = len(numeric_candidates(reading))
+    count = numeric_candidate_count(reading)
     keep = screen if screen is not None and screen < count else None
     if interactions:
         reading.rows_for("`interactions`")
@@ -63,8 +64,7 @@ def _all(reading: Reading, hold: bool) -> dict[Group, Candidates]:
 
 
 def first_order(reading: Reading) -> tuple[str, ...]:
-    fixed = {*reading.plan.responses, *reading.always}
-    return tuple(name for name in reading.plan.variables if name not in fixed)
+    return without(reading.plan.variables, reading.plan.responses + reading.always)
 
 
 class _Choice:
@@ -74,7 +74,7 @@ class _Choice:
         self._reading, self._screened = reading, keep is not None
         self._passes = passes_over(reading, several=True)
         self._candidates = first_order(reading)
-        self._numeric_count = len(numeric_candidates(reading))
+        self._numeric_count = numeric_candidate_count(reading)
         # With no screening, one round still finds the strongest main effects for the products.
         self._screenings = screenings(self._passes, reading, keep or POOL, rounds if keep else 1)
         factors, everything = reading.plan.factors, set(self._candidates)

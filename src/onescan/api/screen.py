@@ -8,7 +8,7 @@ from onescan.api.reading import Reading, read
 from onescan.api.screening import (
     Screening,
     check_counts,
-    numeric_candidates,
+    numeric_candidate_count,
     passes_over,
     screening_notes,
     screenings,
@@ -42,7 +42,7 @@ def screen(
     reading = read(data, columns, options, y=y, always=always)
     if not reading.plan.responses:
         raise ColumnError("Name the response, y, to screen the columns against.")
-    if not (count := len(numeric_candidates(reading))):
+    if not (count := numeric_candidate_count(reading)):
         raise ColumnError(f"There is no numeric column to screen against {reading.y!r}.")
     with single_threaded_blas():
         passes = passes_over(reading, several=rounds > 1)

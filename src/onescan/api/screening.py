@@ -54,9 +54,9 @@ def check_counts(option: str, keep: object, rounds: object) -> None:
         raise Error(f"rounds must be a whole number from 1 to {most}, not {rounds!r}.")
 
 
-def numeric_candidates(reading: Reading) -> list[str]:
-    fixed = {*reading.plan.responses, *reading.always}
-    return [name for name in reading.plan.numbers if name not in fixed]
+def numeric_candidate_count(reading: Reading) -> int:
+    plan = reading.plan
+    return len(plan.numbers) - len({*plan.responses, *reading.always}.difference(plan.factors))
 
 
 def passes_over(reading: Reading, *, several: bool) -> Passes:

@@ -3,8 +3,9 @@
 import difflib
 import fnmatch
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cached_property
+from itertools import chain, filterfalse
 
 from onescan.core.errors import ColumnError, Error
 from onescan.core.words import listed
@@ -19,7 +20,12 @@ def as_names(value: str | Iterable[object] | None) -> tuple[str, ...]:
         return ()
     if isinstance(value, str) or not isinstance(value, Iterable):
         return (str(value),)
-    return tuple(str(name) for name in value)
+    return tuple(map(str, value))
+
+
+def without(names: tuple[str, ...], unwanted: Collection[str]) -> tuple[str, ...]:
+    """The other names, in their order."""
+    return tuple(filterfalse(frozenset(unwanted).__contains__, names)) if unwanted else names
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -72,8 +78,12 @@ class Names:
 
     def all(self, patterns: str | Iterable[object] | None) -> tuple[str, ...]:
         """Every column that the patterns name, once each, in the order asked for."""
-        found = (name for pattern in as_names(patterns) for name in self.matching(pattern))
-        return tuple(dict.fromkeys(found))
+        typed = as_names(patterns)
+        if len(typed) == 1:
+            return tuple(self.matching(typed[0]))
+        if len(self._exact.intersection(typed)) == len(typed):  # All are exact, and none repeats.
+            return typed
+        return tuple(dict.fromkeys(chain.from_iterable(map(self.matching, typed))))
 
     def __contains__(self, typed: str) -> bool:
         return self._find(typed) is not None
@@ -81,6 +91,8 @@ class Names:
     def _find(self, typed: str) -> str | None:
         if typed in self._exact:
             return typed
+        if "*" in typed and "*" not in "".join(self._names):  # A pattern: no need to fold them all.
+            return None
         alike = self._by_folded_case.get(_folded(typed.strip()), [])
         if len(alike) > 1:
             raise ColumnError(

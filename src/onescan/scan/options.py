@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Literal, TypedDict
 
 from onescan.core.errors import ColumnError, Error
-from onescan.core.names import as_names, no_such_option
+from onescan.core.names import as_names, no_such_option, without
 from onescan.core.threads import thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Kind, Source
@@ -16,6 +16,7 @@ Columns = str | Iterable[str] | None
 
 MOST_FOLDS = 100
 _WHY_LEFT_OUT = {
+    Kind.NUMBER: "about the rows, and used only where named",
     Kind.TEXT: "text, which `factors` brings in",
     Kind.DATE: "dates or times",
     Kind.LABEL: "row labels",
@@ -55,7 +56,7 @@ def make_plan(
 ) -> Plan:
     """Decide what to read. `responses` and `always` are exact names, read whatever else is."""
     check_options(options)
-    schema, names = source.schema, source.names
+    names = source.names
     by = names.all(options.get("by"))
     weights = _weights(source, options.get("weights"))
     columns = None if columns is None else as_names(columns)
@@ -64,30 +65,14 @@ def make_plan(
     check_always(always, exclude=excluded, by=by, weights=as_names(weights))
     _check_roles(source, responses, weights, by, factors)
 
-    named = {names.one(name) for name in as_names(columns) if name in names}.union(always)
-    asked = schema.names if columns is None else names.all(columns)
     set_aside = excluded.union(by, responses, as_names(weights))
     factors = tuple(name for name in factors if name not in set_aside)
-    set_aside.update(factors)
-    unasked = schema.annotations - named if columns is None else frozenset()
-    numbers, left_out = [], {}
-    for name in dict.fromkeys((*always, *asked)):
-        if name in set_aside:
-            continue
-        kind = schema.kind(name)
-        if kind is Kind.NUMBER and name in unasked:
-            left_out[name] = "about the rows, and used only where named"
-        elif kind is Kind.NUMBER:
-            numbers.append(name)
-        elif name in named:
-            raise not_numeric(source, name, "Name it in `factors` to use its levels, or omit it.")
-        else:
-            left_out[name or "(no name)"] = _WHY_LEFT_OUT[kind]
+    numbers, left_out = _numbers(source, columns, always, set_aside.union(factors))
     if not (numbers or factors or responses):
         reasons = Tally(left_out=left_out).notes()
         raise ColumnError(" ".join([f"{source.title} has no numeric column to use.", *reasons]))
     return Plan(
-        (*numbers, *responses),
+        numbers + responses,
         factors,
         responses,
         weights,
@@ -98,6 +83,27 @@ def make_plan(
         thread_count(options.get("threads")),
         left_out,
     )
+
+
+def _numbers(
+    source: Source, columns: tuple[str, ...] | None, always: tuple[str, ...], set_aside: set[str]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The numeric columns to use, `always` first, and the reason for leaving out each other one."""
+    schema, names = source.schema, source.names
+    asked = schema.names if columns is None else names.all(columns)
+    asked = always + without(asked, always)
+    unusable = {name for name, kind in schema.kinds.items() if kind is not Kind.NUMBER}
+    if columns is None:
+        unusable |= schema.annotations.difference(always)
+    if not (unusable := unusable - set_aside):
+        return without(asked, set_aside), {}
+    named = {names.one(name) for name in columns or () if name in names}.union(always)
+    left_out = {}
+    for name in filter(unusable.__contains__, asked):
+        if name in named:
+            raise not_numeric(source, name, "Name it in `factors` to use its levels, or omit it.")
+        left_out[name or "(no name)"] = _WHY_LEFT_OUT[schema.kind(name)]
+    return without(asked, set_aside | unusable), left_out
 
 
 def check_always(always: tuple[str, ...], **other_roles: Iterable[str]) -> None:

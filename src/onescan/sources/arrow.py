@@ -38,8 +38,9 @@ def kind_of(type_: pa.DataType) -> Kind:
     return Kind.DATE if types.is_temporal(type_) else Kind.OTHER
 
 
-def check_unique(names: Iterable[str], title: str) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+def check_unique(names: Sequence[str], title: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ColumnError(
             f"{title} has more than one column named {listed(repeated)}. Rename them."
         )
@@ -66,8 +67,12 @@ def labelled(
     title: str,
     id: str | None,
     index: Sequence[str] = (),
+    annotations: Iterable[str] | None = None,
 ) -> Schema:
-    """A schema whose label is `id`, or else the index or a nameless column. None is a predictor."""
+    """A schema whose label is `id`, or else the index or a nameless column. None is a predictor.
+
+    Unless given, the `annotations` are the columns that are named like ids.
+    """
     check_unique(names, title)
     labels = [*index, *(name for name in ("", "Unnamed: 0") if name in names)]
     others = {name: kind for name, kind in kinds.items() if kind is not Kind.NUMBER}
@@ -76,8 +81,9 @@ def labelled(
         others[Names(names, title).one(str(id))] = Kind.LABEL
     elif labels and len(index) <= 1:
         others[labels[0]] = Kind.LABEL
-    ids = [*filter(_ID.fullmatch, names), *filter(_LEADING_ID.fullmatch, names[:1])]
-    return Schema(tuple(names), others, annotations=frozenset(ids))
+    if annotations is None:
+        annotations = [*filter(_ID.fullmatch, names), *filter(_LEADING_ID.fullmatch, names[:1])]
+    return Schema(tuple(names), others, annotations=frozenset(annotations))
 
 
 def columns_to_read(request: Request) -> list[str]:

@@ -1,7 +1,7 @@
 """pandas frames, read in place: going through Arrow would copy them, and is slow when wide."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from onescan.core.errors import DataError
 from onescan.core.names import unused_name
 from onescan.sources.arrow import kind_of, labelled, plain
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
+from onescan.summary.layout import Layout
 
 _PART_CELLS = 2**21
 _ROWS_TO_JUDGE_BY = 1000
@@ -33,19 +34,22 @@ class FrameSource(Source):
         self, frame: pd.DataFrame, id: str | None = None, title: str = "the table"
     ) -> None:
         self.title, self._frame = title, frame.copy(deep=False)
-        self._columns = [_name(column) for column in frame.columns.tolist()]
-        self._index = _index_columns(frame.index, self._columns)
-        dtypes = frame.dtypes.tolist()
-        kind_by_dtype = {dtype: _kind(dtype) for dtype in set(dtypes)}
+        columns = _names(frame.columns)
+        self._layout, self._index = Layout(columns), _index_columns(frame.index, columns)
+        dtypes = frame.dtypes.to_numpy()
+        # The places of the columns that are not plain float64, of which a wide table has few.
+        self._other_places = np.flatnonzero(dtypes != np.dtype(float)).tolist()
+        kind_by_dtype = {dtype: _kind(dtype) for dtype in set(dtypes[self._other_places])}
         kinds = {}
         # Numeric columns that are not stored as numbers, and may hold a stray word.
         self._loose: set[str] = set()
-        for place, (name, dtype) in enumerate(zip(self._columns, dtypes, strict=True)):
-            if (kind := kind_by_dtype[dtype]) is not Kind.NUMBER:
+        for place in self._other_places:
+            if (kind := kind_by_dtype[dtypes[place]]) is not Kind.NUMBER:
+                name = columns[place]
                 kinds[name] = kind or _kind_by_content(frame.iloc[:, place])
                 if kinds[name] is Kind.NUMBER:
                     self._loose.add(name)
-        self._schema = labelled([*self._index, *self._columns], kinds, title, id, [*self._index])
+        self._schema = labelled((*self._index, *columns), kinds, title, id, [*self._index])
 
     @property
     def schema(self) -> Schema:
@@ -59,10 +63,10 @@ class FrameSource(Source):
 
     def reader(self, numbers: tuple[str, ...], cells: tuple[str, ...]) -> Callable[[slice], Block]:
         """A function from a range of rows to their block."""
-        frame = self._frame.copy(deep=False)
+        frame, place = self._frame.copy(deep=False), self._layout.position
         for name in filter(self._loose.__contains__, numbers):
-            frame.isetitem(self._place[name], self._as_numbers(name))
-        columns = as_slice(np.array([self._place[name] for name in numbers], dtype=np.int64))
+            frame.isetitem(place[name], self._as_numbers(name))
+        columns = as_slice(self._layout.positions(numbers))
         whole = {name: _arrow(self._column(name)) for name in cells}
 
         def read(rows: slice) -> Block:
@@ -75,14 +79,10 @@ class FrameSource(Source):
 
         return read
 
-    @cached_property
-    def _place(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self._columns)}
-
     def _column(self, name: str) -> "pd.Series[Any]":
         if name in self._index:
             return pd.Series(self._index[name])
-        return self._frame.iloc[:, self._place[name]]
+        return self._frame.iloc[:, self._layout.position[name]]
 
     def _as_numbers(self, name: str) -> Any:
         column = self._column(name)
@@ -115,18 +115,23 @@ def as_slice(places: Ints) -> slice | Ints:
     return places
 
 
+def _names(columns: "pd.Index[Any]") -> tuple[str, ...]:
+    labels = np.asarray(columns, object).tolist()
+    return tuple(labels if set(map(type, labels)) == {str} else map(_name, labels))
+
+
 def _name(column: object) -> str:
     if isinstance(column, tuple):
         return "_".join(str(part) for part in column if part != "")
     return str(column)
 
 
-def _index_columns(index: "pd.Index[Any]", columns: list[str]) -> dict[str, "pd.Index[Any]"]:
+def _index_columns(index: "pd.Index[Any]", columns: tuple[str, ...]) -> dict[str, "pd.Index[Any]"]:
     found: dict[str, pd.Index[Any]] = {}
     if isinstance(index, pd.RangeIndex) and index.name is None:
         return found
     for level, name in enumerate(index.names):
-        unused = unused_name("index" if name is None else _name(name), {*columns, *found})
+        unused = unused_name("index" if name is None else _name(name), (*columns, *found))
         found[unused] = index.get_level_values(level)
     return found
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from onescan.sources.arrow import labelled
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
 from onescan.sources.frame import FrameSource, as_slice, cut
 from onescan.sources.options import Opening
+from onescan.summary.layout import Layout
 
 _STRIPE_CELLS = 2**25
 
@@ -35,15 +37,16 @@ class MatrixSource(Source):
         id: str | None = None,
         remarks: tuple[str, ...] = (),
     ) -> None:
-        self.title, self._matrix, self._columns, self._remarks = title, matrix, columns, remarks
+        self.title, self._matrix, self._remarks = title, matrix, remarks
+        self._layout = Layout(tuple(columns))
         rows = pd.RangeIndex(matrix.shape[0])
         self._beside = FrameSource(
             pd.DataFrame(index=rows) if beside is None else beside, None, title
         )
         side = self._beside.schema
         label = [] if side.label is None else [side.label]
-        schema = labelled([*side.names, *columns], side.kinds, title, id, label)
-        self._schema = replace(schema, annotations=frozenset(side.names))
+        names = side.names + self._layout.numbers
+        self._schema = labelled(names, side.kinds, title, id, label, annotations=side.names)
 
     @property
     def schema(self) -> Schema:
@@ -56,8 +59,8 @@ class MatrixSource(Source):
         return self._remarks
 
     def parts(self, request: Request) -> Iterator[Part]:
-        place = self._place
-        places = np.array([place.get(name, -1) for name in request.numbers], dtype=np.int64)
+        place = self._layout.position
+        places = np.fromiter(map(place.get, request.numbers, repeat(-1)), np.int64)
         own, others = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
         beside = self._beside.reader(
             tuple(request.numbers[at] for at in others),
@@ -66,13 +69,9 @@ class MatrixSource(Source):
         cells = {name: place[name] for name in request.cells if name in place}
         read = partial(self._read, as_slice(places[own]), own, others, cells, beside)
         if not isinstance(self._matrix, np.ndarray):  # Its rows are copied with all their columns.
-            most = max(8, _STRIPE_CELLS // max(len(self._columns), 1))
+            most = max(8, _STRIPE_CELLS // max(self._layout.width, 1))
             request = replace(request, block_rows=min(request.block_rows, most))
         return cut(self.estimated_rows(), request, read)
-
-    @cached_property
-    def _place(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self._columns)}
 
     def _read(
         self,

@@ -1,7 +1,7 @@
 """Which column of a matrix stands for what."""
 
 import datetime
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
+from onescan.core.names import without
 
 INTERCEPT = "(Intercept)"
 
@@ -66,13 +67,13 @@ class Layout:
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        return (*self.numbers, *self.levels)
+        return self.numbers + tuple(self.levels)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """A name for each column: a level's is `factor[level]`. Primes make a taken one new."""
         of_levels = (f"{name}[{level}]" for name, found in self.levels.items() for level in found)
-        labels = (*self.numbers, *of_levels)
+        labels = self.numbers + tuple(of_levels)
         if INTERCEPT in labels or (self.levels and len(set(labels)) < len(labels)):
             return _made_distinct(labels)
         return labels
@@ -88,7 +89,13 @@ class Layout:
     @cached_property
     def position(self) -> dict[str, int]:
         """Each variable's place in `variables`."""
-        return {name: place for place, name in enumerate(self.variables)}
+        return dict(zip(self.variables, range(len(self.variables)), strict=True))
+
+    def positions(self, variables: Sequence[str]) -> Ints:
+        """The same for many variables."""
+        if variables == self.variables[: len(variables)]:  # Far quicker than looking each one up.
+            return np.arange(len(variables))
+        return np.fromiter(map(self.position.__getitem__, variables), np.int64, len(variables))
 
     def columns_of(self, name: str) -> range:
         place = self.position[name]
@@ -96,8 +103,8 @@ class Layout:
 
     def keep(self, variables: Iterable[str]) -> "Layout":
         names = tuple(variables)
-        numbers = tuple(name for name in names if name not in self.levels)
-        return Layout(numbers, {name: self.levels[name] for name in names if name in self.levels})
+        levels = {name: self.levels[name] for name in filter(self.levels.__contains__, names)}
+        return Layout(without(names, levels), levels)
 
     def with_levels_of(self, other: "Layout") -> "Layout":
         """This layout, with any further levels that `other` has seen."""

@@ -50,7 +50,7 @@ class Rows:
 
     def keep(self, variables: Iterable[str]) -> "Rows":
         layout = self.layout.keep(variables)
-        values = self.values[[self.layout.position[name] for name in layout.numbers]]
+        values = self.values[self.layout.positions(layout.numbers)]
         codes = {name: self.codes[name] for name in layout.levels}
         return Rows(layout, values, codes, self.weights, self.folds)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def inputs_of(
     layout = design.layout
     if len(variables) > _MOST_IDLE_VARIABLES or candidates.products:
         needed = np.logical_or.reduceat(used, layout.starts[:-1])
-        variables = tuple(name for name in variables if needed[layout.position[name]])
+        variables = tuple(compress(variables, needed[layout.positions(variables)].tolist()))
     products = {
         name: candidates.products[name] for name in variables if name in candidates.products
     }

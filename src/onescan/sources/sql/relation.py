@@ -41,7 +41,7 @@ def find_relation(session: Session, place: str, table: str | None, query: str | 
         named = find_table(session, place, table)
         title, source = f"table {named.name!r} of {place}", exp.alias_(named, "t", table=True)
     columns = session.columns(source)
-    check_unique((column.name for column in columns), title)
+    check_unique([column.name for column in columns], title)
     return Relation(title, source, {column.name: column for column in columns})
 
 
