@@ -1,7 +1,7 @@
 """Clean rows in memory: one block of a scan, or all of a table that is too wide to summarise."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import compress
 
@@ -12,6 +12,8 @@ from onescan.core.arrays import Bools, Floats, Ints, take_rows
 from onescan.summary.layout import Layout
 
 _STRIPE_CELLS = 2**21
+# While a table is put together, each slab has a page part filled, and one slab has a copy.
+_MOST_SLABS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,7 @@ class Rows:
     """`values` is numeric variables × rows, in any memory order. NaN is a gap to be imputed.
 
     `codes` index each factor's levels in the layout. `folds` gives each row's fold, if asked for.
+    `padded` is an array that starts with `values`, and has room after them for the levels.
     """
 
     layout: Layout
@@ -26,6 +29,7 @@ class Rows:
     codes: Mapping[str, Ints] = field(default_factory=dict)
     weights: Floats | None = None
     folds: Ints | None = None
+    padded: Floats | None = None
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -39,10 +43,11 @@ class Rows:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     def take(self, rows: Ints | Bools | slice) -> "Rows":
-        by_place = isinstance(rows, np.ndarray) and rows.dtype != bool
         return Rows(
             self.layout,
-            take_rows(self.values, np.asarray(rows)) if by_place else self.values[:, rows],
+            self.values[:, rows]
+            if isinstance(rows, slice)
+            else take_rows(self.values, _places(rows)),
             {name: codes[rows] for name, codes in self.codes.items()},
             None if self.weights is None else self.weights[rows],
             None if self.folds is None else self.folds[rows],
@@ -61,7 +66,7 @@ class Rows:
             codes[name] = (present.cumsum() - 1)[self.codes[name]]
             levels[name] = tuple(compress(found, present))
         layout = Layout(self.layout.numbers, levels) if levels else self.layout
-        return Rows(layout, self.values, codes, self.weights, self.folds)
+        return replace(self, layout=layout, codes=codes)
 
     def fill_gaps(self) -> tuple[Ints, Floats, Bools]:
         """Put each variable's mean in its gaps, in place, or 0 if it has no value here.
@@ -82,16 +87,26 @@ class Rows:
         return gapped, fills, gaps
 
     def matrix(self) -> Floats:
-        """All the layout's columns × rows, levels as 0/1. Without factors, `values` itself."""
+        """All the layout's columns × rows, levels as 0/1. It may share memory with `values`."""
         if not self.codes:
             return self.values
-        job = f"Holding {len(self):,} rows of {self.layout.width:,} columns"
-        memory.require(8.0 * len(self) * self.layout.width, job, "Omit factors with many levels.")
-        matrix = np.zeros((self.layout.width, len(self)), order="F")
-        matrix[: len(self.values)] = self.values
+        count, width = len(self.values), self.layout.width
+        job = f"Holding {len(self):,} rows of {width:,} columns"
+        new_columns = width if self.padded is None else width - count
+        memory.require(8.0 * len(self) * new_columns, job, "Omit factors with many levels.")
+        if self.padded is None:
+            matrix = np.zeros((width, len(self)), order="F" if np.isfortran(self.values) else "C")
+            matrix[:count] = self.values
+        else:
+            matrix = self.padded[:width]
+            matrix[count:] = 0
         for name, codes in self.codes.items():
             matrix[self.layout.columns_of(name).start + codes, np.arange(len(self))] = 1
         return matrix
+
+
+def _places(rows: Ints | Bools) -> Ints:
+    return np.flatnonzero(rows) if rows.dtype == bool else np.asarray(rows)
 
 
 def stripes(count: int, cells_each: int) -> list[slice]:
@@ -101,18 +116,36 @@ def stripes(count: int, cells_each: int) -> list[slice]:
 
 
 def concatenate(pieces: list[Rows]) -> Rows:
-    """The pieces end to end. The list is emptied as it is copied, so memory is not doubled."""
+    """The pieces end to end, each variable's values contiguous. The list is emptied."""
     layout = reduce(Layout.with_levels_of, (piece.layout for piece in pieces))
     codes = {name: _recoded(name, layout.levels[name], pieces) for name in layout.levels}
     weights = _joined([piece.weights for piece in pieces])
     folds = _joined([piece.folds for piece in pieces])
-    values = np.empty((len(layout.numbers), sum(map(len, pieces))), order="F")
-    end = values.shape[1]
+    count = len(layout.numbers)
+    # Where levels outnumber the numbers, a later copy of those is the lesser cost.
+    is_padded = count < layout.width <= 2 * count
+    matrix = np.empty((layout.width if is_padded else count, sum(map(len, pieces))))
+    _move_into(matrix[:count], pieces)
+    return Rows(layout, matrix[:count], codes, weights, folds, matrix if is_padded else None)
+
+
+def _move_into(values: Floats, pieces: list[Rows]) -> None:
+    """Blocked transposition, which takes new memory only as fast as the pieces give theirs up.
+
+    Written straight to its place, the first piece would touch every page. So each slab of
+    variables is filled as rows × variables, and then transposed where it lies.
+    """
+    count, end = values.shape
+    step = max(_STRIPE_CELLS // max(end, 1), count // _MOST_SLABS + 1)
+    slabs = [slice(start, start + step) for start in range(0, count, step)]
+    by_rows = [values[slab].reshape(values[slab].shape[::-1]) for slab in slabs]
     while pieces:
         piece = pieces.pop()
-        values[:, end - len(piece) : end] = piece.values
+        for slab, target in zip(slabs, by_rows, strict=True):
+            target[end - len(piece) : end] = piece.values[slab].T
         end -= len(piece)
-    return Rows(layout, values, codes, weights, folds)
+    for slab, filled in zip(slabs, by_rows, strict=True):
+        values[slab] = filled.copy().T
 
 
 def _recoded(name: str, levels: Sequence[str], pieces: list[Rows]) -> Ints:
