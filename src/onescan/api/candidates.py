@@ -54,7 +54,7 @@ def _all(reading: Reading, hold: bool) -> dict[Group, Candidates]:
     data = (
         samples(reading.rows_for("This family"), plan, _WAY_OUT)
         if hold
-        else reading.smallest_form(_WAY_OUT)
+        else reading.smallest_form(_WAY_OUT, read_only=True)
     )
     chosen = first_order(reading)
     return {

@@ -15,6 +15,7 @@ from onescan.scan.hold import is_wide, samples
 from onescan.scan.options import Columns, ReadOptions, check_always, check_options, make_plan
 from onescan.scan.run import Group
 from onescan.scan.summarize import summaries
+from onescan.scan.view import viewed
 from onescan.sources.base import Source
 from onescan.sources.locate import source
 from onescan.summary.plan import Plan
@@ -42,10 +43,16 @@ class Reading:
             return summaries(self.data, self.plan)
         return {group: made.keep(self.plan.variables) for group, made in self.data.items()}
 
-    def smallest_form(self, way_out: str) -> Mapping[Group, Summary | Sample]:
-        """Summaries, or the rows of a table so wide that they take less room."""
+    def smallest_form(
+        self, way_out: str, *, read_only: bool = False
+    ) -> Mapping[Group, Summary | Sample]:
+        """Summaries, or the rows of a table so wide that they take less room.
+
+        With `read_only`, the rows may be a view of the caller's array: see `scan.view.viewed`.
+        """
         if isinstance(self.data, Source) and is_wide(self.data, self.plan):
-            return samples(self.data, self.plan, way_out)
+            view = viewed(self.data, self.plan) if read_only else None
+            return view or samples(self.data, self.plan, way_out)
         return self.summaries()
 
     def rows_for(self, purpose: str) -> Source:

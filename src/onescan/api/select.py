@@ -69,7 +69,7 @@ def select(
         folds=folds,
         seed=settings.seed,
     )
-    study.check_names([settings.model_prior], interactions)
+    study.check_names(both_priors, interactions)
     width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 0
     groups = study.scanned(screen, screen_rounds, interactions)
     return study.fit_each(groups, partial(_selection, study, settings, width))

@@ -59,7 +59,7 @@ def sensitivity(
     default, threads = prior_for(asked.family, None), thread_count(options.get("threads"))
     base = Settings(default, None, max_size, sampler, sweeps, burn, chains, seed, threads)
     study = Study.of(data, columns, options, asked, positive=positive, always=always)
-    study.check_names(grid.model_priors or (), interactions)
+    study.check_names([*(grid.priors or ()), *(grid.model_priors or ())], interactions)
     groups = study.scanned(screen, screen_rounds, interactions)
     return study.fit_each(groups, partial(_sensitivity, study, base, grid))
 

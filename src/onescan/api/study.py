@@ -1,6 +1,6 @@
 """What `select` and `sensitivity` share: from their arguments to each group's candidates."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeVar
@@ -9,7 +9,7 @@ from onescan.api.candidates import candidates, first_order
 from onescan.api.outcomes import read_latent, with_censored_rows
 from onescan.api.reading import Reading, read
 from onescan.core.errors import ColumnError, Error
-from onescan.core.names import Names, as_names
+from onescan.core.names import Names, as_names, without
 from onescan.models.candidates import Candidates
 from onescan.models.products import check_term_name
 from onescan.models.selection import priors
@@ -18,6 +18,7 @@ from onescan.models.selection.outcomes import Outcome, check_latent_prior
 from onescan.results.groups import Groups
 from onescan.scan.options import Columns, ReadOptions
 from onescan.scan.run import Group
+from onescan.summary.layout import INTERCEPT, Layout
 
 
 class _Interruptible(Protocol):
@@ -65,9 +66,14 @@ class Study:
             raise Error("Cross-validation scores squared error, so `folds` needs a Gaussian `y`.")
         return cls(reading, Question(outcome, reading.always, options.get("missing") == "mean"))
 
-    def check_names(self, model_priors: Iterable[object], interactions: bool) -> None:
-        """After screening, a mistyped name could not be told from one that was screened out."""
-        for prior in model_priors:
+    def check_names(self, all_priors: Iterable[object], interactions: bool) -> None:
+        """Later, a mistyped name could not be told from one that was screened out, nor a predictor
+        from an unused column of a view.
+        """
+        plan = self.reading.plan
+        for prior in all_priors:
+            if isinstance(prior, priors.MarinRobert) and not (interactions or plan.factors):
+                self._check_predictors(prior.mean)
             if isinstance(prior, priors.Bernoulli) and prior.probabilities:
                 known = Names(first_order(self.reading), "the candidates")
                 for name in prior.probabilities:
@@ -75,6 +81,14 @@ class Study:
                         known.one(name)
                     else:
                         check_term_name(name, self._parents)
+
+    def _check_predictors(self, names: Collection[str]) -> None:
+        if names:
+            plan = self.reading.plan
+            labels = Layout(without(plan.numbers, plan.responses)).labels
+            known = Names((*labels, INTERCEPT), "the predictors")
+            for name in names:
+                known.one(name)
 
     @cached_property
     def _parents(self) -> dict[str, int]:

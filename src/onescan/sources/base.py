@@ -19,6 +19,7 @@ from onescan.core.threads import ordered_map
 from onescan.sources.options import Opening
 from onescan.summary.crosses import Crosses
 from onescan.summary.plan import Key, Plan
+from onescan.summary.rows import Rows
 from onescan.summary.sums import Sums
 from onescan.summary.tally import Tally
 
@@ -150,6 +151,10 @@ class Source(ABC):
 
     def filtered(self, condition: str) -> "Source | None":
         """The rows that meet a SQL condition, if this source can pick them itself."""
+        return None
+
+    def rows_in_memory(self, numbers: tuple[str, ...]) -> Rows | None:
+        """The float64 array that has all these columns, if there is one: not copied, not clean."""
         return None
 
     def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:

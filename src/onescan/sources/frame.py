@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
-from onescan.core.arrays import Ints
+from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
-from onescan.core.names import unused_name
+from onescan.core.names import unused_name, without
 from onescan.sources.arrow import kind_of, labelled, plain
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
 from onescan.summary.layout import Layout
+from onescan.summary.rows import Rows
 
 _PART_CELLS = 2**21
 _ROWS_TO_JUDGE_BY = 1000
@@ -57,6 +58,15 @@ class FrameSource(Source):
 
     def estimated_rows(self) -> int:
         return len(self._frame)
+
+    def rows_in_memory(self, numbers: tuple[str, ...]) -> Rows | None:
+        columns = self._layout.numbers
+        others = {columns[place] for place in self._other_places}
+        if others and not others.isdisjoint(numbers):
+            return None
+        values = _one_block(self._frame.select_dtypes(np.float64) if others else self._frame)
+        layout = Layout(without(columns, others)) if others else self._layout
+        return None if values is None or len(values) != layout.width else Rows(layout, values)
 
     def parts(self, request: Request) -> Iterator[Part]:
         return cut(len(self._frame), request, self.reader(request.numbers, request.cells))
@@ -113,6 +123,13 @@ def as_slice(places: Ints) -> slice | Ints:
     if len(places) and (np.diff(places) == 1).all():
         return slice(int(places[0]), int(places[-1]) + 1)
     return places
+
+
+def _one_block(frame: pd.DataFrame) -> Floats | None:
+    """Columns × rows, if pandas can give them without a copy. One row is enough to tell."""
+    if frame.empty or not np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1, 0]):
+        return None
+    return frame.to_numpy().T
 
 
 def _names(columns: "pd.Index[Any]") -> tuple[str, ...]:

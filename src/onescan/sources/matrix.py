@@ -21,6 +21,7 @@ from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
 from onescan.sources.frame import FrameSource, as_slice, cut
 from onescan.sources.options import Opening
 from onescan.summary.layout import Layout
+from onescan.summary.rows import Rows
 
 _STRIPE_CELLS = 2**25
 
@@ -57,6 +58,13 @@ class MatrixSource(Source):
 
     def remarks(self) -> tuple[str, ...]:
         return self._remarks
+
+    def rows_in_memory(self, numbers: tuple[str, ...]) -> Rows | None:
+        matrix, beside = self._matrix, set(self._beside.schema.names)
+        is_plain = isinstance(matrix, np.ndarray) and not np.ma.isMaskedArray(matrix)
+        if not is_plain or matrix.dtype != float or (beside and not beside.isdisjoint(numbers)):
+            return None
+        return Rows(self._layout, np.asarray(matrix).T)
 
     def parts(self, request: Request) -> Iterator[Part]:
         place = self._layout.position

@@ -10,7 +10,8 @@ from onescan.summary.tally import Tally
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Clean rows with their gaps filled. The one model fitted to them may overwrite them.
+    """Clean rows with their gaps filled. The one model fitted to them may overwrite them,
+    unless it asked for them read-only.
 
     Rows with folds keep their gaps, since each fit must fill them from its own rows alone.
     """

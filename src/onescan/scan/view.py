@@ -1,0 +1,55 @@
+"""Held rows without a copy, where a scan would only copy an array that is in memory already."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onescan.core import progress
+from onescan.core.arrays import Floats
+from onescan.core.threads import single_threaded_blas
+from onescan.scan.run import Group, by_group
+from onescan.sources.base import Source
+from onescan.summary.plan import Key, Plan
+from onescan.summary.rows import stripes
+from onescan.summary.sample import Sample
+from onescan.summary.tally import Tally
+
+# Every later pass reads the unused columns too.
+_MOST_UNUSED_SHARE = 0.1
+# Below this no weighted sum of squares overflows, so an unused column cannot cause an error.
+_LARGEST_SUM_OF_SQUARES = 1e280
+
+
+def viewed(source: Source, plan: Plan) -> dict[Group, Sample] | None:
+    """What `hold.samples` gives, as a read-only view, or None if it takes a scan.
+
+    The layout is in the array's order, not the plan's, and may have a few columns more.
+    """
+    if plan.factors or plan.by or plan.folds:
+        return None
+    rows = source.rows_in_memory(plan.inputs)
+    if rows is None or len(plan.inputs) < (1 - _MOST_UNUSED_SHARE) * rows.layout.width:
+        return None
+    values = rows.values.view()
+    values.flags.writeable = False
+    if not (values.flags.forc and values.flags.aligned and _is_finite(values, source.title)):
+        return None
+    weights = None if plan.weights is None else values[rows.layout.position[plan.weights]].copy()
+    if weights is not None and (weights <= 0).any():
+        return None
+    _, tally = by_group({Key(): (None, Tally(used=len(rows)))}, source, plan)[()]
+    return {(): Sample(replace(rows, values=values, weights=weights), tally)}
+
+
+@single_threaded_blas()
+def _is_finite(values: Floats, title: str) -> bool:
+    """One pass in memory order, which ends at the first missing, infinite or huge value."""
+    cells, squares = values.ravel("K"), 0.0
+    with progress.task(f"Reading {title}", values.shape[1]) as advance, np.errstate(all="ignore"):
+        for stripe in stripes(len(cells), 1):
+            part = cells[stripe]
+            squares += float(part @ part)
+            if not squares < _LARGEST_SUM_OF_SQUARES:
+                return False
+            advance(len(part) / len(values))
+    return True
