@@ -1,4 +1,4 @@
-"""The kept files of format 1, and all that a user might do with what they hold."""
+"""The kept files of each format, and all that a user might do with what they hold."""
 
 from pathlib import Path
 
@@ -12,11 +12,13 @@ KINDS = (
     *("summary", "groups", "rankings", "pca", "regression", "exact", "sampled", "interactions"),
     *("survival", "probit", "sensitivity"),
 )
+FOLDER_2, KINDS_2 = FOLDER.with_name("format-2"), ("few", "copies")
 ROWS = pd.read_csv(FOLDER / "rows.csv")
+COPIES = pd.read_csv(FOLDER_2 / "copies.csv")
 
 
 def path_of(kind):
-    return FOLDER / f"{kind}.onescan"
+    return (FOLDER_2 if kind in KINDS_2 else FOLDER) / f"{kind}.onescan"
 
 
 def use(result):
@@ -32,6 +34,6 @@ def use(result):
     if isinstance(result, onescan.PCA):
         result.transform(ROWS[:3])
     if isinstance(result, onescan.Regression | onescan.Selection):
-        result.predict(ROWS[:3], interval=0.9)
+        result.predict(ROWS[:3].join(COPIES.drop(columns="kind")), interval=0.9)
     if isinstance(result, onescan.Selection):
         result.draws.to_frame(), result.draws.indicators()

@@ -6,13 +6,15 @@ import io
 import json
 import os
 import random
+import re
 import zipfile
 
 import numpy as np
 import pytest
-from stress.saved_files import KINDS, path_of, use
+from stress.saved_files import KINDS, KINDS_2, path_of, use
 
 import onescan
+from onescan.core.archive import VERSION
 
 # Set ONESCAN_FUZZ to a larger number for a longer search.
 TRIALS = int(os.environ.get("ONESCAN_FUZZ", "40"))
@@ -38,7 +40,10 @@ ARRAY_CHANGES = (
     lambda array: array.astype(str),
 )
 # Nonsense of the right shape gives nonsense, and NumPy may say so.
-pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.parametrize("kind", KINDS)]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore"),
+    pytest.mark.parametrize("kind", KINDS + KINDS_2),
+]
 
 
 def members_of(kind):
@@ -134,8 +139,8 @@ def test_a_cut_is_noticed(kind, tmp_path):
 
 def test_a_newer_file_asks_for_an_upgrade(kind, tmp_path):
     members = members_of(kind)
-    manifest = members["onescan.json"].replace(b'"version": 1', b'"version": 2')
+    manifest = re.sub(rb'"version": \d+', b'"version": %d' % (VERSION + 1), members["onescan.json"])
     newer = {**members, "onescan.json": manifest.replace(b'"fields"', b'"parts"')}
     (tmp_path / "f").write_bytes(zipped(newer))
-    with pytest.raises(onescan.DataError, match=r"format 2.*Upgrade"):
+    with pytest.raises(onescan.DataError, match=rf"format {VERSION + 1}.*Upgrade"):
         onescan.load(tmp_path / "f")

@@ -15,10 +15,11 @@ from onescan.core.fields import LARGEST_COUNT
 # Every other array has one axis.
 _MATRICES = {
     ("components", "directions"),
+    ("correlations", "factor"),
+    ("correlations", "matrix"),
     ("linear-fit", "whitener"),
     ("linear-map", "weights"),
     ("moments", "scatter"),
-    ("posterior", "correlation"),
 }
 
 
@@ -100,9 +101,21 @@ def _posterior(it: Any) -> bool:
         and _within(it.draws, len(it.models.members))
         and _within(it.chain_lengths, len(it.draws) + 1)
         and it.chain_lengths.sum() == len(it.draws)
-        and _within(it.leaders, len(it.names))
-        and _distinct(it.leaders)
-        and it.correlation.shape == (len(it.leaders),) * 2
+        and _within(it.correlations.candidates, len(it.names))
+    )
+
+
+def _correlations(it: Any) -> bool:
+    count, columns = len(it.candidates), len(it.factor)
+    return (
+        _distinct(it.candidates)
+        and _alike(it.candidates, it.widths)
+        and it.matrix.shape == (0 if columns else count,) * 2
+        and (not columns or (_within(it.widths - 1, columns) and it.widths.sum() == columns))
+        and _chances(it.matrix)
+        and _chances(abs(it.factor))
+        and bool(it.factor.any(axis=1).all())
+        and it.omitted >= 0
     )
 
 
@@ -133,6 +146,7 @@ _RULES: dict[str, Callable[[Any], bool]] = {
     "models": lambda it: (
         _alike(it.members, it.weights, it.r2, it.probability) and 0 < it.listed <= len(it.members)
     ),
+    "correlations": _correlations,
     "posterior": _posterior,
     "predictive": lambda it: _alike(it.intercepts, it.terms, it.sigma) and len(it.sigma) > 0,
     "averaged-coefficients": _coefficients,

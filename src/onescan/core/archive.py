@@ -23,8 +23,9 @@ from onescan.core.agreement import check_agreement
 from onescan.core.atomic import PathLike, expanded, replacing
 from onescan.core.errors import DataError, Error
 from onescan.core.fields import conformed
+from onescan.core.migration import migrated
 
-VERSION = 1
+VERSION = 2
 _MANIFEST = "onescan.json"
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 # Where each result is defined. Only the one being loaded is imported, as some are slow to.
@@ -115,12 +116,12 @@ def read(path: PathLike) -> Saveable:
         with file, zipfile.ZipFile(file) as archive:
             _check_sizes(archive, os.fstat(file.fileno()).st_size, path)
             manifest = json.loads(archive.read(_MANIFEST))
-            if conformed(manifest["version"], int) > VERSION:
+            if (version := conformed(manifest["version"], int)) > VERSION:
                 raise DataError(
                     f"{path} is in format {manifest['version']}, and this onescan reads up to "
                     f"{VERSION}. Upgrade onescan."
                 )
-            content = _decode(manifest["content"], archive, set())
+            content = _decode(manifest["content"], archive, version, set())
             if not isinstance(content, Saveable):
                 raise TypeError("not a result")
             return content
@@ -185,9 +186,9 @@ def _object(tag: str, fields: dict[str, Any]) -> object:
     return made
 
 
-def _decode(value: Any, archive: zipfile.ZipFile, seen: set[int]) -> Any:
+def _decode(value: Any, archive: zipfile.ZipFile, version: int, seen: set[int]) -> Any:
     if isinstance(value, list):
-        return tuple(_decode(item, archive, seen) for item in value)
+        return tuple(_decode(item, archive, version, seen) for item in value)
     if isinstance(value, str) and not value.isascii():
         return value.encode(errors="backslashreplace").decode()  # pandas refuses half a letter.
     if not isinstance(value, dict):
@@ -200,12 +201,14 @@ def _decode(value: Any, archive: zipfile.ZipFile, seen: set[int]) -> Any:
     if "type" in value:
         if value["type"] in _HOMES:
             importlib.import_module(_HOMES[value["type"]])
-        fields = {name: _decode(item, archive, seen) for name, item in value["fields"].items()}
-        return _object(value["type"], fields)
+        fields = {
+            name: _decode(item, archive, version, seen) for name, item in value["fields"].items()
+        }
+        return _object(value["type"], migrated(value["type"], fields, version, _object))
     if "table" in value:
-        return _table(_decode(value["table"], archive, seen))
+        return _table(_decode(value["table"], archive, version, seen))
     if "pairs" in value:
-        return dict(_decode(value["pairs"], archive, seen))
+        return dict(_decode(value["pairs"], archive, version, seen))
     ((tag, text),) = value.items()
     return _TIMES[tag].fromisoformat(text)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from operator import attrgetter
 from typing import Any, Generic, TypeVar, Unpack, cast
@@ -15,7 +15,8 @@ from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, Error
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap, Scorer
-from onescan.models.selection import joint, predictive
+from onescan.models.selection import predictive
+from onescan.models.selection.credible_sets import CredibleSet, credible_sets, none_exists
 from onescan.models.selection.fit import SelectionFit
 from onescan.models.selection.predictive import DrawScorer
 from onescan.models.validation import CrossValidation
@@ -33,6 +34,10 @@ _SET_LEVEL, _SET_CORRELATION = 0.95, 0.5
 _NO_SET = (
     "No credible set: no variable, and no group of correlated ones, "
     f"has a chance of {_SET_LEVEL} of holding one that matters."
+)
+_NO_SET_FOUND = (
+    f"No variable has a PIP of {_SET_LEVEL}, and a greedy search{{among}} found no credible set of "
+    "correlated ones. The search is not exhaustive, so one may exist."
 )
 _PREDICTIONS = {
     "gaussian": predictive.mean_between,
@@ -119,7 +124,7 @@ class Selection(Predictor):
     @property
     def inclusion(self) -> pd.DataFrame:
         """Each variable's posterior inclusion probability, its Monte Carlo error and R-hat."""
-        return tables.inclusion_table(self.fit.posterior, self.files)
+        return tables.inclusion_table(self.fit.posterior, self.files, len(self.fit.posterior.names))
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -143,7 +148,7 @@ class Selection(Predictor):
 
     @property
     def credible_sets(self) -> pd.DataFrame:
-        return self.credible_sets_at()
+        return tables.sets_table(self.fit.posterior, self._sets)
 
     def credible_sets_at(
         self, level: float = _SET_LEVEL, min_correlation: float = _SET_CORRELATION
@@ -152,7 +157,7 @@ class Selection(Predictor):
         if not (isinstance(min_correlation, Real) and 0 <= min_correlation <= 1):
             raise Error(f"`min_correlation` must be from 0 to 1, not {min_correlation!r}.")
         posterior, level = self.fit.posterior, checked_level(level, "level")
-        return tables.sets_table(posterior, joint.credible_sets(posterior, level, min_correlation))
+        return tables.sets_table(posterior, credible_sets(posterior, level, min_correlation))
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -163,7 +168,7 @@ class Selection(Predictor):
     def median_model(self) -> tuple[str, ...]:
         """The variables that are more likely in than out."""
         posterior = self.fit.posterior
-        likely = tables.best_first(posterior)[: np.count_nonzero(posterior.estimate.pip > 0.5)]
+        likely = tables.best_first(posterior, int(np.sum(posterior.estimate.pip > 0.5)))
         return tuple(tables.names_at(posterior, likely))
 
     def discoveries(self, fdr: float = 0.05) -> pd.DataFrame:
@@ -238,6 +243,11 @@ class Selection(Predictor):
         return self._scorer(outputs, predictive.survival_at, times=asked)
 
     def excerpt(self, name: str, top: int) -> Excerpt | None:
+        if name == "inclusion":
+            first = tables.inclusion_table(self.fit.posterior, self.files, top)
+            return Excerpt(first, len(self.fit.posterior.names), first.shape[1])
+        if name == "credible_sets":
+            return tables.abridged(self.credible_sets, top)
         if name == "models":
             listed = self.fit.posterior.models.listed
             first = tables.models_table(self.fit.posterior, min(top, listed))
@@ -253,8 +263,22 @@ class Selection(Predictor):
     @property
     def notes(self) -> tuple[str, ...]:
         notes = (*self.fit.doubts, *self.tally.notes(), *self.method_notes, *self.fit.remarks)
-        sets = joint.credible_sets(self.fit.posterior, _SET_LEVEL, _SET_CORRELATION)
-        return notes if next(sets, None) else (*notes, _NO_SET)
+        # A variable that is a set by itself spares the search.
+        if self.fit.posterior.estimate.pip.max() >= _SET_LEVEL or self._sets:
+            return notes
+        return (*notes, self._no_set_note)
+
+    @cached_property
+    def _sets(self) -> list[CredibleSet]:
+        return credible_sets(self.fit.posterior, _SET_LEVEL, _SET_CORRELATION)
+
+    @cached_property
+    def _no_set_note(self) -> str:
+        kept = self.fit.posterior.correlations
+        if none_exists(self.fit.posterior, _SET_LEVEL, _SET_CORRELATION):
+            return _NO_SET
+        among = f" of the {len(kept.candidates):,} whose correlations this result holds"
+        return _NO_SET_FOUND.format(among=among if kept.omitted > 1 - _SET_LEVEL else "")
 
     def _scorer(self, outputs: tuple[str, ...], function: Any, **arguments: object) -> Scorer:
         return DrawScorer(self.fit.coefficients.predictive, outputs, partial(function, **arguments))

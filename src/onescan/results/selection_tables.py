@@ -7,27 +7,30 @@ import pandas as pd
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection import joint
+from onescan.models.selection.credible_sets import CredibleSet
 from onescan.models.selection.fit import SelectionFit
+from onescan.models.selection.neighbours import likeliest as likeliest_places
 from onescan.models.selection.posterior import Posterior
 from onescan.output.text import Excerpt
 
 _FEWEST_DRAWS_FOR_A_RATIO = 40
+_MOST_NAMES_SHOWN = 10
 
 
 def names_at(posterior: Posterior, places: Ints) -> list[str]:
     return [posterior.names[at] for at in places.tolist()]
 
 
-def best_first(posterior: Posterior) -> Ints:
-    return np.argsort(-posterior.estimate.pip, kind="stable")
+def best_first(posterior: Posterior, count: int) -> Ints:
+    return likeliest_places(posterior.estimate.pip, count)
 
 
-def inclusion_table(posterior: Posterior, files: Mapping[str, Ints]) -> pd.DataFrame:
-    found, order = posterior.estimate, best_first(posterior)
+def inclusion_table(posterior: Posterior, files: Mapping[str, Ints], count: int) -> pd.DataFrame:
+    found, order = posterior.estimate, best_first(posterior, count)
     columns = {"pip": found.pip[order], "mcse": found.mcse[order], "rhat": found.rhat[order]}
     table = pd.DataFrame(columns, names_at(posterior, order))
     if files:
-        file_of = np.full(len(order), None)
+        file_of = np.full(len(found.pip), None)
         for file, places in files.items():
             file_of[places] = file
         table["file"] = file_of[order]
@@ -51,10 +54,23 @@ def sizes_table(probability: Floats, r2: Floats) -> pd.DataFrame:
     return pd.DataFrame({"probability": probability[seen], "max_r2": r2[seen]}, seen)
 
 
-def sets_table(posterior: Posterior, sets: Iterable[joint.CredibleSet]) -> pd.DataFrame:
+def sets_table(posterior: Posterior, sets: Iterable[CredibleSet]) -> pd.DataFrame:
     rows = [(tuple(names_at(posterior, members)), *rest) for members, *rest in sets]
     table = pd.DataFrame(rows, columns=["variables", "coverage", "min_correlation"])
     return _ranked(table.astype({"coverage": float, "min_correlation": float}))
+
+
+def abridged(sets: pd.DataFrame, top: int) -> Excerpt:
+    """The first credible sets, a large one with its likeliest members and a count of the rest."""
+    first = sets.head(top)
+    return Excerpt(first.assign(variables=first["variables"].map(_first_names)), *sets.shape)
+
+
+def _first_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) <= _MOST_NAMES_SHOWN:
+        return names
+    shown = names[: _MOST_NAMES_SHOWN // 2]
+    return (*shown[:-1], f"{shown[-1]} and {len(names) - len(shown):,} more")
 
 
 def pairs_table(posterior: Posterior) -> pd.DataFrame:

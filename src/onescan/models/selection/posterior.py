@@ -6,13 +6,13 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.correlations import Correlations
 from onescan.models.selection.diagnostics import Estimate
 from onescan.models.selection.exact import LISTED_MODELS, Enumeration
 from onescan.models.selection.lists import Lists, joined, smallest
+from onescan.models.selection.neighbours import kept_correlations
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.sampler import Run
-
-_MOST_LEADERS, _MOST_LEADING_COLUMNS = 600, 2400
 
 
 @stored("models")
@@ -34,7 +34,7 @@ class Models:
 class Posterior:
     """`draws` indexes `models`, a chain after another, with `chain_lengths` from each.
 
-    `leaders` are the likeliest candidates, and `correlation` is theirs, given `always`.
+    `correlations` are those of the candidates that could share a credible set.
     """
 
     names: tuple[str, ...]
@@ -44,8 +44,7 @@ class Posterior:
     size_r2: Floats
     draws: Ints
     chain_lengths: Ints
-    leaders: Ints
-    correlation: np.ndarray
+    correlations: Correlations
 
     def __post_init__(self) -> None:
         if len(self.names) != len(self.estimate.pip):
@@ -59,8 +58,8 @@ def of_enumeration(problem: Problem, found: Enumeration) -> Posterior:
     possible = np.isfinite(found.least_unexplained)
     size_r2 = np.where(possible, _r2(problem, found.least_unexplained), np.nan)
     none = np.empty(0, np.int8)
-    names, leaders = problem.search.names, _leaders(problem, found.pip)
-    return Posterior(names, estimate, models, found.sizes, size_r2, none, none, *leaders)
+    names, correlations = problem.search.names, kept_correlations(problem, estimate)
+    return Posterior(names, estimate, models, found.sizes, size_r2, none, none, correlations)
 
 
 def of_run(problem: Problem, run: Run) -> Posterior:
@@ -83,7 +82,7 @@ def of_run(problem: Problem, run: Run) -> Posterior:
         size_r2,
         smallest(np.argsort(order)[which]),
         np.array([sum(len(part.models) for part in chain) for chain in run.drawn]),
-        *_leaders(problem, run.estimate.pip),
+        kept_correlations(problem, run.estimate),
     )
 
 
@@ -91,22 +90,3 @@ def _r2(problem: Problem, unexplained: Floats) -> Floats:
     # Without `always`, the problem's own share is 1 but for rounding.
     shared = problem.latent is None and len(problem.design.fixed) > 0
     return (1 - (problem.unexplained if shared else 1) * unexplained).clip(0, 1)
-
-
-def _leaders(problem: Problem, pip: Floats) -> tuple[Ints, np.ndarray]:
-    """Between factors, the correlation is the largest between any two of their levels."""
-    design, space = problem.design, problem.search.space
-    leaders = np.argsort(-pip, kind="stable")[:_MOST_LEADERS]
-    sizes = space.extra_columns[leaders] + 1
-    leaders = leaders[(np.cumsum(sizes) <= _MOST_LEADING_COLUMNS) & (pip[leaders] > 0)]
-    if not len(leaders):
-        return leaders, np.empty((0, 0), np.float32)
-    sizes = sizes[: len(leaders)]
-    starts = np.cumsum(sizes) - sizes
-    # A product's own column is its last.
-    ends = space.starts[leaders + 1]
-    own = space.columns[np.repeat(ends - sizes - starts, sizes) + np.arange(sizes.sum())]
-    lengths = np.sqrt(np.maximum(design.diagonal[own], 1e-300))
-    correlation = np.abs(design.block(own, own) / lengths / lengths[:, None])
-    largest = np.maximum.reduceat(np.maximum.reduceat(correlation, starts, 0), starts, 1)
-    return leaders, largest.clip(0, 1).astype(np.float32)

@@ -12,6 +12,7 @@ from onescan.models.selection.design import columns_of
 from onescan.models.selection.diagnostics import ACCURACY, LARGEST_RHAT
 from onescan.models.selection.kernels.evidence import PERFECT_FIT
 from onescan.models.selection.kernels.state import SINGULAR
+from onescan.models.selection.neighbours import MOST_LEADERS
 from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.sampler import Run
@@ -115,14 +116,17 @@ def _barred(problem: Problem) -> dict[str, Bools]:
 
 
 def _twins(problem: Problem, posterior: Posterior) -> Ints:
-    """pairs × 2: the leading candidates that are perfectly correlated."""
-    single = problem.search.space.extra_columns[posterior.leaders] == 0
-    places = np.argwhere(np.triu(posterior.correlation >= 1, 1) & single & single[:, None])
-    pairs, space = np.sort(posterior.leaders[places]), problem.search.space
+    """pairs × 2: each leading candidate that is perfectly correlated with an earlier one."""
+    space, leaders = problem.search.space, posterior.correlations.candidates[:MOST_LEADERS]
+    places = np.flatnonzero(space.extra_columns[leaders] == 0)
     # Those correlations are rounded, so near copies are among them.
-    squares = problem.design.blocks(space.columns[space.starts[pairs + 1] - 1])
-    left = squares[:, 1, 1] - squares[:, 0, 1] ** 2 / squares[:, 0, 0]
-    twins: Ints = pairs[left < SINGULAR]
+    close = np.count_nonzero(posterior.correlations.between(places, places) >= 1, axis=0) > 1
+    if not len(suspects := np.sort(leaders[places[close]])):
+        return np.empty((0, 2), np.int64)
+    columns = space.columns[space.starts[suspects + 1] - 1]
+    gram = problem.design.block(columns, columns)
+    same = np.triu(gram.diagonal() - gram**2 / gram.diagonal()[:, None] < SINGULAR, 1)
+    twins: Ints = np.c_[suspects[same.argmax(axis=0)], suspects][same.any(axis=0)]
     return twins
 
 

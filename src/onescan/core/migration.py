@@ -1,0 +1,32 @@
+"""From the fields that an earlier format stored for a tag to those of the present one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from onescan.core.arrays import Ints
+from onescan.core.fields import conformed
+
+Fields = dict[str, Any]
+# Makes the checked object of a tag from its fields.
+Make = Callable[[str, Fields], object]
+
+
+def migrated(tag: str, fields: Fields, version: int, make: Make) -> Fields:
+    if version < 2 and tag == "posterior":
+        fields = _posterior_from_1(fields, make)
+    return fields
+
+
+def _posterior_from_1(fields: Fields, make: Make) -> Fields:
+    """Format 1 has the correlations of 600 leaders. Any other candidate could be in a set."""
+    leaders = conformed(fields.pop("leaders"), Ints)
+    correlations = {
+        "candidates": leaders,
+        "widths": np.ones(len(leaders), np.int8),
+        "matrix": fields.pop("correlation"),
+        "factor": np.empty((0, 0), np.float32),
+        "omitted": float(np.delete(fields["estimate"].pip, leaders).sum()),
+    }
+    return fields | {"correlations": make("correlations", correlations)}

@@ -1,0 +1,34 @@
+"""Write the selections that stand for format 2, which changed no other result: python make.py
+
+Once that format is released, they must never be made again: a later onescan has to go on reading
+these very bytes.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import onescan
+
+CHAINS = {"family": "probit", "sweeps": 200, "burn": 50, "chains": 2}
+
+
+def copies():
+    """More candidates than rows, so that their correlations are saved as a factor."""
+    rows = pd.read_csv("../format-1/rows.csv")[:24]
+    noise = 0.1 * np.random.default_rng(2).normal(size=(24, 30))
+    table = pd.DataFrame(rows[["a"]].to_numpy() + noise).add_prefix("a").round(3)
+    return table.assign(kind=rows["kind"], high=(rows["a"] > rows["a"].median()) * 1)
+
+
+def main():
+    os.chdir(Path(__file__).parent)  # A result records its call, with the path as it was given.
+    copies().to_csv("copies.csv", index=False)
+    onescan.select("../format-1/rows.csv", "won", ["a", "b", "c"], **CHAINS).save("few.onescan")
+    onescan.select("copies.csv", "high", factors="kind", **CHAINS).save("copies.onescan")
+
+
+if __name__ == "__main__":
+    main()

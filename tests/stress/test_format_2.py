@@ -1,0 +1,52 @@
+"""Selections saved in format 2 still open, and those of format 1 are migrated."""
+
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from stress.saved_files import COPIES, KINDS_2, ROWS, path_of, use
+
+import onescan
+
+
+def saved_correlations(result):
+    posterior = result.fit.posterior
+    names = [posterior.names[at] for at in posterior.correlations.candidates]
+    every = np.arange(len(names))
+    return pd.DataFrame(posterior.correlations.between(every, every), names, names)
+
+
+@pytest.mark.parametrize("kind", KINDS_2)
+def test_it_opens_whole_and_saves_again(kind, tmp_path):
+    result = onescan.load(path_of(kind))
+    use(result)
+    result.save(tmp_path / "again")
+    assert repr(onescan.load(tmp_path / "again")) == repr(result)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows"), [("exact", ROWS), ("sampled", ROWS), ("few", ROWS), ("copies", COPIES)]
+)
+def test_correlations_are_those_of_the_rows(kind, rows):
+    found = saved_correlations(onescan.load(path_of(kind)))
+    names = found.index.drop("kind", errors="ignore")
+    assert len(names) > 1
+    assert_allclose(found.loc[names, names], rows[names].corr().abs(), atol=1e-6)
+
+
+def test_a_set_is_found_from_the_saved_factor():
+    result = onescan.load(path_of("copies"))
+    ((names, _, purity),) = result.credible_sets.itertuples(index=False)
+    assert result.fit.posterior.correlations.factor.shape[1] == len(COPIES) - 1
+    assert purity == pytest.approx(COPIES[list(names)].corr().abs().min(axis=None), abs=1e-6)
+
+
+def test_a_file_of_format_1_is_saved_again_in_format_2(tmp_path):
+    old = onescan.load(path_of("sampled"))
+    old.save(tmp_path / "new")
+    with zipfile.ZipFile(tmp_path / "new") as archive:
+        assert json.loads(archive.read("onescan.json"))["version"] == 2
+    assert saved_correlations(onescan.load(tmp_path / "new")).equals(saved_correlations(old))
