@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,14 @@ def test_a_set_is_found_from_the_saved_factor():
     ((names, _, purity),) = result.credible_sets.itertuples(index=False)
     assert result.fit.posterior.correlations.factor.shape[1] == len(COPIES) - 1
     assert purity == pytest.approx(COPIES[list(names)].corr().abs().min(axis=None), abs=1e-6)
+
+
+def test_a_name_given_twice_is_refused(tmp_path):
+    result = onescan.load(path_of("few"))
+    posterior = replace(result.fit.posterior, names=("a", "b", "a"))
+    replace(result, fit=replace(result.fit, posterior=posterior)).save(tmp_path / "f")
+    with pytest.raises(onescan.DataError, match="damaged"):
+        onescan.load(tmp_path / "f")
 
 
 def test_a_file_of_format_1_is_saved_again_in_format_2(tmp_path):

@@ -94,7 +94,8 @@ def _linear_map(it: Any) -> bool:
 
 def _posterior(it: Any) -> bool:
     return (
-        _within(it.models.members.items, len(it.names))
+        _distinct(it.names)
+        and _within(it.models.members.items, len(it.names))
         and _alike(it.size_probability, it.size_r2)
         and len(it.size_r2) > 0
         and _chances(it.size_probability)
