@@ -10,8 +10,8 @@ from itertools import chain
 
 import numpy as np
 
-from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.cholesky import independent
+from onescan.core.arrays import Ints
+from onescan.models.selection.cholesky import forward_solve, independent
 from onescan.models.selection.design import Design
 from onescan.models.selection.kernels.state import SINGULAR
 
@@ -70,7 +70,8 @@ def _spanned(design: Design, own: Columns, parts: dict[int, set[int]]) -> dict[i
     products = design.block(np.concatenate([*own.values()]), distinct)
     ends, spanned = np.cumsum([len(columns) for columns in own.values()]), {}
     for (at, columns), rows in zip(own.items(), np.split(products, ends[:-1]), strict=True):
-        fits: Floats = np.linalg.inv(np.linalg.cholesky(design.block(columns, columns))) @ rows
+        kept, lower = independent(design.block(columns, columns))
+        fits = forward_solve(lower, rows[kept])
         left = design.diagonal[distinct] - (fits**2).sum(axis=0)
         spanned[at] = parts[at].union(distinct[left < SINGULAR].tolist())
     return spanned
