@@ -7,7 +7,7 @@ import numpy as np
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.threads import interruptible
-from onescan.models.selection.cholesky import independent
+from onescan.models.selection.cholesky import forward_solve, independent
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.standardised import StandardisedRows, standardised
@@ -52,7 +52,7 @@ class Design:
     def block(self, rows: Ints, columns: Ints) -> Floats:
         """Part of XᵀX."""
         if table := self.unstored:
-            return table.columns(rows).T @ table.columns(columns)
+            return interruptible(lambda: table.columns(rows).T @ table.columns(columns))
         block: Floats = self.gram[np.ix_(rows, columns)]
         return block
 
@@ -92,7 +92,7 @@ def design_of_moments(layout: Layout, moments: Moments, always: tuple[str, ...])
     gram *= inverse[:, None]
     wanted = columns_of(layout, always)
     kept, lower = independent(gram[np.ix_(wanted, wanted)])
-    shared = np.linalg.solve(lower, gram[wanted[kept]]).astype(float, copy=False)
+    shared = forward_solve(lower, gram[wanted[kept]])
     for stripe in stripes(len(gram) if len(shared) else 0, len(gram)):
         gram[stripe] -= shared[:, stripe].T @ shared
     diagonal = gram.diagonal().copy()

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.core.threads import ordered_map
-from onescan.models.selection.cholesky import independent
+from onescan.core.threads import interruptible, ordered_map
+from onescan.models.selection.cholesky import forward_solve, independent
 from onescan.summary.moments import check_squares
 from onescan.summary.rows import Rows, stripes
 
@@ -94,8 +94,8 @@ def standardised(rows: Rows, always: Ints, threads: int) -> tuple[StandardisedRo
     check_squares(rows.layout.labels, lengths)
     table = replace(table, scale=1 / np.where(lengths > 0, lengths, np.inf))
     fixed = table.columns(always)
-    kept, lower = independent(fixed.T @ fixed)
-    basis = np.linalg.solve(lower, fixed[:, kept].T).astype(float, copy=False)
+    kept, lower = independent(interruptible(lambda: fixed.T @ fixed))
+    basis = forward_solve(lower, fixed[:, kept].T)
     shared = np.empty((0, width))
     if len(basis):
         shared = np.hstack(table.each_stripe(lambda part: basis @ table.columns(part)))
