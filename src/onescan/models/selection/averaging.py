@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.core.threads import interruptible
+from onescan.models.selection.cholesky import inverse_of
 from onescan.models.selection.exact import Enumeration
 from onescan.models.selection.kernels.jit import prepare
 from onescan.models.selection.kernels.shrinkages import describe
@@ -22,13 +25,25 @@ _JITTER = 1e-14
 _NEAR_COPY = 0.99
 
 
+class Contrasts(NamedTuple):
+    """The functions f = β·slopes + s·shift, of the coefficients and the shrinkage.
+
+    `slopes` is design columns × functions.
+    """
+
+    slopes: Floats
+    shift: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """E[β] and E[β²] by design column, E[(Fβ)²] for each row of some F, and E[σ²]."""
+    """E[β] and E[β²] by design column, E[f²] for some `Contrasts`, E[s], E[s·σ²] and E[σ²]."""
 
     mean: Floats
     square: Floats
-    mapped_square: Floats
+    contrast_square: Floats
+    shrinkage: float
+    noise: float
     variance: float
 
 
@@ -45,11 +60,11 @@ class Parameters:
         slopes = self.slopes[self.columns.positions(draws)]
         return Parameters(self.sigma[draws], self.fixed[draws], self.columns.take(draws), slopes)
 
-    def mapped(self, mapping: Floats) -> Floats:
-        """draws × rows of F: each draw's Fβ."""
+    def mapped(self, slopes: Floats) -> Floats:
+        """draws × functions: each draw's β·slopes."""
         owners, count = self.columns.owners, len(self.sigma)
         sums = [
-            np.bincount(owners, row[self.columns.items] * self.slopes, count) for row in mapping
+            np.bincount(owners, row[self.columns.items] * self.slopes, count) for row in slopes.T
         ]
         return np.array(sums, dtype=float).T
 
@@ -64,32 +79,33 @@ class _Solved(NamedTuple):
     misfit: Floats
 
 
-def of_enumeration(problem: Problem, found: Enumeration, mapping: Floats) -> Averages:
+def of_enumeration(problem: Problem, found: Enumeration, contrasts: Contrasts) -> Averages:
     columns, width = problem.search.space.columns, problem.design.layout.width
     mean, square = np.zeros((2, width))
-    mean[columns], square[columns] = found.mean, found.products.diagonal()
-    own = mapping[:, columns]
-    return Averages(mean, square, ((own @ found.products) * own).sum(axis=1), found.variance)
+    mean[columns], square[columns] = found.mean[:-1], found.products.diagonal()[:-1]
+    own = np.vstack([contrasts.slopes[columns], -contrasts.shift])
+    contrast_square = (interruptible(lambda: found.products @ own) * own).sum(axis=0)
+    return Averages(mean, square, contrast_square, -found.mean[-1], found.noise, found.variance)
 
 
-def of_draws(problem: Problem, posterior: Posterior, mapping: Floats) -> Averages:
+def of_draws(problem: Problem, posterior: Posterior, contrasts: Contrasts) -> Averages:
     """Each drawn model's exact moments, weighted by how often it was drawn."""
     drawn = _columns_of(problem, posterior.models.members)
     columns, weights = _thinned(problem, drawn, posterior.models.weights)
     mean, square = np.zeros((2, problem.design.layout.width))
-    mapped_square, variance = np.zeros(len(mapping)), 0.0
-    for solved in _solved(problem, columns):
+    contrast_square, totals = np.zeros(len(contrasts.shift)), np.zeros(4)
+    for solved in _solved(problem, columns, len(contrast_square)):
         weight, fits = weights[solved.models], solved.fits
-        share, squared, noise, sigma_squared = _described(problem, fits.shape[1], solved.misfit)
+        share, squared, noise, _ = described = _described(problem, fits.shape[1], solved.misfit)
         squares = squared[:, None] * fits**2 + noise[:, None] * (solved.root**2).sum(axis=2)
         np.add.at(mean, solved.columns, (weight * share)[:, None] * fits)
         np.add.at(square, solved.columns, weight[:, None] * squares)
-        own = mapping[:, solved.columns].transpose(1, 0, 2)
-        mapped_square += (weight * squared) @ (own @ fits[:, :, None])[:, :, 0] ** 2
-        mapped_square += (weight * noise) @ ((own @ solved.root) ** 2).sum(axis=2)
-        variance += float(weight @ sigma_squared)
+        own = contrasts.slopes[solved.columns]
+        contrast_square += (weight * squared) @ ((fits[:, None] @ own)[:, 0] + contrasts.shift) ** 2
+        contrast_square += (weight * noise) @ ((solved.root.mT @ own) ** 2).sum(axis=1)
+        totals += described @ weight
     _fill_undrawn(problem, square, posterior.estimate.pip, drawn.take(np.zeros(1, int)))
-    return Averages(mean, square, mapped_square, variance)
+    return Averages(mean, square, contrast_square, *totals[[0, 2, 3]].tolist())
 
 
 def _thinned(problem: Problem, columns: Lists, weights: Floats) -> tuple[Lists, Floats]:
@@ -107,7 +123,7 @@ def _fill_undrawn(problem: Problem, square: Floats, pip: Floats, best: Lists) ->
     Its mean stays 0, which is off by a share √PIP of that SD at most.
     """
     design, search, (model,) = problem.design, problem.search, _solved(problem, best)
-    held, root, (signs, shares) = model.columns[0], model.root[0], _mixes(problem)
+    held, root, (signs, shares) = model.columns[0], model.root[0], problem.target_weights
     chance = np.zeros(len(square))
     np.maximum.at(chance, search.space.columns, np.repeat(pip, search.widths))
     undrawn = np.flatnonzero((square == 0) & (chance > 0))
@@ -125,20 +141,31 @@ def _fill_undrawn(problem: Problem, square: Floats, pip: Floats, best: Lists) ->
 def draw_parameters(
     problem: Problem, models: Lists, weights: Floats, count: int, rng: np.random.Generator
 ) -> Parameters:
-    columns = _columns_of(problem, models.take(evenly(weights, count)))
-    sigma, slopes = np.empty(count), np.empty(len(columns.items))
-    for solved in _solved(problem, columns):
-        uniforms = rng.random(len(solved.models))
-        share, scale, dof, _ = _described(problem, solved.fits.shape[1], solved.misfit, uniforms)
-        sigma[solved.models] = own = np.sqrt(scale / rng.chisquare(dof))
-        noise = (solved.root @ rng.standard_normal((*solved.fits.shape, 1)))[:, :, 0]
-        fits = solved.fits if len(problem.targets) > 1 else share[:, None] * solved.fits
-        drawn = fits + (own * np.sqrt(share))[:, None] * noise
-        slopes[columns.positions(solved.models)] = drawn.ravel()
+    chosen, which = np.unique(evenly(weights, count), return_inverse=True)
+    distinct = _columns_of(problem, models.take(chosen))
+    columns = distinct.take(which)
+    (sigma, shrinkage), slopes = np.empty((2, count)), np.empty(len(columns.items))
+    for solved in _solved(problem, distinct):
+        alike, k = np.flatnonzero(np.isin(which, solved.models)), solved.fits.shape[1]
+        for draws in (alike[stripe] for stripe in stripes(len(alike), k * k)):
+            own = np.searchsorted(solved.models, which[draws])
+            share, scale, dof, _ = _described(problem, k, solved.misfit[own], rng.random(len(own)))
+            sigma[draws], shrinkage[draws] = np.sqrt(scale / rng.chisquare(dof)), share
+            noise = (solved.root[own] @ rng.standard_normal((len(own), k, 1)))[:, :, 0]
+            drawn = _shrunk(problem, solved.fits[own], noise, sigma[draws], share)
+            slopes[columns.positions(draws)] = drawn.ravel()
     noise = sigma[:, None] * rng.standard_normal((count, len(problem.fixed_mean)))
-    return Parameters(
-        sigma, problem.fixed_mean + np.sqrt(problem.fixed_share) * noise, columns, slopes
-    )
+    fixed = problem.fixed_mean + np.sqrt(problem.fixed_share) * noise
+    noise = rng.standard_normal((count, len(problem.absorbed)))
+    absorbed = _shrunk(problem, problem.absorbed, noise, sigma, shrinkage)
+    return Parameters(sigma, np.hstack([fixed, absorbed]), columns, slopes)
+
+
+def _shrunk(problem: Problem, fits: Floats, noise: Floats, sigma: Floats, share: Floats) -> Floats:
+    """draws × coefficients: s·fits + √s·σ·noise. With a prior mean, the fits are already shrunk."""
+    means = fits if len(problem.targets) > 1 else share[:, None] * fits
+    drawn: Floats = means + (sigma * np.sqrt(share))[:, None] * noise
+    return drawn
 
 
 def evenly(weights: Floats, count: int) -> Ints:
@@ -152,41 +179,37 @@ def _columns_of(problem: Problem, models: Lists) -> Lists:
     return models.through(Lists(problem.search.widths, problem.search.space.columns))
 
 
-def _mixes(problem: Problem) -> tuple[Floats, Floats]:
-    """What each target's fit counts for in a model's misfit, and in its coefficients."""
-    count = len(problem.targets)
-    return np.array([1.0, -1.0])[:count], np.array([1.0, -problem.second_share])[:count]
-
-
-def _solved(problem: Problem, columns: Lists) -> Iterator[_Solved]:
-    design, (signs, shares) = problem.design, _mixes(problem)
+def _solved(problem: Problem, columns: Lists, contrasts: int = 0) -> Iterator[_Solved]:
+    design, (signs, shares) = problem.design, problem.target_weights
     for k in np.unique(columns.sizes).tolist():
         alike = np.flatnonzero(columns.sizes == k)
-        for stripe in stripes(len(alike), k * (k + design.dot_length)):
+        for stripe in stripes(len(alike), k * (k + design.dot_length + contrasts)):
             own = columns.take(alike[stripe]).items.reshape(len(alike[stripe]), k)
-            lower = np.linalg.cholesky(design.blocks(own) + _JITTER * np.eye(k))
-            root = _inverse_triangles(lower).transpose(0, 2, 1)
+            squares = design.blocks(own) + _JITTER * np.eye(k)
+            root = inverse_of(interruptible(partial(np.linalg.cholesky, squares))).mT
             z = problem.targets[:, own].transpose(1, 0, 2) @ root
             fits = (root @ (shares @ z)[:, :, None])[:, :, 0]
             yield _Solved(alike[stripe], own, fits, root, 1 - (z**2).sum(axis=2) @ signs)
 
 
-def _inverse_triangles(lower: np.ndarray) -> Floats:
-    """NumPy would invert each as a full matrix, at several times the cost."""
-    inverse = np.zeros_like(lower)
-    for a in range(lower.shape[1]):
-        inverse[:, a, a] = pivots = 1 / lower[:, a, a]
-        inverse[:, a, :a] = (lower[:, a, None, :a] @ inverse[:, :a, :a])[:, 0] * -pivots[:, None]
-    return inverse
+def log_bayes_factors(problem: Problem, ks: Ints, misfits: Floats) -> Floats:
+    """The kernels' `log_evidence` of each model."""
+    return _evaluated(problem, ks, misfits, np.empty(0))[:, 0]
+
+
+def _evaluated(problem: Problem, ks: Ints, misfits: Floats, uniforms: Floats) -> Floats:
+    out = np.empty((len(misfits), 5))
+    arguments = (problem.evidence, ks, misfits, uniforms, out)
+    if not describe.overloads:  # type: ignore[attr-defined]
+        prepare(describe, *arguments)
+    describe(*arguments)
+    return out
 
 
 def _described(problem: Problem, k: int, misfits: Floats, uniforms: Floats | None = None) -> Floats:
     """4 × models: the kernels' `shrinkage` of each or, given uniforms, their `draw_shrinkage`."""
-    out, uniforms = np.empty((len(misfits), 5)), np.empty(0) if uniforms is None else uniforms
-    arguments = (problem.evidence, np.full(len(misfits), k), misfits, uniforms, out)
-    if not describe.overloads:  # type: ignore[attr-defined]
-        prepare(describe, *arguments)
-    describe(*arguments)
+    uniforms = np.empty(0) if uniforms is None else uniforms
+    out = _evaluated(problem, np.full(len(misfits), k), misfits, uniforms)
     if len(problem.targets) > 1 and not len(uniforms):
         out[:, 1:3] = 1  # With a prior mean, the fits are already shrunk.
     return out.T[1:]

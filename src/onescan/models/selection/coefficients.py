@@ -7,15 +7,19 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
+from onescan.core.threads import interruptible
 from onescan.models.candidates import Candidates
 from onescan.models.linear_map import LinearMap
-from onescan.models.selection.averaging import Averages, Parameters
+from onescan.models.selection.averaging import Averages, Contrasts, Parameters
+from onescan.models.selection.cholesky import inverse_of
 from onescan.models.selection.design import columns_of
 from onescan.models.selection.inputs import Inputs, inputs_of
+from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.predictive import Predictive
 from onescan.models.selection.problem import Problem
 from onescan.summary.layout import INTERCEPT
+from onescan.summary.rows import stripes
 
 
 @stored("averaged-coefficients")
@@ -43,7 +47,7 @@ class Coefficients:
 
 
 class Units:
-    """(intercept, `always` coefficients) = origin + from_fixed·a + from_slopes·β.
+    """(intercept, `always` and absorbed coefficients) = origin + from_fixed·a + β·from_slopes.
 
     Any other coefficient is `per_unit` times its β.
     """
@@ -52,24 +56,38 @@ class Units:
         self, problem: Problem, candidates: Candidates, always: tuple[str, ...], imputes: bool
     ) -> None:
         self._problem, self._candidates, self._imputes = problem, candidates, imputes
-        self._variables = (*always, *problem.search.names)
+        self._variables = (*always, *candidates.chosen)
         design = problem.design
         self.per_unit = problem.scale / np.where(design.lengths > 0, design.lengths, np.inf)
-        inverse = self.per_unit[design.fixed, None] * np.linalg.inv(design.shared[:, design.fixed])
-        to_fixed = np.vstack([-design.mean[design.fixed] @ inverse, inverse])
-        self.origin = np.r_[problem.centre, np.zeros(len(inverse))]
-        self.from_fixed = np.column_stack([np.zeros(len(to_fixed)), to_fixed])
+        self.origin = np.r_[problem.centre, np.zeros(len(design.fixed))]
+        self.from_fixed = np.zeros((len(self.origin),) * 2)
         self.from_fixed[0, 0] = problem.scale / np.sqrt(design.n)
-        self.from_slopes = -to_fixed @ design.shared
-        self.from_slopes[0] -= design.mean * self.per_unit
+        inverse = inverse_of(design.shared[:, design.fixed].T).T
+        np.multiply(self.per_unit[design.fixed, None], inverse, out=self.from_fixed[1:, 1:])
+        self.from_fixed[0, 1:] = -design.mean[design.fixed] @ self.from_fixed[1:, 1:]
+        self.from_slopes = np.zeros((design.layout.width, len(self.origin)))
+        self.from_slopes[:, 0] = -design.mean * self.per_unit
+        # The others have β = 0 in every model.
+        usable = np.flatnonzero(design.diagonal > SINGULAR / 2)
+        for stripe in stripes(len(usable) if len(inverse) else 0, len(inverse)):
+            own = usable[stripe]
+            self.from_slopes[own] -= design.shared[:, own].T @ self.from_fixed[:, 1:].T
+
+    @property
+    def contrasts(self) -> Contrasts:
+        """The part of the fixed columns' coefficients that depends on the model."""
+        from_absorbed = self.from_fixed[:, len(self._problem.fixed_mean) :]
+        return Contrasts(self.from_slopes, from_absorbed @ self._problem.absorbed)
 
     def of_averages(self, averages: Averages, draws: Parameters) -> Coefficients:
         problem = self._problem
-        mapped = self.from_slopes @ averages.mean
-        noise = problem.fixed_share * averages.variance * (self.from_fixed**2).sum(axis=1)
+        from_flat, from_absorbed = np.hsplit(self.from_fixed, [len(problem.fixed_mean)])
+        mapped = averages.mean @ self.from_slopes + averages.shrinkage * self.contrasts.shift
+        noise = problem.fixed_share * averages.variance * np.vecdot(from_flat, from_flat)
+        noise += averages.noise * np.vecdot(from_absorbed, from_absorbed)
         fixed = (
-            self.from_fixed @ problem.fixed_mean + mapped,
-            noise + averages.mapped_square - mapped**2,
+            from_flat @ problem.fixed_mean + mapped,
+            noise + averages.contrast_square - mapped**2,
         )
         slopes = averages.mean, averages.square - averages.mean**2
         return self._assembled(problem.fixed_mean[0], fixed, slopes, averages.variance, draws)
@@ -79,7 +97,7 @@ class Units:
         count, width = len(draws.sigma), len(self.per_unit)
         mean = np.bincount(draws.columns.items, draws.slopes, width) / count
         square = np.bincount(draws.columns.items, draws.slopes**2, width) / count
-        each = draws.fixed @ self.from_fixed.T + draws.mapped(self.from_slopes)
+        each = self._fixed_coefficients(draws)
         fixed, variance = (each.mean(axis=0), each.var(axis=0)), float(np.mean(draws.sigma**2))
         level = float(draws.fixed[:, 0].mean())
         return self._assembled(level, fixed, (mean, square - mean**2), variance, draws.take(kept))
@@ -111,6 +129,11 @@ class Units:
             tuple(inputs.products),
         )
 
+    def _fixed_coefficients(self, draws: Parameters) -> Floats:
+        """draws × (intercept, fixed columns), less `origin`."""
+        from_fixed = interruptible(lambda: draws.fixed @ self.from_fixed.T)
+        return from_fixed + draws.mapped(self.from_slopes)
+
     def _at_the_means(self, level: float | Floats) -> Floats:
         """The response where every column is at its mean."""
         return np.atleast_1d(self.origin[0] + self.from_fixed[0, 0] * level)
@@ -119,7 +142,7 @@ class Units:
         design, count = self._problem.design, len(draws.sigma)
         term_of = np.full(design.layout.width, -1)
         term_of[inputs.terms] = np.arange(len(inputs.terms))
-        always = draws.fixed @ self.from_fixed[1:].T + draws.mapped(self.from_slopes[1:])
+        always = self._fixed_coefficients(draws)[:, 1:]
         owners = np.r_[draws.columns.owners, np.repeat(np.arange(count), len(design.fixed))]
         places = term_of[np.r_[draws.columns.items, np.tile(design.fixed, count)]]
         values = np.r_[draws.slopes * self.per_unit[draws.columns.items], always.ravel()]

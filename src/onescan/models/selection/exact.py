@@ -27,13 +27,15 @@ class Enumeration:
     """The best `listed` models come first, and then a sample of the others.
 
     With `weights`, they give an unbiased estimate of any probability, exact where no model is
-    left out. `mean` and `products` are E[β] and E[β·βᵀ] for the candidates' columns.
+    left out. `mean` and `products` are E[b] and E[b·bᵀ], where b is the candidates' columns' β and
+    then minus the shrinkage s. `variance` is E[σ²], and `noise` E[s·σ²].
     """
 
     pip: Floats
     mean: Floats
     products: Floats
     variance: float
+    noise: float
     sizes: Floats
     least_unexplained: Floats
     models: Lists
@@ -75,7 +77,7 @@ def enumerate_models(problem: Problem, threads: int) -> Enumeration:
     models = model_count(count, problem.search.space.max_size)
     with (
         progress.task("Enumerating models", models) as advance,
-        closing(ordered_map(visit, walker.tasks(), threads)) as results,
+        closing(ordered_map(visit, walker.tasks(), threads, walker.stop)) as results,
     ):
         for found, visited, leading, sampled in results:
             total.add(found, visited)
@@ -149,7 +151,7 @@ class _Totals:
 def _finished(
     problem: Problem, walker: Walker, total: _Totals, best: _Best, sample: _Best
 ) -> Enumeration:
-    width, mass = len(problem.search.space.columns), total.sums[0][-1]
+    width, mass = len(problem.search.space.columns) + 1, total.sums[0][-1]
     moments, variance, pip, sizes = (own / mass for own in total.sums)
     moments = walker.square(moments)
     (_, *leading), (_, *sampled) = best.entries(), sample.entries()
@@ -166,6 +168,7 @@ def _finished(
         moments[:width, -1],
         moments[:width, :width],
         float(variance[0]),
+        float(variance[1]),
         sizes,
         total.least_unexplained,
         Lists(np.bitwise_count(masks).astype(np.int64), np.flatnonzero(bits) % 64),

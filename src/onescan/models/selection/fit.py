@@ -1,6 +1,7 @@
 """One selection, from candidates to everything that its result holds."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from onescan.core.archive import stored
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
-from onescan.models.selection import aliasing, averaging, exact, posterior, verdict
+from onescan.models.selection import aliasing, averaging, exact, posterior, verdict, wide_factors
+from onescan.models.selection.absorption import Conditional
 from onescan.models.selection.coefficients import Coefficients, Units
 from onescan.models.selection.design import Design, design_of_moments, design_of_rows
 from onescan.models.selection.exact import Enumeration
@@ -23,6 +25,7 @@ from onescan.models.selection.space import search_of
 from onescan.summary.sample import Sample
 
 _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS = 200, 4000
+_PILOT_SWEEPS = 40
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,26 @@ class Prepared:
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
-    """The posterior over models, and the enumeration or run that found it."""
+class _Found:
+    """The posterior over a problem's models, and the enumeration or run that found it."""
 
     problem: Problem
     posterior: Posterior
     origin: Enumeration | Run
+
+    @property
+    def run(self) -> Run | None:
+        return self.origin if isinstance(self.origin, Run) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`searched` is for the problem that was left, `given` any wide factors that were decided."""
+
+    problem: Problem
+    posterior: Posterior
+    searched: _Found
+    given: Conditional | None
     method: Method
     doubts: tuple[str, ...]
 
@@ -101,7 +118,7 @@ def prepared(candidates: Candidates, question: Question, threads: int) -> Prepar
 @single_threaded_blas()
 def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
     solution, question = solve(data, settings), data.question
-    units = Units(solution.problem, data.candidates, question.always, question.imputes)
+    units = Units(solution.searched.problem, data.candidates, question.always, question.imputes)
     return SelectionFit(
         question.outcome,
         question.always,
@@ -110,24 +127,62 @@ def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
         solution.posterior,
         _coefficients(solution, units),
         solution.doubts,
-        verdict.remarks(solution.problem, solution.posterior, question.always),
+        verdict.remarks(solution.problem, solution.posterior, question.always)
+        + (wide_factors.notes(solution.given) if solution.given else ()),
     )
 
 
 @single_threaded_blas()
 def solve(data: Prepared, settings: Settings) -> Solution:
     problem = _problem(data, settings)
+    given, found = _given_wide_factors(problem, settings) or (None, _search(problem, settings))
+    whole = _posterior(problem, given.lifted(found.origin)) if given else found.posterior
+    doubts = verdict.doubts(found.problem, found.posterior, found.run)
+    return Solution(problem, whole, found, given, _method(problem, settings, found), doubts)
+
+
+def _search(problem: Problem, settings: Settings) -> _Found:
     origin: Enumeration | Run
-    if settings.sampler == "exact" or (settings.sampler == "auto" and exact.is_quick(problem)):
-        run, origin = None, exact.enumerate_models(problem, settings.threads)
-        found, visited = posterior.of_enumeration(problem, origin), origin.visited
+    if (
+        settings.sampler == "exact"
+        or not problem.search.names
+        or (settings.sampler == "auto" and exact.is_quick(problem))
+    ):
+        origin = exact.enumerate_models(problem, settings.threads)
     else:
         search = problem.search.for_sampling(problem.design)
-        run = origin = sample(replace(problem, search=search), settings)
-        found = posterior.of_run(problem, run)
-        visited = len(found.models.members)
-    method = _method(problem, settings, run, visited)
-    return Solution(problem, found, origin, method, verdict.doubts(problem, found, run))
+        origin = sample(replace(problem, search=search), settings)
+    return _Found(problem, _posterior(problem, origin), origin)
+
+
+def _posterior(problem: Problem, origin: Enumeration | Run) -> Posterior:
+    if isinstance(origin, Enumeration):
+        return posterior.of_enumeration(problem, origin)
+    return posterior.of_run(problem, origin)
+
+
+def _given_wide_factors(problem: Problem, settings: Settings) -> tuple[Conditional, _Found] | None:
+    """Decide the wide factors by short runs, or by full ones if those prove to have missed much."""
+    wide = wide_factors.wide_factors(problem)
+    may_enumerate = settings.sampler in ("auto", "exact")
+    if not len(wide) or problem.latent is not None or (may_enumerate and exact.is_quick(problem)):
+        return None
+    sampler = "exact" if settings.sampler == "exact" else "auto"
+    pilot = replace(settings, sampler=sampler, sweeps=_PILOT_SWEEPS, burn=None, chains=4)
+    for trial in (pilot, settings):
+        given, best = wide_factors.decided(problem, wide, partial(_uninterrupted, trial))
+        found = _search(given.problem, settings)
+        gain = wide_factors.log_posterior_of_mode(found.problem, found.posterior) - best
+        if gain < wide_factors.MARGIN / 2 or (found.run and found.run.interrupted):
+            break
+    return given, found
+
+
+def _uninterrupted(settings: Settings, problem: Problem) -> Posterior:
+    found = _search(problem, settings)
+    if found.run and found.run.interrupted:
+        raise KeyboardInterrupt
+    return found.posterior
 
 
 def _problem(data: Prepared, settings: Settings) -> Problem:
@@ -151,15 +206,16 @@ def _problem(data: Prepared, settings: Settings) -> Problem:
 
 
 def _coefficients(solution: Solution, units: Units) -> Coefficients:
-    problem, origin, found = solution.problem, solution.origin, solution.posterior
+    searched = solution.searched
+    problem, origin, found = searched.problem, searched.origin, searched.posterior
     # The more rows, the less the parameters add to a prediction's doubt, so fewer draws serve.
     count = int(np.clip(5e5 / problem.design.n, _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS))
     if isinstance(origin, Enumeration):
-        averages = averaging.of_enumeration(problem, origin, units.from_slopes)
+        averages = averaging.of_enumeration(problem, origin, units.contrasts)
         problem, found = aliasing.with_own_levels(problem, found)
     elif problem.latent is None:
         problem, found = aliasing.with_own_levels(problem, found)
-        averages = averaging.of_draws(problem, found, units.from_slopes)
+        averages = averaging.of_draws(problem, found, units.contrasts)
     else:
         draws = averaging.Parameters(*latent_draws(problem, origin.drawn))
         members = joined([part.models for chain in origin.drawn for part in chain])
@@ -172,8 +228,9 @@ def _coefficients(solution: Solution, units: Units) -> Coefficients:
     return units.of_averages(averages, draws)
 
 
-def _method(problem: Problem, settings: Settings, run: Run | None, visited: int) -> Method:
-    search = problem.search
+def _method(problem: Problem, settings: Settings, found: _Found) -> Method:
+    search, origin, run = problem.search, found.origin, found.run
+    visited = origin.visited if isinstance(origin, Enumeration) else len(found.posterior.models.r2)
     chains = (settings.chains, run.sweeps, run.burn) if run else (0, 0, 0)
     sampler = "gibbs" if settings.sampler == "gibbs" else "swap"
     return Method(

@@ -1,7 +1,7 @@
 """A selection problem in the form that enumeration and the samplers take."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class Problem:
     Whatever the model, a has mean `fixed_mean` and variance `fixed_share` · σ². β's mean is its
     shrunk fit to `targets[0]` or, with a prior mean, that fit less `second_share` times the fit
     to `targets[1]`.
+
+    Q ends with the basis of any absorbed factors. Those are under the prior, so given the
+    shrinkage s, their part of a has mean s · `absorbed` and variance s · σ².
     """
 
     design: Design
@@ -43,6 +46,13 @@ class Problem:
     fixed_share: float = 1.0
     second_share: float = 0.0
     latent: Latent | None = None
+    absorbed: Floats = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def target_weights(self) -> tuple[Floats, Floats]:
+        """What each target's fit counts for in a model's misfit, and in its coefficients."""
+        count = len(self.targets)
+        return np.array([1.0, -1.0])[:count], np.array([1.0, -self.second_share])[:count]
 
 
 def check_response(design: Design, y: str) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.names import Names
+from onescan.core.threads import interruptible
 from onescan.models.candidates import Candidates
 from onescan.models.selection.cholesky import independent
 from onescan.models.selection.design import Design, levels_of
@@ -60,6 +62,27 @@ class Search:
         blocks, _ = _blocks(design, self.space.starts, columns)
         return replace(self, space=self.space._replace(columns=columns, blocks=blocks))
 
+    def restricted(self, design: Design, kept: Ints, included: Ints) -> "Search":
+        """The `kept` candidates, under the prior given that the `included` ones are in the model.
+
+        `design` has those absorbed.
+        """
+        space, size = self.space, len(included)
+        names = tuple(np.array(self.names, object)[kept])
+        parents = {
+            int(kept.searchsorted(at)): tuple(kept.searchsorted(held).tolist())
+            for at, held in self.parents.items()
+            if len(kept)
+        }
+        starts, columns, extra = _columns(design, names, parents)
+        max_columns = _most_columns(design, extra)
+        max_size = min(space.max_size - size, len(kept), max_columns)
+        size_prior = space.size_prior[size : size + max_size + 2] + space.log_odds[included].sum()
+        blocks, odds = _blocks(design, starts, columns), space.log_odds[kept]
+        space = Space(starts, columns, *blocks, extra, odds, size_prior, max_size, max_columns)
+        cap, shared = self.default_cap and self.default_cap - size, _shared(design, names, space)
+        return Search(space, names, parents, self.model_prior, self.count, cap, shared)
+
 
 def search_of(
     design: Design, candidates: Candidates, prior: ModelPrior | None, max_size: int | None
@@ -95,12 +118,16 @@ def _parents(candidates: Candidates) -> dict[int, tuple[int, ...]]:
 def _caps(design: Design, extra: Ints, asked: int | None) -> tuple[int, int, int | None]:
     """The most variables and columns in a model, and the default cap if that is what binds."""
     count, free = len(extra), design.n - 1 - len(design.fixed)
-    max_columns = int(min(free - 2, count + extra.sum()))
+    max_columns = _most_columns(design, extra)
     # Half the degrees of freedom, of which a typical candidate may take several.
     half = max(1, int(free / (1 + np.median(extra)) // 2))
     crowded = count + extra.sum() > max_columns
     default_cap = half if asked is None and crowded and half < count else None
     return min(asked or default_cap or count, count, max_columns), max_columns, default_cap
+
+
+def _most_columns(design: Design, extra: Ints) -> int:
+    return int(min(design.n - 3 - len(design.fixed), len(extra) + extra.sum()))
 
 
 def _columns(
@@ -129,14 +156,13 @@ def _columns(
 
 def _blocks(design: Design, starts: Ints, columns: Ints) -> tuple[Floats, Ints]:
     widths = np.diff(starts)
-    cells = np.where(widths > 1, widths**2, 0)
-    block_starts = np.cumsum(cells) - cells
-    blocks = np.empty(cells.sum())
+    block_starts, blocks = np.zeros(len(widths), np.int64), [np.empty(0)]
     for width in np.unique(widths[widths > 1]):
         alike = np.flatnonzero(widths == width)
-        squares = design.blocks(columns[starts[alike, None] + np.arange(width)])
-        blocks[block_starts[alike, None] + np.arange(width**2)] = squares.reshape(len(alike), -1)
-    return blocks, block_starts
+        block_starts[alike] = sum(map(len, blocks)) + width**2 * np.arange(len(alike))
+        own = columns[starts[alike, None] + np.arange(width)]
+        blocks.append(interruptible(partial(design.blocks, own)).ravel())
+    return np.concatenate(blocks), block_starts
 
 
 def _size_prior(prior: ModelPrior, count: int, max_size: int) -> Floats:

@@ -30,7 +30,7 @@ class Task(NamedTuple):
 class Visited(NamedTuple):
     """A task's models. `masks`, `scores` and `unexplained` last until its thread's next task.
 
-    `sums` are the moments, E[σ²], inclusions and sizes, weighted by exp(score − best).
+    `sums` are the moments, (E[σ²], E[s·σ²]), inclusions and sizes, weighted by exp(score − best).
     """
 
     masks: Ints
@@ -72,6 +72,11 @@ class Walker:
         self._count = len(problem.search.names)
         self._shapes: dict[tuple[int, int], _Shape] = {}
         self._per_thread = threading.local()
+        self._stop = np.zeros(1, np.int64)
+
+    def stop(self) -> None:
+        """End the tasks under way. With a wide factor, even one model takes long."""
+        self._stop.fill(1)
 
     def cells(self) -> float:
         """The work of the whole enumeration, in entries eliminated."""
@@ -109,7 +114,8 @@ class Walker:
         )
         out.grams[first_state] = self._gram
         states, best, variance = walk(self._space, self._problem.evidence, *task, out)
-        sums = [out.moments[first_state], np.array([variance]), out.inclusion, out.size_weights]
+        variances = np.array([variance, out.noise[0]])
+        sums = [out.moments[first_state], variances, out.inclusion, out.size_weights]
         unexplained = out.grams[shape.offsets[len(self._space.columns)] :][:states]
         return Visited(
             out.masks[:states], out.scores[:states], unexplained, best, sums, out.least_unexplained
@@ -164,4 +170,5 @@ class Walker:
             inclusion=np.zeros(self._count),
             size_weights=np.zeros(self._space.max_size + 1),
             least_unexplained=np.full(self._space.max_size + 1, np.inf),
+            stop=self._stop,
         )

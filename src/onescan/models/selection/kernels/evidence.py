@@ -29,6 +29,9 @@ class Evidence(NamedTuple):
     The others draw g from a density with parameters `shape` and `scale`. Their log BF is
     −dof/2 · log(misfit) plus a remainder, smooth in x = log(1 + dof · R²/misfit). `table` holds
     that remainder, and the moments of eˣ/(1 + g), by k and x. Zero marks a node not yet computed.
+
+    With absorbed factors, callers count and fit only the other columns. The whole model has
+    `absorbed_columns` more, and the misfit `rss_shift` + `rss_scale` · theirs.
     """
 
     kind: int
@@ -44,6 +47,9 @@ class Evidence(NamedTuple):
     shape: float
     scale: float
     table: Floats
+    absorbed_columns: int = 0
+    rss_scale: float = 1.0
+    rss_shift: float = 0.0
 
 
 def empty_table(most_columns: int, dof: float) -> Floats:
@@ -53,7 +59,7 @@ def empty_table(most_columns: int, dof: float) -> Floats:
 
 @inlined
 def log_evidence(prior: Evidence, k: int, misfit: float) -> float:
-    misfit = max(misfit, PERFECT_FIT)
+    k, misfit = _whole_model(prior, k, misfit)
     if prior.kind <= BIC:
         ratio = (prior.offset + misfit) / (prior.offset + 1)
         return -k * prior.penalty - prior.dof / 2 * math.log(ratio)
@@ -74,7 +80,7 @@ def shrinkage(prior: Evidence, k: int, misfit: float) -> tuple[float, float, flo
 
     Given s and σ², the coefficients have mean s·β̂ and covariance s·σ²·(XᵀX)⁻¹.
     """
-    misfit = max(misfit, PERFECT_FIT)
+    k, misfit = _whole_model(prior, k, misfit)
     if prior.kind <= EMPIRICAL or k == 0:
         share, scale, dof = _given_g(prior, k, misfit, _only_g(prior, k, misfit))
         return share, share * share, share * scale / (dof - 2), scale / (dof - 2)
@@ -86,8 +92,9 @@ def shrinkage(prior: Evidence, k: int, misfit: float) -> tuple[float, float, flo
     slack = _interpolated(prior.table[_MEAN_SLACK, k, first:], t) * unit
     squared = _interpolated(prior.table[_MEAN_SQUARED_SLACK, k, first:], t) * unit**2
     share, share_squared = 1 - slack, 1 - 2 * slack + squared
-    noise = (slack - squared + share_squared * misfit) / (prior.dof - 2)
-    return share, share_squared, noise, (slack + share * misfit) / (prior.dof - 2)
+    divisor = (prior.dof - 2) * prior.rss_scale
+    noise = (slack - squared + share_squared * misfit) / divisor
+    return share, share_squared, noise, (slack + share * misfit) / divisor
 
 
 @inner
@@ -95,7 +102,7 @@ def draw_shrinkage(
     prior: Evidence, k: int, misfit: float, uniform: float
 ) -> tuple[float, float, float]:
     """A posterior draw of s, with the scale and degrees of freedom of σ² = scale / χ²."""
-    misfit = max(misfit, PERFECT_FIT)
+    k, misfit = _whole_model(prior, k, misfit)
     if prior.kind <= EMPIRICAL or k == 0:
         return _given_g(prior, k, misfit, _only_g(prior, k, misfit))
     misfit = min(misfit, 1.0)
@@ -112,14 +119,19 @@ def draw_shrinkage(
 
 
 @inlined
+def _whole_model(prior: Evidence, k: int, misfit: float) -> tuple[int, float]:
+    return k + prior.absorbed_columns, max(prior.rss_shift + prior.rss_scale * misfit, PERFECT_FIT)
+
+
+@inlined
 def _given_g(prior: Evidence, k: int, misfit: float, g: float) -> tuple[float, float, float]:
     if prior.kind == BIC:
         # Least squares, with its usual estimate of σ².
-        return 1.0, misfit, prior.dof - prior.fixed_columns - k + 2
+        return 1.0, misfit / prior.rss_scale, prior.dof - prior.fixed_columns - k + 2
     share = g / (1 + g)
     if prior.kind == FIXED:
-        return share, prior.spread * (prior.offset + misfit), prior.dof
-    return share, 1 / (1 + g) + share * misfit, prior.dof
+        return share, prior.spread * (prior.offset + misfit) / prior.rss_scale, prior.dof
+    return share, (1 / (1 + g) + share * misfit) / prior.rss_scale, prior.dof
 
 
 @inlined

@@ -51,6 +51,8 @@ class Walk(NamedTuple):
     inclusion: Floats
     size_weights: Floats
     least_unexplained: Floats
+    # Set to 1 from another thread to abandon the task, whose results then mean nothing.
+    stop: Ints
 
 
 @kernel
@@ -123,6 +125,8 @@ def _take_in(
     elif out.columns[child] > space.max_columns:
         scores[0] = -math.inf
     for column in range(first, last):
+        if out.stop[0]:
+            break
         _invert_pivots(out, column, parent, count)
         if overlaps:
             _spend_spares(out, child, count)
@@ -223,6 +227,8 @@ def _gather(space: Space, out: Walk, steps: int) -> None:
             total += weights[at]
         out.inclusion[candidate] += total
         for column in range(space.starts[candidate + 1] - 1, first - 1, -1):
+            if out.stop[0]:
+                return
             _add_moments_of(out, column, parent if column == first else child, child, count)
         if parent != child:
             _add(out.noise[parent:], out.noise[child:], count)

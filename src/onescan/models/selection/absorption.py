@@ -1,0 +1,144 @@
+"""A problem conditional on some factors being in the model, and others out.
+
+Those that are in are absorbed, by the Frisch-Waugh-Lovell theorem: they are regressed out of the
+other columns and the response, as `always` is. Unlike `always`, they stay under the priors.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.cholesky import forward_solve, independent
+from onescan.models.selection.design import Design
+from onescan.models.selection.exact import Enumeration
+from onescan.models.selection.kernels.evidence import PERFECT_FIT
+from onescan.models.selection.lists import Lists
+from onescan.models.selection.problem import Problem
+from onescan.models.selection.sampler import Run
+from onescan.summary.rows import stripes
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """`problem` has the `kept` candidates of `whole`. Of the others, just `included` are in."""
+
+    whole: Problem
+    problem: Problem
+    kept: Ints
+    included: Ints
+
+    def lifted(self, origin: Enumeration | Run) -> Enumeration | Run:
+        """The same models and probabilities among the whole problem's candidates."""
+        scale, size = self.problem.evidence.rss_scale, len(self.included)
+        if isinstance(origin, Enumeration):
+            return replace(
+                origin,
+                pip=self._pip(origin.pip),
+                sizes=np.r_[np.zeros(size), origin.sizes],
+                least_unexplained=np.r_[np.full(size, np.inf), scale * origin.least_unexplained],
+                models=self._models(origin.models),
+                unexplained=scale * origin.unexplained,
+            )
+        found = origin.estimate
+        mcse, rhat = self._filled(found.mcse, 0), self._filled(found.rhat, 1)
+        drawn = [
+            [
+                replace(
+                    part, models=self._models(part.models), unexplained=scale * part.unexplained
+                )
+                for part in chain
+            ]
+            for chain in origin.drawn
+        ]
+        estimate = replace(found, pip=self._pip(found.pip), mcse=mcse, rhat=rhat)
+        return replace(origin, estimate=estimate, drawn=drawn)
+
+    def _pip(self, own: Floats) -> Floats:
+        pip = self._filled(own, 0)
+        pip[self.included] = 1
+        return pip
+
+    def _filled(self, own: Floats, others: float) -> Floats:
+        values = np.full(len(self.whole.search.names), others, own.dtype)
+        values[self.kept] = own
+        return values
+
+    def _models(self, own: Lists) -> Lists:
+        size = len(self.included)
+        places, added = np.repeat(own.starts[:-1], size), np.tile(self.included, len(own))
+        return Lists(own.sizes + size, np.insert(self.kept[own.items], places, added)).sorted()
+
+
+def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional | None:
+    """None if no model has all of `included`: some explain another, or they pass a cap."""
+    search, design = whole.search, whole.design
+    if len(included) > search.space.max_size:
+        return None
+    levels = Lists(search.widths, search.space.columns).take(included)
+    gram = design.block(levels.items, levels.items)
+    rank, lower = independent(gram)
+    if len(rank) > search.space.max_columns or _has_nested(gram, levels, len(rank)):
+        return None
+    settled, problem = np.r_[included, excluded], whole
+    if len(included):
+        removed = [design.layout.columns_of(search.names[at]) for at in settled]
+        rest = np.delete(np.arange(design.layout.width), np.concatenate([design.fixed, *removed]))
+        problem = _absorbed(whole, levels.items[rank], lower, rest)
+    full = len(included) == search.space.max_size or len(rank) == search.space.max_columns
+    kept = np.empty(0, np.int64) if full else np.delete(np.arange(len(search.names)), settled)
+    problem = replace(problem, search=search.restricted(problem.design, kept, included))
+    return Conditional(whole, problem, kept, included)
+
+
+def _has_nested(gram: Floats, levels: Lists, rank: int) -> bool:
+    """Whether any of these factors adds nothing to the others' rank."""
+    suspects = np.flatnonzero(levels.sizes <= len(gram) - rank)
+    others = (np.flatnonzero(levels.owners != factor) for factor in suspects)
+    return any(len(independent(gram[np.ix_(own, own)])[0]) == rank for own in others)
+
+
+def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Problem:
+    """What `columns` leave of the response is rescaled to unit length, as the kernels expect."""
+    design = _regressed_out(problem.design, columns, lower, rest)
+    z = forward_solve(lower, problem.targets[:, columns].T).T
+    left = max(1 - float(z[0] @ z[0]), PERFECT_FIT)
+    length, targets = math.sqrt(left), np.zeros_like(problem.targets)
+    targets[:, rest] = (problem.targets - z @ design.shared[-len(columns) :])[:, rest] / length
+    evidence = problem.evidence._replace(
+        absorbed_columns=len(columns), rss_scale=left, rss_shift=float((z[1:] ** 2).sum())
+    )
+    return replace(
+        problem,
+        design=design,
+        evidence=evidence,
+        targets=targets,
+        scale=problem.scale * length,
+        unexplained=problem.unexplained * left,
+        fixed_mean=problem.fixed_mean / length,
+        absorbed=problem.target_weights[1] @ z / length,
+    )
+
+
+def _regressed_out(design: Design, columns: Ints, lower: Floats, rest: Ints) -> Design:
+    """The Schur complement of `columns`, whose Cholesky factor is `lower`, for `rest` alone."""
+    count, width, table = len(columns), design.layout.width, design.unstored
+    size = 8.0 * (len(design.fixed) + count) * (width + design.dot_length) + design.gram.nbytes
+    memory.require(size, f"Absorbing {count:,} levels", "Use `screen`, or merge some levels.")
+    shared = np.zeros((len(design.fixed) + count, width))
+    shared[:-count], added = design.shared, shared[-count:]
+    added[:, columns], diagonal = lower.T, np.zeros(width)
+    for own in (rest[stripe] for stripe in stripes(len(rest), count + design.dot_length)):
+        added[:, own] = fits = forward_solve(lower, design.block(columns, own))
+        diagonal[own] = design.diagonal[own] - (fits**2).sum(axis=0)
+    reduced = replace(design, fixed=np.r_[design.fixed, columns], shared=shared, diagonal=diagonal)
+    if table:
+        basis = np.vstack([table.basis, forward_solve(lower, table.columns(columns).T)])
+        return replace(reduced, rows=replace(table, basis=basis, shared=shared))
+    gram, fits = np.zeros(design.gram.shape), added[:, rest]
+    for stripe in stripes(len(rest), max(len(rest), count)):
+        left = design.block(rest[stripe], rest) - fits[:, stripe].T @ fits
+        gram[np.ix_(rest[stripe], rest)] = left
+    return replace(reduced, gram=gram, diagonal=gram.diagonal().copy(), rows=None)

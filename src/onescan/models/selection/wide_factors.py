@@ -1,0 +1,175 @@
+"""Deciding the factors that are too wide for the kernels, where they cost levels³ at each visit.
+
+A stratum is the models that have one given set of the wide factors. A local search over strata
+finds those that hold any of the posterior. A factor that is in all of them is absorbed, one that
+is in none is removed, and any other stays a candidate.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from onescan.core import progress
+from onescan.core.arrays import Floats, Ints
+from onescan.core.progress import Advance
+from onescan.core.words import listed
+from onescan.models.selection.absorption import Conditional, conditional
+from onescan.models.selection.averaging import log_bayes_factors
+from onescan.models.selection.cholesky import forward_solve, independent
+from onescan.models.selection.lists import Lists
+from onescan.models.selection.posterior import Posterior
+from onescan.models.selection.problem import Problem
+
+# A stratum is negligible if its log posterior probability is this far below the best model's.
+MARGIN = 50.0
+_MOST_NARROW_COLUMNS = 100
+_MOST_BOUNDED_COLUMNS = 3000
+# With more strata in contention, the search starts again without the factors that they differ in.
+_MOST_CONTENDERS = 32
+
+Stratum = frozenset[int]
+Solver = Callable[[Problem], Posterior]
+
+
+class Bounds(NamedTuple):
+    """On the log of a stratum's summed Bayes factor × prior."""
+
+    lower: float
+    upper: float
+
+
+def wide_factors(problem: Problem) -> Ints:
+    design, widths = problem.design, problem.search.space.extra_columns + 1
+    # Absorbing takes passes over held rows, which only a far wider factor repays.
+    least = max(_MOST_NARROW_COLUMNS, np.cbrt(design.dot_length * design.layout.width / 10))
+    return np.flatnonzero(widths > least)
+
+
+def decided(problem: Problem, wide: Ints, solver: Solver) -> tuple[Conditional, float]:
+    """The problem given the decisive `wide` factors, and the best log posterior that was seen.
+
+    `solver` gives the posterior within a stratum, and may be rough.
+    """
+    with progress.task("Comparing wide factors") as advance:
+        strata = _Strata(problem, wide, solver, advance)
+        # From both ends, since factors may be of use only together.
+        strata.climb(frozenset())
+        strata.climb(frozenset(wide.tolist()))
+        contenders = strata.contenders()
+    included = _array(frozenset.intersection(*contenders))
+    excluded = np.setdiff1d(wide, _array(frozenset.union(*contenders)))
+    if len(contenders) > _MOST_CONTENDERS:
+        return decided(problem, np.union1d(included, excluded), solver)
+    given = conditional(problem, included, excluded)
+    assert given is not None
+    return given, strata.best
+
+
+def notes(given: Conditional) -> tuple[str, ...]:
+    names, included = given.whole.search.names, given.included
+    excluded = np.setdiff1d(wide_factors(given.whole), np.r_[included, given.kept])
+    return tuple(
+        f"Factors with many levels that the data put {place}, by log odds of over {MARGIN:.0f}: "
+        f"{listed([names[at] for at in factors], 10)}."
+        for place, factors in (("in every model", included), ("in no model", excluded))
+        if len(factors)
+    )
+
+
+class _Strata:
+    def __init__(self, problem: Problem, wide: Ints, solver: Solver, advance: Advance) -> None:
+        self._problem, self._wide, self._solver, self._advance = problem, wide, solver, advance
+        self._bounds: dict[Stratum, Bounds] = {}
+        self.best = -np.inf
+
+    def climb(self, stratum: Stratum) -> None:
+        """Stepwise search: add or drop each factor in turn, until none improves the bound."""
+        start = None
+        while stratum != start:
+            start = stratum
+            for factor in self._wide.tolist():
+                here = self._upper(stratum)
+                if self._upper(stratum ^ {factor}) > here:
+                    stratum ^= {factor}
+                elif here == -np.inf:
+                    stratum -= {factor}
+
+    def contenders(self) -> list[Stratum]:
+        """The strata that are not negligible, once all their neighbours have been tried."""
+        expanded = set[Stratum]()
+        while True:
+            near = [at for at, own in self._bounds.items() if own.upper >= self.best - MARGIN]
+            if expanded.issuperset(near) or len(near) > _MOST_CONTENDERS:
+                return near
+            leader = max((at for at in near if at not in expanded), key=self._upper)
+            expanded.add(leader)
+            for neighbour in self._neighbours(leader):
+                self._upper(neighbour)
+
+    def _neighbours(self, stratum: Stratum) -> Iterator[Stratum]:
+        """With a factor added, dropped, or swapped for another."""
+        wide = self._wide.tolist()
+        yield from (stratum ^ {factor} for factor in wide)
+        others = [factor for factor in wide if factor not in stratum]
+        yield from (stratum ^ {*pair} for pair in product(sorted(stratum), others))
+
+    def _upper(self, stratum: Stratum) -> float:
+        if stratum not in self._bounds:
+            self._bounds[stratum] = bounds = self._measured(_array(stratum))
+            self.best = max(self.best, bounds.lower)
+            self._advance(1)
+        return self._bounds[stratum].upper
+
+    def _measured(self, included: Ints) -> Bounds:
+        given = conditional(self._problem, included, np.setdiff1d(self._wide, included))
+        if given is None:
+            return Bounds(-np.inf, -np.inf)
+        if (ceiling := _ceiling(given.problem)) < self.best - MARGIN:
+            return Bounds(-np.inf, ceiling)
+        found = self._solver(given.problem)
+        lower = log_posterior_of_mode(given.problem, found)
+        # log Σ posterior = E[log posterior] + entropy, which is at most that of the PIPs.
+        return Bounds(lower, lower + _entropy(found.estimate.pip))
+
+
+def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
+    """The log of Bayes factor × prior for the most probable model."""
+    search, members = problem.search, found.models.members.take(np.zeros(1, np.int64)).items
+    columns = Lists(search.widths, search.union_columns).take(members).items
+    k, fits = _least_squares(problem, np.unique(columns))
+    misfit = np.array([1 - fits @ problem.target_weights[0]])
+    prior = search.space.size_prior[len(members)] + search.space.log_odds[members].sum()
+    return float(log_bayes_factors(problem, np.array([k]), misfit)[0] + prior)
+
+
+def _ceiling(problem: Problem) -> float:
+    """A rigorous bound on the log of Σ Bayes factor × prior: no model fits better than the full."""
+    space, count = problem.search.space, len(problem.search.names)
+    columns = np.unique(space.columns)
+    if len(columns) > _MOST_BOUNDED_COLUMNS:
+        return np.inf
+    rank, fits = _least_squares(problem, columns)
+    # For a given fit, the Bayes factor is largest with the fewest columns or, if robust, the most.
+    ks = np.array([0, min(rank, problem.search.capacity)])
+    bayes_factor = log_bayes_factors(problem, ks, np.full(2, 1 - fits[0])).max()
+    sizes = np.arange(space.max_size + 1)
+    log_counts = np.r_[0, np.cumsum(np.log((count - sizes[:-1]) / sizes[1:]))]
+    priors = space.size_prior[sizes] + log_counts + sizes * space.log_odds.max(initial=0)
+    return float(bayes_factor + np.logaddexp.reduce(priors))
+
+
+def _least_squares(problem: Problem, columns: Ints) -> tuple[int, Floats]:
+    """The rank of `columns`, and the sum of squares that they explain of each target."""
+    kept, lower = independent(problem.design.block(columns, columns))
+    return len(kept), (forward_solve(lower, problem.targets[:, columns[kept]].T) ** 2).sum(axis=0)
+
+
+def _entropy(pip: Floats) -> float:
+    both = np.r_[pip, 1 - pip]
+    return float(-both[both > 0] @ np.log(both[both > 0]))
+
+
+def _array(stratum: Stratum) -> Ints:
+    return np.array(sorted(stratum), np.int64)
