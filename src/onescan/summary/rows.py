@@ -6,6 +6,7 @@ from functools import reduce
 from itertools import compress
 
 import numpy as np
+import pyarrow as pa
 
 from onescan.core import memory
 from onescan.core.arrays import Bools, Floats, Ints, take_rows
@@ -140,10 +141,13 @@ def _move_into(values: Floats, pieces: list[Rows]) -> None:
     slabs = [slice(start, start + step) for start in range(0, count, step)]
     by_rows = [values[slab].reshape(values[slab].shape[::-1]) for slab in slabs]
     while pieces:
+        if len(slabs) > 1:  # Arrow's pool would keep what a large table's pieces and reader freed.
+            pa.default_memory_pool().release_unused()
         piece = pieces.pop()
         for slab, target in zip(slabs, by_rows, strict=True):
             target[end - len(piece) : end] = piece.values[slab].T
         end -= len(piece)
+        del piece
     for slab, filled in zip(slabs, by_rows, strict=True):
         values[slab] = filled.copy().T
 
