@@ -5,11 +5,12 @@ has in a regression. Enumeration works that way by itself, and a sampler's draws
 """
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from onescan.core.arrays import Ints
+from onescan.core.threads import interruptible
 from onescan.models.selection.averaging import Parameters
 from onescan.models.selection.cholesky import independent
 from onescan.models.selection.lists import Lists
@@ -54,9 +55,8 @@ def on_own_levels(problem: Problem, models: Lists, draws: Parameters) -> Paramet
     for basis, own in zip(bases, np.split(places, ends[:-1]), strict=True):
         if len(basis):
             at = own.reshape(-1, len(basis))
-            to_own = np.linalg.solve(
-                design.block(basis, basis), design.block(basis, columns[at[0]])
-            )
+            squares = design.block(basis, basis), design.block(basis, columns[at[0]])
+            to_own = interruptible(partial(np.linalg.solve, *squares))
             columns[at], slopes[at] = basis, slopes[at] @ to_own.T
     return replace(draws, columns=Lists(draws.columns.sizes, columns), slopes=slopes)
 

@@ -1,11 +1,14 @@
 """Factors that an overlap keeps out of one model, because they cannot share a column for it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.cholesky import independent
+from onescan.core.threads import interruptible
+from onescan.models.selection.cholesky import independent, inverse_of
+from onescan.models.selection.design import Design
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
@@ -56,16 +59,22 @@ def _barred(problem: Problem, bases: Lists, held: Ints, factors: Ints) -> Iterat
     if not len(held):
         return
     kept, lower = independent(design.block(held, held))
-    held, inverse = held[kept], np.linalg.inv(lower)
+    held, inverse = held[kept], inverse_of(lower)
     for width in np.unique(widths[len(held) + widths <= problem.search.space.max_columns]).tolist():
         alike = factors[widths == width]
         for stripe in stripes(len(alike), width * (width + len(held) + design.dot_length)):
             columns = bases.take(alike[stripe]).items.reshape(-1, width)
-            fits = (inverse @ design.block(held, columns.ravel())).T
-            fits = fits.reshape(*columns.shape, len(held))
-            left = np.linalg.eigvalsh(design.blocks(columns) - fits @ fits.transpose(0, 2, 1))
-            lost = (left < SINGULAR).sum(axis=1)
+            lost = interruptible(partial(_lost_rank, design, held, inverse, columns))
             yield from alike[stripe][lost > np.isin(columns, held).sum(axis=1)].tolist()
+
+
+def _lost_rank(design: Design, held: Ints, inverse: Floats, columns: Ints) -> Ints:
+    """The nullity of each row of `columns` given `held`, whose Cholesky factor has this inverse."""
+    fits = (inverse @ design.block(held, columns.ravel())).T.reshape(*columns.shape, len(held))
+    lost: Ints = (np.linalg.eigvalsh(design.blocks(columns) - fits @ fits.mT) < SINGULAR).sum(
+        axis=1
+    )
+    return lost
 
 
 def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
@@ -74,15 +83,20 @@ def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
     ends = np.cumsum([*map(len, own)])
     null_space = _null_space(problem, np.concatenate(own))
     for factor, rows in zip(factors, np.split(null_space, ends[:-1]), strict=True):
-        if np.linalg.eigvalsh(rows @ rows.T)[0] > SINGULAR:
+        if len(rows) <= rows.shape[1] and len(independent(rows @ rows.T)[0]) == len(rows):
             return _without_nested(problem, [at for at in factors if at != factor])
     return factors
 
 
 def _null_space(problem: Problem, columns: Ints) -> Floats:
-    values, vectors = np.linalg.eigh(problem.design.block(columns, columns))
-    null_space: Floats = vectors[:, values < SINGULAR]
-    return null_space
+    """An orthonormal basis, from each dependent column's regression on the independent ones."""
+    gram = problem.design.block(columns, columns)
+    kept, lower = independent(gram)
+    dependent, inverse = np.delete(np.arange(len(columns)), kept), inverse_of(lower)
+    basis = np.zeros((len(columns), len(dependent)))
+    basis[dependent] = -np.eye(len(dependent))
+    basis[kept] = interruptible(lambda: inverse.T @ (inverse @ gram[np.ix_(kept, dependent)]))
+    return interruptible(lambda: np.linalg.qr(basis).Q)
 
 
 def _union(bases: Lists, factors: list[int]) -> Ints:

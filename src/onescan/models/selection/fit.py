@@ -143,16 +143,18 @@ def solve(data: Prepared, settings: Settings) -> Solution:
 
 def _search(problem: Problem, settings: Settings) -> _Found:
     origin: Enumeration | Run
-    if (
-        settings.sampler == "exact"
-        or not problem.search.names
-        or (settings.sampler == "auto" and exact.is_quick(problem))
-    ):
+    if not (quick := _is_quick(problem, settings)):
+        wide_factors.warn_if_slow(problem)
+    if quick or settings.sampler == "exact" or not problem.search.names:
         origin = exact.enumerate_models(problem, settings.threads)
     else:
         search = problem.search.for_sampling(problem.design)
         origin = sample(replace(problem, search=search), settings)
     return _Found(problem, _posterior(problem, origin), origin)
+
+
+def _is_quick(problem: Problem, settings: Settings) -> bool:
+    return settings.sampler in ("auto", "exact") and exact.is_quick(problem)
 
 
 def _posterior(problem: Problem, origin: Enumeration | Run) -> Posterior:
@@ -164,11 +166,10 @@ def _posterior(problem: Problem, origin: Enumeration | Run) -> Posterior:
 def _given_wide_factors(problem: Problem, settings: Settings) -> tuple[Conditional, _Found] | None:
     """Decide the wide factors by short runs, or by full ones if those prove to have missed much."""
     wide = wide_factors.wide_factors(problem)
-    may_enumerate = settings.sampler in ("auto", "exact")
-    if not len(wide) or problem.latent is not None or (may_enumerate and exact.is_quick(problem)):
+    if not len(wide) or problem.latent is not None or _is_quick(problem, settings):
         return None
     sampler = "exact" if settings.sampler == "exact" else "auto"
-    pilot = replace(settings, sampler=sampler, sweeps=_PILOT_SWEEPS, burn=None, chains=4)
+    pilot = replace(settings, sampler=sampler, sweeps=_PILOT_SWEEPS, burn=None, chains=2)
     for trial in (pilot, settings):
         given, best = wide_factors.decided(problem, wide, partial(_uninterrupted, trial))
         found = _search(given.problem, settings)

@@ -24,7 +24,7 @@ from onescan.models.selection.problem import Problem
 
 # A stratum is negligible if its log posterior probability is this far below the best model's.
 MARGIN = 50.0
-_MOST_NARROW_COLUMNS = 100
+_MOST_NARROW_COLUMNS, _SLOW_COLUMNS = 100, 500
 _MOST_BOUNDED_COLUMNS = 3000
 # With more strata in contention, the search starts again without the factors that they differ in.
 _MOST_CONTENDERS = 32
@@ -62,9 +62,20 @@ def decided(problem: Problem, wide: Ints, solver: Solver) -> tuple[Conditional, 
     excluded = np.setdiff1d(wide, _array(frozenset.union(*contenders)))
     if len(contenders) > _MOST_CONTENDERS:
         return decided(problem, np.union1d(included, excluded), solver)
-    given = conditional(problem, included, excluded)
+    given = strata.leader if len(contenders) == 1 else conditional(problem, included, excluded)
     assert given is not None
     return given, strata.best
+
+
+def warn_if_slow(problem: Problem) -> None:
+    search = problem.search
+    slow = (search.widths > _SLOW_COLUMNS) & (search.widths <= search.space.max_columns)
+    if slow.any():
+        progress.note(
+            "Searching with factors of so many levels is slow: "
+            f"{listed([search.names[at] for at in np.flatnonzero(slow)])}. "
+            "It is quick if they are in `always`, or left out."
+        )
 
 
 def notes(given: Conditional) -> tuple[str, ...]:
@@ -82,7 +93,9 @@ class _Strata:
     def __init__(self, problem: Problem, wide: Ints, solver: Solver, advance: Advance) -> None:
         self._problem, self._wide, self._solver, self._advance = problem, wide, solver, advance
         self._bounds: dict[Stratum, Bounds] = {}
+        # The highest log posterior of any model so far, and its stratum's problem.
         self.best = -np.inf
+        self.leader: Conditional | None = None
 
     def climb(self, stratum: Stratum) -> None:
         """Stepwise search: add or drop each factor in turn, until none improves the bound."""
@@ -103,9 +116,9 @@ class _Strata:
             near = [at for at, own in self._bounds.items() if own.upper >= self.best - MARGIN]
             if expanded.issuperset(near) or len(near) > _MOST_CONTENDERS:
                 return near
-            leader = max((at for at in near if at not in expanded), key=self._upper)
-            expanded.add(leader)
-            for neighbour in self._neighbours(leader):
+            stratum = max((at for at in near if at not in expanded), key=self._upper)
+            expanded.add(stratum)
+            for neighbour in self._neighbours(stratum):
                 self._upper(neighbour)
 
     def _neighbours(self, stratum: Stratum) -> Iterator[Stratum]:
@@ -117,8 +130,7 @@ class _Strata:
 
     def _upper(self, stratum: Stratum) -> float:
         if stratum not in self._bounds:
-            self._bounds[stratum] = bounds = self._measured(_array(stratum))
-            self.best = max(self.best, bounds.lower)
+            self._bounds[stratum] = self._measured(_array(stratum))
             self._advance(1)
         return self._bounds[stratum].upper
 
@@ -130,6 +142,8 @@ class _Strata:
             return Bounds(-np.inf, ceiling)
         found = self._solver(given.problem)
         lower = log_posterior_of_mode(given.problem, found)
+        if lower > self.best:
+            self.best, self.leader = lower, given
         # log Σ posterior = E[log posterior] + entropy, which is at most that of the PIPs.
         return Bounds(lower, lower + _entropy(found.estimate.pip))
 
