@@ -23,12 +23,16 @@ from onescan.summary.rows import stripes
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """`problem` has the `kept` candidates of `whole`. Of the others, just `included` are in."""
+    """`problem` has the `kept` candidates of `whole`: those neither `included` nor `excluded`.
+
+    It has none if the included ones reach a cap.
+    """
 
     whole: Problem
     problem: Problem
     kept: Ints
     included: Ints
+    excluded: Ints
 
     def lifted(self, origin: Enumeration | Run) -> Enumeration | Run:
         """The same models and probabilities among the whole problem's candidates."""
@@ -90,7 +94,7 @@ def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional |
     full = len(included) == search.space.max_size or len(rank) == search.space.max_columns
     kept = np.empty(0, np.int64) if full else np.delete(np.arange(len(search.names)), settled)
     problem = replace(problem, search=search.restricted(problem.design, kept, included))
-    return Conditional(whole, problem, kept, included)
+    return Conditional(whole, problem, kept, included, excluded)
 
 
 def _has_nested(gram: Floats, levels: Lists, rank: int) -> bool:

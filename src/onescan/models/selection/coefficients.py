@@ -56,7 +56,7 @@ class Units:
         self, problem: Problem, candidates: Candidates, always: tuple[str, ...], imputes: bool
     ) -> None:
         self._problem, self._candidates, self._imputes = problem, candidates, imputes
-        self._variables = (*always, *candidates.chosen)
+        self._variables = always + candidates.chosen
         design = problem.design
         self.per_unit = problem.scale / np.where(design.lengths > 0, design.lengths, np.inf)
         self.origin = np.r_[problem.centre, np.zeros(len(design.fixed))]

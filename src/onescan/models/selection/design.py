@@ -116,8 +116,7 @@ def design_of_rows(rows: Rows, always: tuple[str, ...], threads: int) -> Design:
 def columns_of(layout: Layout, names: tuple[str, ...]) -> Ints:
     """These variables' columns. A factor's first level is the baseline, and has none."""
     every = Lists(np.diff(layout.starts), np.arange(layout.width))
-    places = np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))
-    columns = every.positions(places)
+    columns = every.positions(layout.positions(names))
     return columns[~np.isin(columns, layout.starts[len(layout.numbers) : -1])]
 
 

@@ -68,7 +68,7 @@ class Search:
         `design` has those absorbed.
         """
         space, size = self.space, len(included)
-        names = tuple(np.array(self.names, object)[kept])
+        names = tuple(map(self.names.__getitem__, kept.tolist()))
         parents = {
             int(kept.searchsorted(at)): tuple(kept.searchsorted(held).tolist())
             for at, held in self.parents.items()
@@ -135,8 +135,7 @@ def _columns(
 ) -> tuple[Ints, Ints, Ints]:
     """`Space`'s starts, columns and extra_columns."""
     layout = design.layout
-    places = np.fromiter(map(layout.position.__getitem__, names), np.int64, len(names))
-    first = layout.starts[places]
+    first = layout.starts[layout.positions(names)]
     several = {at: first[[*held, at]] for at, held in parents.items()}
     extra = np.zeros(len(names), np.int64)
     for at in np.flatnonzero(first >= len(layout.numbers)).tolist():

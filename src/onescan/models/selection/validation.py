@@ -8,7 +8,7 @@ import numpy as np
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.models.candidates import Candidates
-from onescan.models.selection.design import Design, design_of_moments, design_of_rows
+from onescan.models.selection.design import Design, columns_of, design_of_moments, design_of_rows
 from onescan.models.selection.fit import Prepared, Question, fit_selection
 from onescan.models.selection.settings import Settings
 from onescan.models.validation import CrossValidation, held_out_error, splits
@@ -60,5 +60,6 @@ class Validator:
         if fit.method.interrupted:
             raise KeyboardInterrupt
         self.unconverged += bool(fit.doubts)
-        slope_of = dict(zip(fit.coefficients.labels[1:], fit.coefficients.mean[1:], strict=True))
-        return np.array([slope_of.get(label, 0.0) for label in design.layout.labels])
+        slopes, variables = np.zeros(design.layout.width), self._question.always + candidates.chosen
+        slopes[columns_of(design.layout, variables)] = fit.coefficients.mean[1:]
+        return slopes

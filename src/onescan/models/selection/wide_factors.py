@@ -79,12 +79,11 @@ def warn_if_slow(problem: Problem) -> None:
 
 
 def notes(given: Conditional) -> tuple[str, ...]:
-    names, included = given.whole.search.names, given.included
-    excluded = np.setdiff1d(wide_factors(given.whole), np.r_[included, given.kept])
+    names = given.whole.search.names
     return tuple(
-        f"Factors with many levels that the data put {place}, by log odds of over {MARGIN:.0f}: "
-        f"{listed([names[at] for at in factors], 10)}."
-        for place, factors in (("in every model", included), ("in no model", excluded))
+        f"Factors with many levels that the data put in {place} model, by log odds of over "
+        f"{MARGIN:.0f}: {listed([names[at] for at in factors], 10)}."
+        for place, factors in (("every", given.included), ("no", given.excluded))
         if len(factors)
     )
 
@@ -161,7 +160,7 @@ def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
 def _ceiling(problem: Problem) -> float:
     """A rigorous bound on the log of Σ Bayes factor × prior: no model fits better than the full."""
     space, count = problem.search.space, len(problem.search.names)
-    columns = np.unique(space.columns)
+    columns = np.flatnonzero(np.bincount(space.columns))
     if len(columns) > _MOST_BOUNDED_COLUMNS:
         return np.inf
     rank, fits = _least_squares(problem, columns)
