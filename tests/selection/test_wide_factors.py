@@ -200,6 +200,27 @@ def test_factors_that_matter_only_together(either_form):
     assert_right(result, expected)
 
 
+@pytest.mark.parametrize("max_size", [None, 2])
+def test_a_pair_that_no_single_step_leads_to(max_size, small):
+    """Only the difference of `a` and `b` matters, and a stepwise search drops `a` first."""
+    rng, frame = np.random.default_rng(1), table(ROWS, 1, effects=(0,))
+    a, effect = levels(rng, 14), rng.normal(size=14)
+    b = np.where(rng.random(ROWS) < 0.15, levels(rng, 14), a)
+    frame["y"] += 5 * (effect[a] - effect[b])
+    others = {name: named(levels(rng, 14)) for name in "cd"}
+    frame = frame.assign(a=named(a), b=named(b), **others)
+    result, expected = (
+        select(frame, "exact", prior="g:1e4", max_size=max_size),
+        truth(frame, "g:1e4", max_size=max_size),
+    )
+    assert (
+        max(expected.probability[frozenset(at)] for at in "abcd")
+        < expected.probability[frozenset()]
+    )
+    assert decided(result, "every") == {"a", "b"}
+    assert_right(result, expected)
+
+
 def test_numbers_can_stand_in_for_a_factor(either_form):
     """The factor beats each number alone, and loses to their difference."""
     rng, frame = np.random.default_rng(0), clinics(effect=0)

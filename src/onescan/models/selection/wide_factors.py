@@ -1,12 +1,12 @@
 """Deciding the factors that are too wide for the kernels, where they cost levels³ at each visit.
 
-A stratum is the models that have one given set of the wide factors. A local search over strata
-finds those that hold any of the posterior. A factor that is in all of them is absorbed, one that
-is in none is removed, and any other stays a candidate.
+A stratum is the models that have one given set of the wide factors. A search over strata finds
+those that hold any of the posterior. A factor that is in all of them is absorbed, one that is in
+none is removed, and any other stays a candidate.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import chain, combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from onescan.core.words import listed
 from onescan.models.selection.absorption import Conditional, conditional
 from onescan.models.selection.averaging import log_bayes_factors
 from onescan.models.selection.cholesky import forward_solve, independent
+from onescan.models.selection.kernels.state import Space
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem
@@ -26,6 +27,8 @@ from onescan.models.selection.problem import Problem
 MARGIN = 50.0
 _MOST_NARROW_COLUMNS, _SLOW_COLUMNS = 100, 500
 _MOST_BOUNDED_COLUMNS = 3000
+# Beyond the stepwise search. So with up to six wide factors, no stratum is overlooked.
+_MOST_TRIED, _MOST_CONSIDERED = 64, 4096
 # With more strata in contention, the search starts again without the factors that they differ in.
 _MOST_CONTENDERS = 32
 
@@ -33,11 +36,11 @@ Stratum = frozenset[int]
 Solver = Callable[[Problem], Posterior]
 
 
-class Bounds(NamedTuple):
-    """On the log of a stratum's summed Bayes factor × prior."""
+class _FullFit(NamedTuple):
+    """A stratum's factors with every other candidate, and how many of their levels are aliased."""
 
-    lower: float
-    upper: float
+    relative_rss: float
+    aliased: int
 
 
 def wide_factors(problem: Problem) -> Ints:
@@ -54,9 +57,9 @@ def decided(problem: Problem, wide: Ints, solver: Solver) -> tuple[Conditional, 
     """
     with progress.task("Comparing wide factors") as advance:
         strata = _Strata(problem, wide, solver, advance)
-        # From both ends, since factors may be of use only together.
         strata.climb(frozenset())
-        strata.climb(frozenset(wide.tolist()))
+        strata.climb(strata.needed_in_full_model())
+        strata.try_the_rest()
         contenders = strata.contenders()
     included = _array(frozenset.intersection(*contenders))
     excluded = np.setdiff1d(wide, _array(frozenset.union(*contenders)))
@@ -89,12 +92,20 @@ def notes(given: Conditional) -> tuple[str, ...]:
 
 
 class _Strata:
+    """Each stratum's log of Σ Bayes factor × prior is bounded above, as it is first needed."""
+
     def __init__(self, problem: Problem, wide: Ints, solver: Solver, advance: Advance) -> None:
         self._problem, self._wide, self._solver, self._advance = problem, wide, solver, advance
-        self._bounds: dict[Stratum, Bounds] = {}
+        self._uppers: dict[Stratum, float] = {}
+        self._fits: dict[Stratum, _FullFit] = {}
         # The highest log posterior of any model so far, and its stratum's problem.
         self.best = -np.inf
         self.leader: Conditional | None = None
+
+    def needed_in_full_model(self) -> Stratum:
+        """A start from the other end, since factors may be of use only together."""
+        full = frozenset(self._wide.tolist())
+        return frozenset(at for at in sorted(full) if self._upper(full) >= self._upper(full - {at}))
 
     def climb(self, stratum: Stratum) -> None:
         """Stepwise search: add or drop each factor in turn, until none improves the bound."""
@@ -108,16 +119,24 @@ class _Strata:
                 elif here == -np.inf:
                     stratum -= {factor}
 
+    def try_the_rest(self) -> None:
+        """The strata that no bound rules out yet, smallest first."""
+        wide = self._wide.tolist()
+        every = chain.from_iterable(combinations(wide, size) for size in range(len(wide) + 1))
+        considered = map(frozenset, islice(every, _MOST_CONSIDERED))
+        for stratum in islice(filter(self._is_open, considered), _MOST_TRIED):
+            self._upper(stratum)
+
     def contenders(self) -> list[Stratum]:
         """The strata that are not negligible, once all their neighbours have been tried."""
         expanded = set[Stratum]()
         while True:
-            near = [at for at, own in self._bounds.items() if own.upper >= self.best - MARGIN]
+            near = [at for at, upper in self._uppers.items() if upper >= self.best - MARGIN]
             if expanded.issuperset(near) or len(near) > _MOST_CONTENDERS:
                 return near
             stratum = max((at for at in near if at not in expanded), key=self._upper)
             expanded.add(stratum)
-            for neighbour in self._neighbours(stratum):
+            for neighbour in filter(self._is_open, self._neighbours(stratum)):
                 self._upper(neighbour)
 
     def _neighbours(self, stratum: Stratum) -> Iterator[Stratum]:
@@ -127,24 +146,43 @@ class _Strata:
         others = [factor for factor in wide if factor not in stratum]
         yield from (stratum ^ {*pair} for pair in product(sorted(stratum), others))
 
-    def _upper(self, stratum: Stratum) -> float:
-        if stratum not in self._bounds:
-            self._bounds[stratum] = self._measured(_array(stratum))
-            self._advance(1)
-        return self._bounds[stratum].upper
+    def _is_open(self, stratum: Stratum) -> bool:
+        if stratum in self._uppers or len(stratum) > self._problem.search.space.max_size:
+            return False
+        return self._ceiling(stratum) >= self.best - MARGIN
 
-    def _measured(self, included: Ints) -> Bounds:
+    def _upper(self, stratum: Stratum) -> float:
+        if stratum not in self._uppers:
+            self._uppers[stratum] = self._measured(stratum)
+            self._advance(1)
+        return self._uppers[stratum]
+
+    def _measured(self, stratum: Stratum) -> float:
+        included = _array(stratum)
         given = conditional(self._problem, included, np.setdiff1d(self._wide, included))
         if given is None:
-            return Bounds(-np.inf, -np.inf)
-        if (ceiling := _ceiling(given.problem)) < self.best - MARGIN:
-            return Bounds(-np.inf, ceiling)
+            return -np.inf
+        at_a_cap = len(given.kept) + len(self._wide) < len(self._problem.search.names)
+        if not at_a_cap and (fit := _full_fit(given)):
+            self._fits[stratum] = fit
+        if (ceiling := self._ceiling(stratum)) < self.best - MARGIN:
+            return ceiling
         found = self._solver(given.problem)
-        lower = log_posterior_of_mode(given.problem, found)
-        if lower > self.best:
-            self.best, self.leader = lower, given
+        if (mode := log_posterior_of_mode(given.problem, found)) > self.best:
+            self.best, self.leader = mode, given
         # log Σ posterior = E[log posterior] + entropy, which is at most that of the PIPs.
-        return Bounds(lower, lower + _entropy(found.estimate.pip))
+        return mode + _entropy(found.estimate.pip)
+
+    def _ceiling(self, stratum: Stratum) -> float:
+        """A rigorous bound: no model fits better than the full model of a stratum that holds it."""
+        if not (fits := [fit for other, fit in self._fits.items() if stratum <= other]):
+            return np.inf
+        search, included, fit = self._problem.search, _array(stratum), max(fits)
+        levels, narrow = search.widths[included].sum(), np.delete(search.widths, self._wide)
+        # For a given fit, the Bayes factor peaks at the fewest columns or, if robust, at the most.
+        ks = np.array([levels - fit.aliased, levels + narrow.sum()]).clip(0, search.capacity)
+        bayes_factor = log_bayes_factors(self._problem, ks, np.full(2, fit.relative_rss)).max()
+        return float(bayes_factor + _most_log_prior(search.space, included, len(narrow)))
 
 
 def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
@@ -157,20 +195,22 @@ def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
     return float(log_bayes_factors(problem, np.array([k]), misfit)[0] + prior)
 
 
-def _ceiling(problem: Problem) -> float:
-    """A rigorous bound on the log of Σ Bayes factor × prior: no model fits better than the full."""
-    space, count = problem.search.space, len(problem.search.names)
-    columns = np.flatnonzero(np.bincount(space.columns))
+def _full_fit(given: Conditional) -> _FullFit | None:
+    problem, evidence = given.problem, given.problem.evidence
+    columns = np.flatnonzero(np.bincount(problem.search.space.columns))
     if len(columns) > _MOST_BOUNDED_COLUMNS:
-        return np.inf
-    rank, fits = _least_squares(problem, columns)
-    # For a given fit, the Bayes factor is largest with the fewest columns or, if robust, the most.
-    ks = np.array([0, min(rank, problem.search.capacity)])
-    bayes_factor = log_bayes_factors(problem, ks, np.full(2, 1 - fits[0])).max()
-    sizes = np.arange(space.max_size + 1)
+        return None
+    left = 1 - _least_squares(problem, columns)[1][0]
+    levels = int(given.whole.search.widths[given.included].sum())
+    return _FullFit(evidence.rss_scale * left, levels - evidence.absorbed_columns)
+
+
+def _most_log_prior(space: Space, included: Ints, count: int) -> float:
+    """A bound on the log prior probability of `included` with any of `count` other candidates."""
+    sizes = np.arange(min(space.max_size - len(included), count) + 1)
     log_counts = np.r_[0, np.cumsum(np.log((count - sizes[:-1]) / sizes[1:]))]
-    priors = space.size_prior[sizes] + log_counts + sizes * space.log_odds.max(initial=0)
-    return float(bayes_factor + np.logaddexp.reduce(priors))
+    priors = space.size_prior[len(included) + sizes] + log_counts + sizes * space.log_odds.max()
+    return float(np.logaddexp.reduce(priors) + space.log_odds[included].sum())
 
 
 def _least_squares(problem: Problem, columns: Ints) -> tuple[int, Floats]:
