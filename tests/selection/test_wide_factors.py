@@ -17,7 +17,7 @@ from selection.brute_force import (
 
 import onescan
 from onescan.api import reading
-from onescan.models.selection import cholesky, design, exact, fit, tasks, wide_factors
+from onescan.models.selection import cholesky, design, exact, fit, solver, tasks, wide_factors
 from onescan.models.selection.priors import Bernoulli, MarinRobert
 
 ROWS = 240
@@ -155,17 +155,39 @@ def test_with_nothing_else_to_choose_from(either_form):
     np.testing.assert_allclose(result.predict(frame), frame["y"].mean())
 
 
-def test_a_borderline_factor_stays_a_candidate(either_form):
+def borderline():
     frame = clinics()
-    frame["y"] += (
-        0.72 * np.random.default_rng(5).normal(size=20)[frame["batch"].str[1:].astype(int)]
-    )
-    expected = truth(frame)
-    assert 0.001 < expected.pip["batch"] < 0.999
-    result = select(frame)
+    batch = frame["batch"].str[1:].astype(int)
+    return frame.assign(y=frame["y"] + 0.72 * np.random.default_rng(5).normal(size=20)[batch])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"always": ["x0"]}, {"max_size": 2}, {"prior": "marin-robert:30"}], ids=str
+)
+def test_a_borderline_factor_keeps_its_probability(options, either_form):
+    frame = borderline()
+    expected, result = truth(frame, **options), select(frame, **options)
+    assert 1e-4 < expected.pip["batch"] < 1 - 1e-4
     assert decided(result, "every") == {"clinic"}
     assert_right(result, expected)
-    assert_sampled(select(frame, "swap", sweeps=3000), expected)
+    assert len(result.models) == sum("clinic" in model for model in expected.probability)
+    assert_sampled(select(frame, "swap", sweeps=3000, **options), expected)
+
+
+@pytest.mark.parametrize("prior", ["hyper-g:3", "eb-local"])
+def test_pure_noise_under_a_prior_that_lets_g_vanish(prior, small):
+    frame = clinics().assign(y=np.random.default_rng(7).normal(size=ROWS))
+    expected = truth(frame, prior)
+    assert (expected.pip[["clinic", "batch"]] > 0.05).all()
+    assert_right(select(frame, prior=prior), expected)
+
+
+def test_sampling_a_wide_factor_is_announced(small, monkeypatch, capsys):
+    monkeypatch.setattr(solver, "_SLOW_COLUMNS", 10)
+    select(clinics(), "swap", sweeps=10)
+    assert "slow" not in capsys.readouterr().err
+    select(borderline(), "swap", sweeps=10)
+    assert "so many levels is slow: 'batch'." in capsys.readouterr().err
 
 
 def test_with_too_many_strata_in_contention(small, monkeypatch):
@@ -234,15 +256,15 @@ def test_numbers_can_stand_in_for_a_factor(either_form):
 
 def test_pilot_runs_that_miss_the_mode_are_replaced(small, monkeypatch):
     """Here they may not use the number without which the factor is lost in the noise."""
-    frame, solver = clinics(effect=1.0), fit._uninterrupted
+    frame, search = clinics(effect=1.0), solver._uninterrupted
     frame["y"] += 30 * frame["x2"]
 
     def blind(settings, problem):
         if settings.sweeps:
             problem = replace(problem, targets=problem.targets * 0)
-        return solver(settings, problem)
+        return search(settings, problem)
 
-    monkeypatch.setattr(fit, "_uninterrupted", blind)
+    monkeypatch.setattr(solver, "_uninterrupted", blind)
     assert_right(select(frame), truth(frame))
 
 
@@ -274,8 +296,9 @@ def test_an_overlap_counts_once(other, overlap, small):
     np.testing.assert_allclose(found, expected.coefficients, atol=1e-6)
 
 
-def test_predictions_are_those_of_the_whole_problem(small, monkeypatch):
-    frame, options = clinics()[:60].drop(columns="batch"), {"prior": "hyper-g", "always": "x1"}
+@pytest.mark.parametrize("frame", [clinics()[:60].drop(columns="batch"), borderline()])
+def test_predictions_are_those_of_the_whole_problem(frame, small, monkeypatch):
+    options = {"prior": "hyper-g", "always": "x1"}
     monkeypatch.setattr(fit, "_FEWEST_PREDICTIVE_DRAWS", 40_000)
     monkeypatch.setattr(fit, "_MOST_PREDICTIVE_DRAWS", 40_000)
     absorbed = select(frame, **options)
@@ -283,7 +306,7 @@ def test_predictions_are_those_of_the_whole_problem(small, monkeypatch):
     assert_exact(whole := select(frame, **options), truth(frame, "hyper-g:3", always=["x1"]))
     assert decided(absorbed, "every") == {"clinic"}
     assert not decided(whole, "every")
-    both = [result.predict(frame, interval=0.9) for result in (absorbed, whole)]
+    both = [result.predict(frame[:60], interval=0.9) for result in (absorbed, whole)]
     np.testing.assert_allclose(*both, atol=0.02)
 
 

@@ -23,30 +23,37 @@ from onescan.summary.rows import stripes
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """`problem` has the `kept` candidates of `whole`: those neither `included` nor `excluded`.
+    """`problem` has the `kept` candidates of `whole`. Of the others, just `included` are in.
 
-    It has none if the included ones reach a cap.
+    None is kept if the included ones reach a cap.
     """
 
     whole: Problem
     problem: Problem
     kept: Ints
     included: Ints
-    excluded: Ints
 
-    def lifted(self, origin: Enumeration | Run) -> Enumeration | Run:
+    def lifted_enumeration(self, found: Enumeration) -> Enumeration:
         """The same models and probabilities among the whole problem's candidates."""
-        scale, size = self.problem.evidence.rss_scale, len(self.included)
-        if isinstance(origin, Enumeration):
-            return replace(
-                origin,
-                pip=self._pip(origin.pip),
-                sizes=np.r_[np.zeros(size), origin.sizes],
-                least_unexplained=np.r_[np.full(size, np.inf), scale * origin.least_unexplained],
-                models=self._models(origin.models),
-                unexplained=scale * origin.unexplained,
-            )
-        found = origin.estimate
+        scale, sizes = (
+            self.problem.evidence.rss_scale,
+            len(self.included) + np.arange(len(found.sizes)),
+        )
+        probability = np.zeros(self.whole.search.space.max_size + 1)
+        least = np.full(len(probability), np.inf)
+        probability[sizes], least[sizes] = found.sizes, scale * found.least_unexplained
+        return replace(
+            found,
+            pip=self._pip(found.pip),
+            sizes=probability,
+            least_unexplained=least,
+            models=self._models(found.models),
+            unexplained=scale * found.unexplained,
+        )
+
+    def lifted_run(self, run: Run) -> Run:
+        scale = self.problem.evidence.rss_scale
+        found = run.estimate
         mcse, rhat = self._filled(found.mcse, 0), self._filled(found.rhat, 1)
         drawn = [
             [
@@ -55,10 +62,10 @@ class Conditional:
                 )
                 for part in chain
             ]
-            for chain in origin.drawn
+            for chain in run.drawn
         ]
         estimate = replace(found, pip=self._pip(found.pip), mcse=mcse, rhat=rhat)
-        return replace(origin, estimate=estimate, drawn=drawn)
+        return replace(run, estimate=estimate, drawn=drawn)
 
     def _pip(self, own: Floats) -> Floats:
         pip = self._filled(own, 0)
@@ -94,7 +101,7 @@ def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional |
     full = len(included) == search.space.max_size or len(rank) == search.space.max_columns
     kept = np.empty(0, np.int64) if full else np.delete(np.arange(len(search.names)), settled)
     problem = replace(problem, search=search.restricted(problem.design, kept, included))
-    return Conditional(whole, problem, kept, included, excluded)
+    return Conditional(whole, problem, kept, included)
 
 
 def _has_nested(gram: Floats, levels: Lists, rank: int) -> bool:

@@ -12,10 +12,10 @@ from onescan.models.candidates import Candidates
 from onescan.models.linear_map import LinearMap
 from onescan.models.selection.averaging import Averages, Contrasts, Parameters
 from onescan.models.selection.cholesky import inverse_of
-from onescan.models.selection.design import columns_of
+from onescan.models.selection.design import Design, columns_of
 from onescan.models.selection.inputs import Inputs, inputs_of
 from onescan.models.selection.kernels.state import SINGULAR
-from onescan.models.selection.lists import Lists
+from onescan.models.selection.lists import Lists, joined
 from onescan.models.selection.predictive import Predictive
 from onescan.models.selection.problem import Problem
 from onescan.summary.layout import INTERCEPT
@@ -46,18 +46,73 @@ class Coefficients:
             yield labels[term], variables[term], slopes
 
 
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """In the data's units: the mean and variance of each column's slope, then the intercept's.
+
+    `level` is the response where every column is at its mean, which `draws` have as `fixed`.
+    """
+
+    mean: Floats
+    variance: Floats
+    level: float
+    sigma_squared: float
+    draws: Parameters
+
+
+def mixed(parts: list[Estimates], weights: Floats) -> Estimates:
+    """The law of total variance. Each part must have its share of the draws."""
+    mean = weights @ [part.mean for part in parts]
+    variance = weights @ [part.variance + (part.mean - mean) ** 2 for part in parts]
+    level, sigma_squared = weights @ [(part.level, part.sigma_squared) for part in parts]
+    draws = Parameters(
+        np.concatenate([part.draws.sigma for part in parts]),
+        np.concatenate([part.draws.fixed for part in parts]),
+        joined([part.draws.columns for part in parts]),
+        np.concatenate([part.draws.slopes for part in parts]),
+    )
+    return Estimates(mean, variance, level, sigma_squared, draws)
+
+
+def coefficients_of(
+    found: Estimates, design: Design, candidates: Candidates, always: tuple[str, ...], imputes: bool
+) -> Coefficients:
+    variables, slopes, draws = always + candidates.chosen, found.mean[:-1], found.draws
+    used = slopes != 0
+    used[draws.columns.items] = True
+    inputs = inputs_of(design, candidates, variables, used, imputes)
+    linear = inputs.linear_map(np.array([found.level]), slopes)
+    shown = columns_of(design.layout, variables)
+    return Coefficients(
+        (INTERCEPT, *map(design.layout.labels.__getitem__, shown.tolist())),
+        found.mean[np.r_[-1, shown]],
+        np.sqrt(found.variance[np.r_[-1, shown]].clip(0)),
+        float(np.sqrt(found.sigma_squared)),
+        _predictive(design, inputs, linear, draws),
+        inputs.columns.binary(),
+        tuple(inputs.products),
+    )
+
+
+def _predictive(design: Design, inputs: Inputs, linear: LinearMap, draws: Parameters) -> Predictive:
+    term_of = np.full(design.layout.width, -1)
+    term_of[inputs.terms] = np.arange(len(inputs.terms))
+    places = term_of[draws.columns.items]
+    shifts = np.bincount(
+        draws.columns.owners, draws.slopes * inputs.shift[places], len(draws.sigma)
+    )
+    terms = Lists(draws.columns.sizes, places).compact()
+    return Predictive(linear, draws.fixed + shifts, terms, draws.slopes, draws.sigma)
+
+
 class Units:
     """(intercept, `always` and absorbed coefficients) = origin + from_fixed·a + β·from_slopes.
 
     Any other coefficient is `per_unit` times its β.
     """
 
-    def __init__(
-        self, problem: Problem, candidates: Candidates, always: tuple[str, ...], imputes: bool
-    ) -> None:
-        self._problem, self._candidates, self._imputes = problem, candidates, imputes
-        self._variables = always + candidates.chosen
-        design = problem.design
+    def __init__(self, problem: Problem) -> None:
+        self._problem, design = problem, problem.design
         self.per_unit = problem.scale / np.where(design.lengths > 0, design.lengths, np.inf)
         self.origin = np.r_[problem.centre, np.zeros(len(design.fixed))]
         self.from_fixed = np.zeros((len(self.origin),) * 2)
@@ -79,7 +134,7 @@ class Units:
         from_absorbed = self.from_fixed[:, len(self._problem.fixed_mean) :]
         return Contrasts(self.from_slopes, from_absorbed @ self._problem.absorbed)
 
-    def of_averages(self, averages: Averages, draws: Parameters) -> Coefficients:
+    def of_averages(self, averages: Averages, draws: Parameters) -> Estimates:
         problem = self._problem
         from_flat, from_absorbed = np.hsplit(self.from_fixed, [len(problem.fixed_mean)])
         mapped = averages.mean @ self.from_slopes + averages.shrinkage * self.contrasts.shift
@@ -92,7 +147,7 @@ class Units:
         slopes = averages.mean, averages.square - averages.mean**2
         return self._assembled(problem.fixed_mean[0], fixed, slopes, averages.variance, draws)
 
-    def of_draws(self, draws: Parameters, kept: Ints) -> Coefficients:
+    def of_draws(self, draws: Parameters, kept: Ints) -> Estimates:
         """Plain averages of all the draws. Those in `kept` serve for prediction."""
         count, width = len(draws.sigma), len(self.per_unit)
         mean = np.bincount(draws.columns.items, draws.slopes, width) / count
@@ -109,46 +164,28 @@ class Units:
         slopes: tuple[Floats, Floats],
         variance: float,
         draws: Parameters,
-    ) -> Coefficients:
+    ) -> Estimates:
         """`fixed` and `slopes` are each a mean and a variance. `level` is the mean of a[0]."""
-        design, layout = self._problem.design, self._problem.design.layout
-        mean, spread = slopes[0] * self.per_unit, slopes[1] * self.per_unit**2
-        mean[design.fixed], spread[design.fixed] = fixed[0][1:], fixed[1][1:]
-        used = mean != 0
-        used[draws.columns.items] = True
-        inputs = inputs_of(design, self._candidates, self._variables, used, self._imputes)
-        linear = inputs.linear_map(self._at_the_means(level), mean)
-        shown = columns_of(layout, self._variables)
-        return Coefficients(
-            (INTERCEPT, *map(layout.labels.__getitem__, shown.tolist())),
-            np.r_[self.origin[0] + fixed[0][0], mean[shown]],
-            np.sqrt(np.r_[fixed[1][0], spread[shown]].clip(0)),
-            self._problem.scale * float(np.sqrt(variance)),
-            self._predictive(inputs, linear, draws),
-            inputs.columns.binary(),
-            tuple(inputs.products),
+        mean, spread = np.r_[slopes[0] * self.per_unit, 0], np.r_[slopes[1] * self.per_unit**2, 0]
+        places = np.r_[-1, self._problem.design.fixed]
+        mean[places], spread[places] = self.origin + fixed[0], fixed[1]
+        level = self.origin[0] + self.from_fixed[0, 0] * level
+        return Estimates(mean, spread, level, self._problem.scale**2 * variance, self._draws(draws))
+
+    def _draws(self, draws: Parameters) -> Parameters:
+        """In the data's units, with the fixed columns among each draw's own."""
+        fixed, count = self._problem.design.fixed, len(draws.sigma)
+        ends = np.repeat(draws.columns.starts[1:], len(fixed))
+        columns = np.insert(draws.columns.items.astype(np.int64), ends, np.tile(fixed, count))
+        slopes = draws.slopes * self.per_unit[draws.columns.items]
+        return Parameters(
+            self._problem.scale * draws.sigma,
+            self.origin[0] + self.from_fixed[0, 0] * draws.fixed[:, 0],
+            Lists(draws.columns.sizes.astype(np.int64) + len(fixed), columns),
+            np.insert(slopes, ends, self._fixed_coefficients(draws)[:, 1:].ravel()),
         )
 
     def _fixed_coefficients(self, draws: Parameters) -> Floats:
         """draws × (intercept, fixed columns), less `origin`."""
         from_fixed = interruptible(lambda: draws.fixed @ self.from_fixed.T)
         return from_fixed + draws.mapped(self.from_slopes)
-
-    def _at_the_means(self, level: float | Floats) -> Floats:
-        """The response where every column is at its mean."""
-        return np.atleast_1d(self.origin[0] + self.from_fixed[0, 0] * level)
-
-    def _predictive(self, inputs: Inputs, linear: LinearMap, draws: Parameters) -> Predictive:
-        design, count = self._problem.design, len(draws.sigma)
-        term_of = np.full(design.layout.width, -1)
-        term_of[inputs.terms] = np.arange(len(inputs.terms))
-        always = self._fixed_coefficients(draws)[:, 1:]
-        owners = np.r_[draws.columns.owners, np.repeat(np.arange(count), len(design.fixed))]
-        places = term_of[np.r_[draws.columns.items, np.tile(design.fixed, count)]]
-        values = np.r_[draws.slopes * self.per_unit[draws.columns.items], always.ravel()]
-        shifts = np.bincount(owners, values * inputs.shift[places], count)
-        intercepts = self._at_the_means(draws.fixed[:, 0]) + shifts
-        order = np.argsort(owners, kind="stable")
-        terms = Lists(np.bincount(owners, minlength=count), places[order]).compact()
-        sigma = self._problem.scale * draws.sigma
-        return Predictive(linear, intercepts, terms, values[order], sigma)

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import Error, TooLargeError
 from onescan.core.threads import ordered_map
-from onescan.models.selection.lists import Lists
+from onescan.models.selection.lists import Lists, joined
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.tasks import Task, Visited, Walker, model_count
 
@@ -44,6 +44,8 @@ class Enumeration:
     weights: Floats
     unexplained: Floats
     visited: int
+    # The log of Σ Bayes factor × prior.
+    log_mass: float
 
 
 def is_quick(problem: Problem) -> bool:
@@ -85,6 +87,33 @@ def enumerate_models(problem: Problem, threads: int) -> Enumeration:
             sample.add(sampled)
             advance(visited)
     return _finished(problem, walker, total, best, sample)
+
+
+def pooled(parts: list[Enumeration]) -> tuple[Enumeration, Floats]:
+    """Enumerations of disjoint sets of models as one, and each set's probability.
+
+    The coefficients' moments are not pooled: they are in each part's own terms.
+    """
+    log_masses = np.array([part.log_mass for part in parts])
+    log_mass = float(np.logaddexp.reduce(log_masses))
+    shares = np.exp(log_masses - log_mass)
+    each = np.repeat(shares, [len(part.models) for part in parts])
+    probability = each * np.concatenate([part.probability for part in parts])
+    order = np.argsort(-probability, kind="stable")
+    whole = replace(
+        parts[0],
+        pip=(shares @ [part.pip for part in parts]).clip(0, 1),
+        sizes=shares @ [part.sizes for part in parts],
+        least_unexplained=np.min([part.least_unexplained for part in parts], axis=0),
+        models=joined([part.models for part in parts]).take(order),
+        listed=min(len(order), LISTED_MODELS),
+        probability=probability[order],
+        weights=(each * np.concatenate([part.weights for part in parts]))[order],
+        unexplained=np.concatenate([part.unexplained for part in parts])[order],
+        visited=sum(part.visited for part in parts),
+        log_mass=log_mass,
+    )
+    return whole, shares
 
 
 def _checked_walker(problem: Problem) -> Walker:
@@ -177,4 +206,5 @@ def _finished(
         weights / weights.sum(),
         unexplained,
         total.visited,
+        total.best + math.log(mass),
     )

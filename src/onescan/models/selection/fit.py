@@ -1,7 +1,6 @@
 """One selection, from candidates to everything that its result holds."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -9,23 +8,29 @@ from onescan.core.archive import stored
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
-from onescan.models.selection import aliasing, averaging, exact, posterior, verdict, wide_factors
-from onescan.models.selection.absorption import Conditional
-from onescan.models.selection.coefficients import Coefficients, Units
+from onescan.models.selection import aliasing, averaging, verdict
+from onescan.models.selection.coefficients import (
+    Coefficients,
+    Estimates,
+    Units,
+    coefficients_of,
+    mixed,
+)
 from onescan.models.selection.design import Design, design_of_moments, design_of_rows
 from onescan.models.selection.exact import Enumeration
 from onescan.models.selection.lists import joined
 from onescan.models.selection.outcomes import Hidden, Outcome, latent_design, with_latent
 from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.problem import Problem, check_response, problem_of
-from onescan.models.selection.sampler import Run, sample
 from onescan.models.selection.settings import Settings
 from onescan.models.selection.settling import latent_draws
+from onescan.models.selection.solver import Found, Mixture, solved
 from onescan.models.selection.space import search_of
 from onescan.summary.sample import Sample
 
 _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS = 200, 4000
-_PILOT_SWEEPS = 40
+# The probability from which a part of the posterior is checked. The likeliest has at least 1/32.
+_LEAST_CHECKED = 0.03
 
 
 @dataclass(frozen=True)
@@ -79,26 +84,11 @@ class Prepared:
 
 
 @dataclass(frozen=True, eq=False)
-class _Found:
-    """The posterior over a problem's models, and the enumeration or run that found it."""
-
-    problem: Problem
-    posterior: Posterior
-    origin: Enumeration | Run
-
-    @property
-    def run(self) -> Run | None:
-        return self.origin if isinstance(self.origin, Run) else None
-
-
-@dataclass(frozen=True, eq=False)
 class Solution:
-    """`searched` is for the problem that was left, `given` any wide factors that were decided."""
+    """The posterior over models, and the searches that found it."""
 
-    problem: Problem
     posterior: Posterior
-    searched: _Found
-    given: Conditional | None
+    mixture: Mixture
     method: Method
     doubts: tuple[str, ...]
 
@@ -118,72 +108,29 @@ def prepared(candidates: Candidates, question: Question, threads: int) -> Prepar
 @single_threaded_blas()
 def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
     solution, question = solve(data, settings), data.question
-    units = Units(solution.searched.problem, data.candidates, question.always, question.imputes)
+    estimates, problem = _estimates(solution), solution.mixture.whole.problem
     return SelectionFit(
         question.outcome,
         question.always,
         data.design.n,
         solution.method,
         solution.posterior,
-        _coefficients(solution, units),
+        coefficients_of(estimates, data.design, data.candidates, question.always, question.imputes),
         solution.doubts,
-        verdict.remarks(solution.problem, solution.posterior, question.always)
-        + (wide_factors.notes(solution.given) if solution.given else ()),
+        verdict.remarks(problem, solution.posterior, question.always) + solution.mixture.notes,
     )
 
 
 @single_threaded_blas()
 def solve(data: Prepared, settings: Settings) -> Solution:
-    problem = _problem(data, settings)
-    given, found = _given_wide_factors(problem, settings) or (None, _search(problem, settings))
-    whole = _posterior(problem, given.lifted(found.origin)) if given else found.posterior
-    doubts = verdict.doubts(found.problem, found.posterior, found.run)
-    return Solution(problem, whole, found, given, _method(problem, settings, found), doubts)
-
-
-def _search(problem: Problem, settings: Settings) -> _Found:
-    origin: Enumeration | Run
-    if not (quick := _is_quick(problem, settings)):
-        wide_factors.warn_if_slow(problem)
-    if quick or settings.sampler == "exact" or not problem.search.names:
-        origin = exact.enumerate_models(problem, settings.threads)
-    else:
-        search = problem.search.for_sampling(problem.design)
-        origin = sample(replace(problem, search=search), settings)
-    return _Found(problem, _posterior(problem, origin), origin)
-
-
-def _is_quick(problem: Problem, settings: Settings) -> bool:
-    return settings.sampler in ("auto", "exact") and exact.is_quick(problem)
-
-
-def _posterior(problem: Problem, origin: Enumeration | Run) -> Posterior:
-    if isinstance(origin, Enumeration):
-        return posterior.of_enumeration(problem, origin)
-    return posterior.of_run(problem, origin)
-
-
-def _given_wide_factors(problem: Problem, settings: Settings) -> tuple[Conditional, _Found] | None:
-    """Decide the wide factors by short runs, or by full ones if those prove to have missed much."""
-    wide = wide_factors.wide_factors(problem)
-    if not len(wide) or problem.latent is not None or _is_quick(problem, settings):
-        return None
-    sampler = "exact" if settings.sampler == "exact" else "auto"
-    pilot = replace(settings, sampler=sampler, sweeps=_PILOT_SWEEPS, burn=None, chains=2)
-    for trial in (pilot, settings):
-        given, best = wide_factors.decided(problem, wide, partial(_uninterrupted, trial))
-        found = _search(given.problem, settings)
-        gain = wide_factors.log_posterior_of_mode(found.problem, found.posterior) - best
-        if gain < wide_factors.MARGIN / 2 or (found.run and found.run.interrupted):
-            break
-    return given, found
-
-
-def _uninterrupted(settings: Settings, problem: Problem) -> Posterior:
-    found = _search(problem, settings)
-    if found.run and found.run.interrupted:
-        raise KeyboardInterrupt
-    return found.posterior
+    mixture = solved(_problem(data, settings), settings)
+    doubts = dict.fromkeys(
+        reason
+        for probability, found in mixture.parts
+        if probability >= _LEAST_CHECKED
+        for reason in verdict.doubts(found.problem, found.posterior, found.run)
+    )
+    return Solution(mixture.whole.posterior, mixture, _method(mixture.whole, settings), (*doubts,))
 
 
 def _problem(data: Prepared, settings: Settings) -> Problem:
@@ -206,11 +153,18 @@ def _problem(data: Prepared, settings: Settings) -> Problem:
     return with_latent(problem, outcome, data.hidden, settings.prior)
 
 
-def _coefficients(solution: Solution, units: Units) -> Coefficients:
-    searched = solution.searched
-    problem, origin, found = searched.problem, searched.origin, searched.posterior
+def _estimates(solution: Solution) -> Estimates:
+    shares, parts = zip(*solution.mixture.parts, strict=True)
+    weights, n = np.array(shares), parts[0].problem.design.n
     # The more rows, the less the parameters add to a prediction's doubt, so fewer draws serve.
-    count = int(np.clip(5e5 / problem.design.n, _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS))
+    count = int(np.clip(5e5 / n, _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS))
+    counts = np.bincount(averaging.evenly(weights, count), minlength=len(parts)).tolist()
+    rng = np.random.default_rng(solution.method.seed)
+    return mixed([_averaged(*part, rng) for part in zip(parts, counts, strict=True)], weights)
+
+
+def _averaged(part: Found, count: int, rng: np.random.Generator) -> Estimates:
+    problem, origin, found, units = part.problem, part.origin, part.posterior, Units(part.problem)
     if isinstance(origin, Enumeration):
         averages = averaging.of_enumeration(problem, origin, units.contrasts)
         problem, found = aliasing.with_own_levels(problem, found)
@@ -224,13 +178,13 @@ def _coefficients(solution: Solution, units: Units) -> Coefficients:
         # Time ratios and probit's intervals are quantiles of these, whatever the rows.
         drawn, count = len(draws.sigma), max(count, _MOST_PREDICTIVE_DRAWS // 2)
         return units.of_draws(draws, averaging.evenly(np.ones(drawn), min(drawn, count)))
-    rng, models = np.random.default_rng(solution.method.seed), found.models
+    models = found.models
     draws = averaging.draw_parameters(problem, models.members, models.weights, count, rng)
     return units.of_averages(averages, draws)
 
 
-def _method(problem: Problem, settings: Settings, found: _Found) -> Method:
-    search, origin, run = problem.search, found.origin, found.run
+def _method(found: Found, settings: Settings) -> Method:
+    search, origin, run = found.problem.search, found.origin, found.run
     visited = origin.visited if isinstance(origin, Enumeration) else len(found.posterior.models.r2)
     chains = (settings.chains, run.sweeps, run.burn) if run else (0, 0, 0)
     sampler = "gibbs" if settings.sampler == "gibbs" else "swap"

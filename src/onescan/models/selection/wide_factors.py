@@ -2,10 +2,11 @@
 
 A stratum is the models that have one given set of the wide factors. A search over strata finds
 those that hold any of the posterior. A factor that is in all of them is absorbed, one that is in
-none is removed, and any other stays a candidate.
+none is removed, and any other is undecided.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import chain, combinations, islice, product
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from onescan.models.selection.problem import Problem
 
 # A stratum is negligible if its log posterior probability is this far below the best model's.
 MARGIN = 50.0
-_MOST_NARROW_COLUMNS, _SLOW_COLUMNS = 100, 500
+_MOST_NARROW_COLUMNS = 100
 _MOST_BOUNDED_COLUMNS = 3000
 # Beyond the stepwise search. So with up to six wide factors, no stratum is overlooked.
 _MOST_TRIED, _MOST_CONSIDERED = 64, 4096
@@ -43,6 +44,48 @@ class _FullFit(NamedTuple):
     aliased: int
 
 
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The strata in contention. `leader` has the best model seen, whose log posterior is `best`."""
+
+    problem: Problem
+    wide: Ints
+    contenders: list[Stratum]
+    leader: Conditional
+    best: float
+
+    @property
+    def included(self) -> Ints:
+        return _array(frozenset.intersection(*self.contenders))
+
+    @property
+    def excluded(self) -> Ints:
+        return np.setdiff1d(self.wide, _array(frozenset.union(*self.contenders)))
+
+    def strata(self) -> Iterator[Conditional]:
+        yield self.leader
+        for included in map(_array, self.contenders):
+            if not np.array_equal(included, self.leader.included):
+                yield self._given(included, np.setdiff1d(self.wide, included))
+
+    def given_the_decided(self) -> Conditional:
+        return self._given(self.included, self.excluded) if self.contenders[1:] else self.leader
+
+    def notes(self) -> tuple[str, ...]:
+        names = self.problem.search.names
+        return tuple(
+            f"Factors with many levels that the data put in {place} model, by log odds of over "
+            f"{MARGIN:.0f}: {listed([names[at] for at in factors], 10)}."
+            for place, factors in (("every", self.included), ("no", self.excluded))
+            if len(factors)
+        )
+
+    def _given(self, included: Ints, excluded: Ints) -> Conditional:
+        given = conditional(self.problem, included, excluded)
+        assert given is not None
+        return given
+
+
 def wide_factors(problem: Problem) -> Ints:
     design, widths = problem.design, problem.search.space.extra_columns + 1
     # Absorbing takes passes over held rows, which only a far wider factor repays.
@@ -50,45 +93,19 @@ def wide_factors(problem: Problem) -> Ints:
     return np.flatnonzero(widths > least)
 
 
-def decided(problem: Problem, wide: Ints, solver: Solver) -> tuple[Conditional, float]:
-    """The problem given the decisive `wide` factors, and the best log posterior that was seen.
-
-    `solver` gives the posterior within a stratum, and may be rough.
-    """
+def compare(problem: Problem, wide: Ints, solver: Solver) -> Comparison:
+    """`solver` gives the posterior within a stratum, and may be rough."""
     with progress.task("Comparing wide factors") as advance:
         strata = _Strata(problem, wide, solver, advance)
         strata.climb(frozenset())
         strata.climb(strata.needed_in_full_model())
         strata.try_the_rest()
         contenders = strata.contenders()
-    included = _array(frozenset.intersection(*contenders))
-    excluded = np.setdiff1d(wide, _array(frozenset.union(*contenders)))
+    assert strata.leader is not None
+    found = Comparison(problem, wide, contenders, strata.leader, strata.best)
     if len(contenders) > _MOST_CONTENDERS:
-        return decided(problem, np.union1d(included, excluded), solver)
-    given = strata.leader if len(contenders) == 1 else conditional(problem, included, excluded)
-    assert given is not None
-    return given, strata.best
-
-
-def warn_if_slow(problem: Problem) -> None:
-    search = problem.search
-    slow = (search.widths > _SLOW_COLUMNS) & (search.widths <= search.space.max_columns)
-    if slow.any():
-        progress.note(
-            "Searching with factors of so many levels is slow: "
-            f"{listed([search.names[at] for at in np.flatnonzero(slow)])}. "
-            "It is quick if they are in `always`, or left out."
-        )
-
-
-def notes(given: Conditional) -> tuple[str, ...]:
-    names = given.whole.search.names
-    return tuple(
-        f"Factors with many levels that the data put in {place} model, by log odds of over "
-        f"{MARGIN:.0f}: {listed([names[at] for at in factors], 10)}."
-        for place, factors in (("every", given.included), ("no", given.excluded))
-        if len(factors)
-    )
+        return compare(problem, np.union1d(found.included, found.excluded), solver)
+    return found
 
 
 class _Strata:
