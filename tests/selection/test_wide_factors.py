@@ -318,6 +318,20 @@ def test_a_response_that_the_factor_fits_perfectly(small):
     np.testing.assert_allclose(result.predict(frame), frame["y"], atol=1e-6)
 
 
+def test_the_default_cap_counts_absorbed_factors(small):
+    """With 60 rows and 14 columns for each candidate, it is 2."""
+    rng, frame = np.random.default_rng(0), table(60, 1, effects=(0,))[["y"]]
+    for name, effect in zip("abcde", (1e4, 1e2, 0, 0, 0), strict=True):
+        codes = rng.permutation(60) % 15
+        frame = frame.assign(
+            y=frame["y"] + effect * rng.normal(size=15)[codes], **{name: named(codes)}
+        )
+    result = select(frame)
+    assert decided(result, "every") == {"a", "b"}
+    assert not result.converged
+    assert any("at the size cap of 2 variables" in note for note in result.notes)
+
+
 def test_folds_and_sensitivity(either_form, monkeypatch):
     frame, factors = clinics(), ["clinic", "batch", "arm"]
     grid = onescan.sensitivity(frame, "y", factors=factors, priors=PRIORS[:2], sampler="exact")

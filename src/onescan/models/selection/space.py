@@ -33,6 +33,8 @@ class Search:
     default_cap: int | None
     # For the factors that overlap in part, columns of the same span that they have in common.
     shared: Mapping[int, Ints]
+    # The absorbed factors, which the sizes and caps here do not count.
+    absorbed: int = 0
 
     @property
     def widths(self) -> Ints:
@@ -81,7 +83,7 @@ class Search:
         blocks, odds = _blocks(design, starts, columns), space.log_odds[kept]
         space = Space(starts, columns, *blocks, extra, odds, size_prior, max_size, max_columns)
         cap, shared = self.default_cap and self.default_cap - size, _shared(design, names, space)
-        return Search(space, names, parents, self.model_prior, self.count, cap, shared)
+        return Search(space, names, parents, self.model_prior, self.count, cap, shared, size)
 
 
 def search_of(

@@ -62,6 +62,7 @@ def _pressure(problem: Problem, posterior: Posterior) -> str | None:
     cap = problem.search.default_cap
     if cap is None or (share := posterior.size_probability[cap:].sum()) <= _PRESSING:
         return None
+    cap += problem.search.absorbed
     return (
         f"{share:.0%} of the posterior is at the size cap of {cap:,} variables. With so many "
         f"candidates for {counted(problem.design.n, 'row')}, large models fit anything, and the "
@@ -87,7 +88,7 @@ def remarks(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> 
     if overlapping := _overlapping(problem):
         notes.append(
             f"Factors with a level on the same rows as another's: {listed(overlapping, 10)}. In a "
-            "model with both, it counts once, and one level of the later has the coefficient 0."
+            "model with both, it counts once, and one of their levels has the coefficient 0."
         )
     if dependent := _dependent(problem, usable):
         notes.append(
