@@ -71,7 +71,7 @@ def test_markers_are_found_among_many(family, n, p, screen):
 
 
 @each_family
-def test_the_shortlist_leaves_the_posterior_as_it_is(family):
+def test_the_working_set_leaves_the_posterior_as_it_is(family):
     table = cohort(family, 80, 530, (0.9, -0.7), seed=2)
     options = {"prior": "g:n", "model_prior": "bernoulli:0.003", "always": "x9"}
     found = fit(family, table, sweeps=700, **options)
@@ -81,11 +81,11 @@ def test_the_shortlist_leaves_the_posterior_as_it_is(family):
 
 
 @each_family
-def test_gram_rows_on_demand_give_the_same_draws(family, monkeypatch):
-    table = cohort(family, 60, 1100)
-    stored = fit(family, table, always="x5", sweeps=20, chains=2)
+def test_stored_and_computed_products_give_the_same_draws(family, monkeypatch):
+    table, options = cohort(family, 60, 1100), {"sampler": "gibbs", "sweeps": 20, "chains": 2}
+    stored = fit(family, table, always="x5", **options)
     monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
-    assert_same(fit(family, table, always="x5", sweeps=20, chains=2), stored)
+    assert_same(fit(family, table, always="x5", **options), stored)
 
 
 @each_family

@@ -14,7 +14,7 @@ from outcomes.integration import posterior
 from pandas.testing import assert_frame_equal
 
 import onescan
-from onescan.models.selection import outcomes
+from onescan.models.selection import outcomes, proposals, tuning
 
 CANDIDATES = ["x0", "x1", "x2"]
 
@@ -60,6 +60,21 @@ def test_rare_outcomes_match_quadrature_with_and_without_leaps(family, chance, m
     monkeypatch.setattr(outcomes, "_leap_chance", lambda *_: chance)
     sweeps = 20_000 if chance else 80_000
     assert_matches_quadrature(family, small(family, cut=1.0), "g:n", ["x3"], sweeps=sweeps)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("prior", "always"), [("g:n", []), ("zellner-siow", ["x3"]), ("hyper-g/n", [])]
+)
+def test_reversible_jumps_after_every_pass_match_quadrature(family, prior, always, monkeypatch):
+    monkeypatch.setattr(tuning.Tuning, "reversible_share", lambda _: 1.0)
+    assert_matches_quadrature(family, small(family, cut=0.5), prior, always, sweeps=12_000)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_spares_match_quadrature(family, monkeypatch):
+    monkeypatch.setattr(proposals, "_room", lambda *_: 1)
+    assert_matches_quadrature(family, small(family), "g:n", ["x3"], sweeps=8000)
 
 
 @pytest.mark.parametrize(("column", "always"), [("x0", []), ("x3", ["x3"])])
@@ -173,15 +188,16 @@ def start_from_noise(monkeypatch):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_clear_variable_that_no_chain_has_found_is_not_converged(family, monkeypatch):
+def test_a_clear_variable_that_the_latent_response_hides_is_found(family, monkeypatch):
     table = cohort(family, 10_000, 2, (0.5, 0.6), cut=3.3)
     options = {"model_prior": "bernoulli:1e-7", "always": "x0"}
     assert fit(family, table, sweeps=30, **options).inclusion.pip["x1"] > 0.9
     start_from_noise(monkeypatch)
-    found = fit(family, table, sweeps=200, **options)
-    assert found.inclusion.pip["x1"] < 0.01
-    assert not found.converged
-    assert "The data favour 'x1'" in found.notes[0]
+    assert fit(family, table, sweeps=200, **options).inclusion.pip["x1"] > 0.9
+    plain = fit(family, table, sweeps=200, sampler="gibbs", **options)
+    assert plain.inclusion.pip["x1"] < 0.01
+    assert not plain.converged
+    assert "wrong weight to the models with and without 'x1'" in plain.notes[0]
 
 
 def test_a_lone_carrier_with_a_rare_event_is_not_taken_for_a_clear_variable(monkeypatch):

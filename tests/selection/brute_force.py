@@ -92,6 +92,11 @@ def _evidence(prior, n, dof, k, fixed, r2, count, adaptive):
     return log_bayes_factor(g, dof, k, r2), g / (1 + g), (g / (1 + g)) ** 2
 
 
+def log_evidence(prior, n, k, r2):
+    """Of k columns beside an intercept."""
+    return _evidence(prior, n, n - 1, k, 1, r2, None, adaptive=False)[0]
+
+
 def _flat_fixed(prior, fixed, x, y, n, count, adaptive):
     """Log evidence, the coefficients' mean and covariance, and E[σ²], with `fixed` unshrunk."""
     q, k, to_fixed = fixed.shape[1], x.shape[1], np.linalg.pinv(fixed)

@@ -87,10 +87,9 @@ def pips_of_up_to_two(frame, inclusion):
 
 
 @pytest.mark.parametrize("on_demand", [False, True])
-def test_the_shortlist_and_both_back_ends_match_brute_force(on_demand, monkeypatch):
+def test_the_working_set_and_both_back_ends_match_brute_force(on_demand, monkeypatch):
     if on_demand:
         monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
-        monkeypatch.setattr(workspace, "GRAM_CACHE_BYTES", 1)
     frame = wide_table()
     options = {"prior": "g:n", "model_prior": "bernoulli:0.002", "max_size": 2}
     result = onescan.select(frame, "y", sweeps=600, **options)
@@ -111,7 +110,7 @@ def test_rows_kept_between_sweeps_match_enumeration(sampler, kept_rows, monkeypa
 
 
 def test_a_stand_in_is_found_among_many():
-    """Beside x0, its near copy has no chance, so only a swap can put it on the shortlist."""
+    """Beside x0, its near copy has no chance, so only a swap can bring it in."""
     frame = table(80, 1500, seed=4, effects=(2.0,))
     frame["x700"] = frame["x0"] + 0.1 * frame["x0"].std() * np.random.default_rng(1).normal(size=80)
     expected = pips_of_up_to_two(frame, 0.0001)
@@ -146,7 +145,6 @@ def test_rows_on_demand_stored_rows_and_a_summary_agree(monkeypatch):
     results = [onescan.select(onescan.summarize(frame, **read), "y", **options)]
     results.append(onescan.select(frame, "y", **read, **options))
     monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
-    monkeypatch.setattr(workspace, "GRAM_CACHE_BYTES", 1)
     results.append(onescan.select(frame, "y", **read, **options))
     for result in results[1:]:
         error = np.sqrt(result.inclusion["mcse"] ** 2 + results[0].inclusion["mcse"] ** 2)
@@ -208,20 +206,27 @@ def test_reported_errors_match_the_spread_across_seeds():
         assert 1 / 1.5 < np.sqrt(reported / spread) < 1.5
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
-def test_chains_in_different_modes_say_so(sampler):
-    # Each pair fits y, one column alone says nothing, and the cap bars the way between them.
+def two_pairs():
+    """Each pair fits y, one column alone says nothing, and a cap bars the way between them."""
     signal_, first, second, noise = np.random.default_rng(0).normal(size=(4, 100))
     columns = {"a": signal_ + 30 * first, "b": first, "c": signal_ + 30 * second, "d": second}
-    frame = pd.DataFrame(columns).assign(y=signal_ + 0.1 * noise)
-    options = {"max_size": 2, "sampler": sampler, "sweeps": 3000, "chains": 16}
-    result = onescan.select(frame, "y", **options)
+    return pd.DataFrame(columns).assign(y=signal_ + 0.1 * noise)
+
+
+def test_chains_in_different_modes_say_so():
+    result = onescan.select(two_pairs(), "y", max_size=2, sampler="gibbs", sweeps=3000, chains=16)
     found = result.inclusion
     assert not result.converged
     assert "chains disagree" in result.notes[0]
     assert "NOT CONVERGED" in repr(result)
     assert (found["mcse"] > 0.05).all()
     assert (found["rhat"] > 2).all()
+
+
+def test_jumps_cross_between_modes_that_a_cap_parts():
+    result = onescan.select(two_pairs(), "y", max_size=2, sampler="swap")
+    assert result.converged
+    assert_within_error(result, truth(two_pairs(), max_size=2).pip)
 
 
 def test_too_few_sweeps_are_not_converged():

@@ -127,9 +127,10 @@ def _fill_undrawn(problem: Problem, square: Floats, pip: Floats, best: Lists) ->
     chance = np.zeros(len(square))
     np.maximum.at(chance, search.space.columns, np.repeat(pip, search.widths))
     undrawn = np.flatnonzero((square == 0) & (chance > 0))
-    for stripe in stripes(len(undrawn), len(held) + design.dot_length):
+    crossed = design.rough_rows(held) if len(undrawn) else np.empty(0)
+    for stripe in stripes(len(undrawn), 8 * (len(held) + 1)):
         own = undrawn[stripe]
-        w = root.T @ design.block(held, own)
+        w = root.T @ crossed[:, own]
         # A near copy of a member would take that member's place, and not join it.
         w[:, (w**2).sum(axis=0) > _NEAR_COPY * design.diagonal[own]] = 0
         left = design.diagonal[own] - (w**2).sum(axis=0)

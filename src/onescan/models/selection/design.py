@@ -1,6 +1,7 @@
 """The columns as the search sees them: of unit length, less what the `always` columns explain."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.threads import interruptible
 from onescan.models.selection.cholesky import forward_solve, independent
-from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.standardised import StandardisedRows, standardised
 from onescan.summary.layout import Layout
@@ -65,12 +65,11 @@ class Design:
         picked = np.ascontiguousarray(table.columns(used).T)[places.reshape(columns.shape)]
         return picked @ picked.transpose(0, 2, 1)
 
-    def closest_correlation(self, columns: Ints) -> Floats:
-        """Each column's largest absolute correlation with one of these."""
-        lengths = np.sqrt(np.maximum(self.diagonal, SINGULAR))
-        products = self.block(columns, np.arange(len(lengths)))
-        closest: Floats = np.abs(products / lengths[columns, None]).max(axis=0, initial=0)
-        return closest / lengths
+    def rough_rows(self, columns: Ints) -> np.ndarray:
+        """Whole rows of XᵀX, in single precision if they must be computed."""
+        if not (table := self.unstored):
+            return self.gram[columns]
+        return np.hstack(table.each_stripe(partial(table.products, table.columns(columns).T)))
 
     def products_with(self, weights: Floats) -> Floats:
         """XᵀX · weights."""

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.archive import stored
-from onescan.core.arrays import Floats
-from onescan.models.selection.chains import Batch
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.chains import NEGLIGIBLE, Batch
 
 ACCURACY = 0.01
 LARGEST_RHAT = 1.05
 _FEWEST_BATCHES = 4
 _FEWEST_SWEEPS = 50
+# An indicator with more variance than this moves often enough to have an effective sample size.
+_DOUBTFUL = 0.05
 
 
 @stored("inclusion")
@@ -26,39 +28,54 @@ class Estimate:
         return bool(self.mcse.max() <= accuracy and self.rhat.max() <= LARGEST_RHAT)
 
 
-def estimate(chains: Sequence[Sequence[Batch]]) -> Estimate:
+def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
     """The error is the larger of what the batches and what the whole chains say.
 
     Batches are the more precise, but chains that sit in different modes show only as chains.
+    Neither can see what the run never reached, so no error is below 1/(effective sample size).
     """
     chains = [kept for chain in chains if (kept := [batch for batch in chain if batch.sweeps])]
-    batches = [[batch] for chain in chains for batch in chain]
-    pip, sweeps = _mean([batch for chain in chains for batch in chain])
-    if len(batches) < _FEWEST_BATCHES or sweeps < _FEWEST_SWEEPS:
-        return Estimate(pip, np.full(len(pip), 0.5), np.ones(len(pip)))
-    halves = [half for c in chains for half in (c[: len(c) // 2], c[len(c) // 2 :]) if half]
-    variance = _spread(batches, pip) / (len(batches) - 1)
-    if len(chains) > 1:
-        variance = np.maximum(variance, _spread(chains, pip) / (len(chains) - 1))
-    # Split R-hat of the 0/1 indicator, whose variance within a half follows from its mean.
-    between = _spread(halves, pip)
-    within = np.maximum(pip * (1 - pip) - between, 1e-6)
-    rhat = np.sqrt(1 + between * len(halves) / (len(halves) - 1) / within)
-    return Estimate(pip, np.sqrt(variance), rhat)
-
-
-def _mean(batches: Sequence[Batch]) -> tuple[Floats, int]:
-    total, sweeps = np.zeros(len(batches[0].sums)), sum(batch.sweeps for batch in batches)
+    batches, pip = [batch for chain in chains for batch in chain], np.zeros(count)
     for batch in batches:
-        total += batch.sums
-    return np.minimum(total / sweeps, 1), sweeps
+        pip[batch.candidates] += batch.sums
+    sweeps = np.array([batch.sweeps for batch in batches])
+    pip = np.minimum(pip / sweeps.sum(), 1)
+    if len(batches) < _FEWEST_BATCHES or sweeps.sum() < _FEWEST_SWEEPS:
+        return Estimate(pip, np.full(count, 0.5), np.ones(count))
+    passes = sum(batch.passes for batch in batches)
+    notable = np.flatnonzero(pip > 0.1 / passes + NEGLIGIBLE)
+    sums, own = _sums_of(batches, notable, count), pip[notable]
+    firsts = np.cumsum([0, *map(len, chains[:-1])])
+    halves = np.unique(np.r_[firsts, firsts + [len(chain) // 2 for chain in chains]])
+    variance = _spread(sums, sweeps, np.arange(len(batches))) / (len(batches) - 1)
+    if len(chains) > 1:
+        variance = np.maximum(variance, _spread(sums, sweeps, firsts) / (len(chains) - 1))
+    # Split R-hat of the 0/1 indicator, whose variance within a half follows from its mean.
+    between = _spread(sums, sweeps, halves)
+    within = np.maximum(own * (1 - own) - between, 1e-6)
+    doubtful = own * (1 - own) > _DOUBTFUL
+    least = (variance[doubtful] / (own * (1 - own))[doubtful]).max(initial=0)
+    mcse, rhat = (
+        np.full(count, max(1 / passes, min(least, np.sqrt(variance.max(initial=0)) / 2))),
+        np.ones(count),
+    )
+    mcse[notable] = np.maximum(mcse[notable], np.sqrt(variance))
+    rhat[notable] = np.sqrt(1 + between * len(halves) / (len(halves) - 1) / within)
+    return Estimate(pip, mcse, rhat)
 
 
-def _spread(groups: Sequence[Sequence[Batch]], pip: Floats) -> Floats:
-    """The variance of the groups' means, weighted by their sweeps."""
-    squares, total = np.zeros(len(pip)), 0
-    for group in groups:
-        mean, sweeps = _mean(group)
-        squares += sweeps * (mean - pip) ** 2
-        total += sweeps
-    return squares / total
+def _sums_of(batches: Sequence[Batch], candidates: Ints, count: int) -> Floats:
+    """batches × these candidates."""
+    places, sums = np.full(count, -1), np.zeros((len(batches), len(candidates) + 1))
+    places[candidates] = np.arange(len(candidates))
+    for row, batch in zip(sums, batches, strict=True):
+        row[places[batch.candidates]] = batch.sums
+    return sums[:, :-1]
+
+
+def _spread(sums: Floats, sweeps: Ints, firsts: Ints) -> Floats:
+    """The variance of the means of the runs of batches from `firsts`, weighted by their sweeps."""
+    weights = np.add.reduceat(sweeps, firsts)
+    means = np.add.reduceat(sums, firsts) / weights[:, None]
+    spread: Floats = weights @ (means - weights @ means / weights.sum()) ** 2 / weights.sum()
+    return spread

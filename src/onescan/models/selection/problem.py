@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.names import Names
 from onescan.core.words import counted
@@ -54,9 +55,18 @@ class Problem:
         count = len(self.targets)
         return np.array([1.0, -1.0])[:count], np.array([1.0, -self.second_share])[:count]
 
+    @cached_property
+    def owners(self) -> Ints:
+        """For each of the design's columns, the candidate that it stands for, or −1."""
+        space, owners = self.search.space, np.full(self.design.layout.width, -1)
+        candidates = np.arange(len(self.search.names))
+        owners[space.columns] = np.repeat(candidates, self.search.widths)
+        owners[space.columns[space.starts[1:] - 1]] = candidates  # Not a product of it.
+        return owners
+
 
 def check_response(design: Design, y: str) -> None:
-    column, needed = design.layout.position[y], len(design.fixed) + 4
+    column, needed = design.layout.variables.index(y), len(design.fixed) + 4
     if design.n < needed:
         rows = counted(design.n, "row")
         raise DataError(
@@ -80,7 +90,7 @@ def check_response(design: Design, y: str) -> None:
 
 
 def problem_of(design: Design, search: Search, y: str, prior: CoefficientPrior) -> Problem:
-    column = design.layout.position[y]
+    column = design.layout.variables.index(y)
     unexplained = float(design.diagonal[column])
     response = np.zeros(design.layout.width)
     response[column] = 1 / math.sqrt(unexplained)

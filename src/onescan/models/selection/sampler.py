@@ -1,205 +1,211 @@
-"""Running the chains together, for a set number of sweeps or until they are accurate."""
+"""Sampling in rounds, for a set number of sweeps or until the estimates are accurate."""
 
 import math
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from onescan.core import memory, progress
-from onescan.core.arrays import Floats, Ints
+from onescan.core import progress
 from onescan.core.progress import Advance
-from onescan.core.threads import ordered_map
-from onescan.models.selection.chains import Batch, Drawn, Runner
-from onescan.models.selection.diagnostics import ACCURACY, Estimate, estimate
-from onescan.models.selection.kernels.state import Panel
+from onescan.models.selection.chains import Batch, Drawn
+from onescan.models.selection.diagnostics import ACCURACY, LARGEST_RHAT, Estimate, estimate
+from onescan.models.selection.ensemble import Ensemble
+from onescan.models.selection.jumps import Jump
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.settings import Settings
 from onescan.models.selection.settling import AIMED_ERROR, unsettled
-from onescan.models.selection.shortlist import shortlist_of
-from onescan.models.selection.workspace import GRAM_CACHE_BYTES, new_panel, scope_of
 
 # A run is 10 to 20 batches, the first two being burn-in. At 20, neighbours merge.
 _BURN_BATCHES, _FEWEST_BATCHES = 2, 10
-_PASSES_PER_BATCH, _SWEEPS_PER_BATCH, _DRAWS_PER_BATCH = 100, 8, 400
+_PASSES_PER_BATCH, _SWEEPS_PER_BATCH = 100, 8
 # Work is counted in the kernels, at about a nanosecond a unit.
-_WORK_BUDGET, _WORK_BUDGET_PER_CELL = 6e11, 1e4
+_WORK_BUDGET = 6e11
 # After this share of the budget, a run that would need this many budgets gives up.
 _FAIR_TRY, _HOPELESS = 0.03, 5
 # Where more accuracy costs only a moment, users would rather have it.
 _CHEAP_WORK = 1e8
-_AIMS = ((_CHEAP_WORK, ACCURACY / 4), (4e9, ACCURACY / 2), (math.inf, ACCURACY))
+_AIMS = ((_CHEAP_WORK, ACCURACY / 4), (1e9, ACCURACY / 2), (math.inf, ACCURACY))
 _MOST_DRAWN_ITEMS = 2e7
 _UNSEEN_DRAWS = 2
-# Each variable of a start costs a row of XᵀX, which among a million is 8 MB.
-_LARGEST_START = 9
-_MANY_CANDIDATES = 10_000
+_MOST_RESTARTS = 3
+# A run of set length has 16 batches, in these rounds.
+_SET_ROUNDS = (0, 2, 4, 8, 12, 16)
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`drawn` has each chain's draws after burn-in. `sweeps` and `burn` count per chain."""
+    """`drawn` has each chain's draws after burn-in. `sweeps` and `burn` count per chain.
+
+    `missed` is a jump to a mode that the chains gave far less than its due, if there is one.
+    """
 
     estimate: Estimate
     drawn: list[list[Drawn]]
     sweeps: int
     burn: int
     interrupted: bool
+    missed: Jump | None
 
 
 def sample(problem: Problem, settings: Settings) -> Run:
-    chains = _Chains(problem, settings)
-    total = settings.sweeps and settings.sweeps * settings.chains
+    chains, total = (
+        Ensemble(problem, settings),
+        settings.sweeps and settings.sweeps * settings.chains,
+    )
     with progress.task("Sampling", total) as advance:
+        rounds = _Rounds(problem, settings, chains, advance)
         try:
-            chains.start(advance)
             if settings.sweeps is None:
-                chains.run_until_accurate()
+                rounds.run_until_accurate()
             else:
-                chains.run_for(settings.sweeps)
+                rounds.run_for(settings.sweeps)
         except KeyboardInterrupt:
-            if not any(batch.sweeps for batches in chains.batches for batch in batches):
+            if not any(batch.sweeps for batches in rounds.batches for batch in batches):
                 raise
-            return chains.result(interrupted=True)
-    return chains.result(interrupted=False)
+            return rounds.result(interrupted=True)
+    return rounds.result(interrupted=False)
 
 
-class _Chains:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        _require_room(problem, settings)
-        self._problem, self._settings = problem, settings
-        self._swaps = settings.sampler != "gibbs"
-        self._stop = np.zeros(1, np.int64)
-        self._rngs = np.random.default_rng(settings.seed).spawn(settings.chains)
-        self._scope = scope = scope_of(problem, np.arange(len(problem.search.names)))
-        self._runners = [Runner(problem, scope, self._swaps, rng, self._stop) for rng in self._rngs]
-        self._runners[0].prepare()
-        self.batches: list[list[Batch]] = [[] for _ in self._runners]
-        self._burn_batches, self._discarded, self._passes = _BURN_BATCHES, 0, 1
-
-    def start(self, advance: Advance) -> None:
-        self._advance = advance
-        if self._swaps:
-            self._each(lambda at: self._runners[at].start_from(self._dispersed(at)))
-        else:
-            self._each(lambda at: self._runners[at].sweep_backwards() if at % 2 else None)
+class _Rounds:
+    def __init__(
+        self, problem: Problem, settings: Settings, chains: Ensemble, advance: Advance
+    ) -> None:
+        self._problem, self._settings, self._count = problem, settings, len(problem.search.names)
+        self._chains, self._rivals, self._advance = chains, chains.rivals, advance
+        self.batches: list[list[Batch]] = [[] for _ in range(settings.chains)]
+        self._burn_batches, self._discarded = _BURN_BATCHES, 0
 
     def run_for(self, sweeps: int) -> None:
         burn = sweeps // 10 if self._settings.burn is None else self._settings.burn
         self._burn_in(burn)
-        self._burn_batches = 0
-        self._add_batches(_even_parts(sweeps - burn, 16))
+        self._burn_batches, lengths = 0, _even_parts(sweeps - burn, _SET_ROUNDS[-1])
+        for first, last in pairwise(_SET_ROUNDS):
+            self._add_batches(lengths[first:last])
+            if last >= len(lengths):
+                break
+            found = self._estimate()
+            progress.status(_error_and_aim(found, ACCURACY))
+            self._learn_if(last == _SET_ROUNDS[2], found, lengths[0])
+        self._chains.check_modes(self._kept())
 
     def run_until_accurate(self) -> None:
-        self._burn_in(max(self._settings.burn or 0, 2 * _SWEEPS_PER_BATCH))
-        cheap = 4 * _CHEAP_WORK / _FEWEST_BATCHES / (self._work() / self._discarded)
-        length = int(max(_SWEEPS_PER_BATCH, min(_PASSES_PER_BATCH / self._passes, cheap)))
-        self._add_batches([length] * _FEWEST_BATCHES)
-        while not self._is_finished(found := estimate(self._kept())):
-            if len(self.batches[0]) == 2 * _FEWEST_BATCHES:
-                length *= 2
-                self.batches = [
-                    [a + b for a, b in zip(c[::2], c[1::2], strict=True)] for c in self.batches
-                ]
-            if len(self.batches[0]) == _FEWEST_BATCHES:
-                self._shortlist(found.pip, length)
-            self._add_batches([length] * (2 if self._work() > _CHEAP_WORK / 2 else 10))
+        """Starts again if the search finds a mode that makes the draws so far worthless."""
+        for _ in range(_MOST_RESTARTS + 1):
+            self._discard()
+            self._burn_in(max(self._settings.burn or 0, 2 * _SWEEPS_PER_BATCH))
+            self._sample_until_accurate()
+            if self._chains.tuning is None or self._rivals.missed_untried() <= ACCURACY:
+                return
 
     def result(self, interrupted: bool) -> Run:
         if not any(batch.sweeps for batches in self._kept() for batch in batches):
             self._burn_batches = 0
-        kept = self._kept()
+        kept, found = [batch for batches in self._kept() for batch in batches], self._estimate()
         sweeps = max(sum(batch.sweeps for batch in batches) for batches in self.batches)
         burn = sum(batch.sweeps for batch in self.batches[0][: self._burn_batches])
-        found = estimate(kept)
         # At the cap, chances given the rest are 0 or 1, and what no draw had leaves no trace.
         at_cap = self._share_of_size(self._problem.search.space.max_size)
-        unseen = _UNSEEN_DRAWS * at_cap / sum(batch.sweeps for batches in kept for batch in batches)
-        found = replace(found, mcse=np.maximum(found.mcse, min(unseen, 0.5)))
-        discarded = self._discarded
-        return Run(found, self._drawn(), sweeps + discarded, burn + discarded, interrupted)
+        unseen = min(_UNSEEN_DRAWS * at_cap / sum(batch.sweeps for batch in kept), 0.5)
+        mcse = np.maximum(found.mcse, self._rivals.missed_by_candidate(self._count)).clip(unseen)
+        tuning, missed = self._chains.tuning, self._rivals.missed
+        worst = max(missed, key=missed.__getitem__, default=None)
+        return Run(
+            replace(
+                found, pip=tuning.smoothed(found.pip, kept) if tuning else found.pip, mcse=mcse
+            ),
+            self._drawn(),
+            sweeps + self._discarded,
+            burn + self._discarded,
+            interrupted,
+            worst if worst and missed[worst] > max(ACCURACY, found.mcse.max()) else None,
+        )
+
+    def _sample_until_accurate(self) -> None:
+        cheap = 4 * _CHEAP_WORK / _FEWEST_BATCHES / (self._chains.work / self._discarded)
+        length = int(max(_SWEEPS_PER_BATCH, min(_PASSES_PER_BATCH / self._chains.passes, cheap)))
+        self._add_batches([length] * _FEWEST_BATCHES)
+        while not self._is_finished(found := self._estimate()):
+            if len(self.batches[0]) == 2 * _FEWEST_BATCHES:
+                length *= 2
+                self.batches = [[*map(Batch.merged, c[::2], c[1::2])] for c in self.batches]
+            self._learn_if(len(self.batches[0]) == _FEWEST_BATCHES, found, length)
+            self._add_batches([length] * (2 if self._chains.work > _CHEAP_WORK / 2 else 10))
+
+    def _is_finished(self, found: Estimate) -> bool:
+        """The stopping rule."""
+        # A latent response makes each sweep dear, and its coefficients have an aim of their own.
+        aims = _AIMS if self._problem.latent is None else _AIMS[-1:]
+        aim = next(aim for most_work, aim in aims if self._chains.work < most_work)
+        progress.status(_error_and_aim(found, aim), min((aim / found.mcse.max()) ** 2, 1))
+        is_accurate = found.is_within(aim) and not unsettled(
+            self._problem, self._drawn(), AIMED_ERROR
+        )
+        if not (is_accurate or self._is_hopeless(found)):
+            return False
+        self._chains.check_modes(self._kept())
+        return (
+            self._rivals.missed_by_candidate(self._count).max() <= aim
+            # More sweeps cannot make up for a jump that the chains lacked, or never make.
+            or self._rivals.missed_untried() > ACCURACY
+            or self._is_hopeless(found)
+        )
+
+    def _is_hopeless(self, found: Estimate) -> bool:
+        work, parts = self._chains.work, [part for chain in self._drawn() for part in chain]
+        needed, cap = work * (found.mcse.max() / ACCURACY) ** 2, self._problem.search.default_cap
+        return (
+            # More sweeps cannot mend a posterior that lives at the default cap.
+            (work > 10 * _CHEAP_WORK and self._share_of_size(cap) > 0.1)
+            or work > _WORK_BUDGET
+            or (work > _FAIR_TRY * _WORK_BUDGET and needed > _HOPELESS * _WORK_BUDGET)
+            or sum(len(part.models) + len(part.models.items) for part in parts) > _MOST_DRAWN_ITEMS
+        )
+
+    def _burn_in(self, sweeps: int) -> None:
+        parts = _even_parts(sweeps, 2)
+        self._chains.start(max(parts, default=_SWEEPS_PER_BATCH))
+        for later, part in zip(range(len(parts) - 1, -1, -1), parts, strict=True):
+            self._add_batches([part])
+            if not later or self._chains.has_earned_learning:
+                latest = [batches[-1:] for batches in self.batches]
+                pip = estimate(latest, self._count).pip
+                self._chains.learn(latest, pip, _SWEEPS_PER_BATCH, is_early=later > 0)
+        self._discard()
+
+    def _learn_if(self, is_due: bool, found: Estimate, sweeps_per_batch: int) -> None:
+        """Also if the chains disagree, as they may be in modes that the search has not seen."""
+        is_wanted = is_due or found.rhat.max() > LARGEST_RHAT
+        if (is_wanted and self._chains.has_earned_learning) or self._rivals.missed_untried():
+            latest = [batches[-4:] for batches in self.batches]
+            self._chains.learn(latest, found.pip, sweeps_per_batch, is_early=False)
+
+    def _add_batches(self, lengths: list[int]) -> None:
+        for batches in self.batches:
+            batches += map(Batch, lengths)
+        self._chains.fill(self.batches, self._advance)
+
+    def _discard(self) -> None:
+        self._discarded += sum(batch.sweeps for batch in self.batches[0])
+        self.batches = [[] for _ in self.batches]
+        self._rivals.forget_tries()
 
     def _kept(self) -> list[list[Batch]]:
         return [batches[self._burn_batches :] for batches in self.batches]
 
+    def _estimate(self) -> Estimate:
+        return estimate(self._kept(), self._count)
+
     def _drawn(self) -> list[list[Drawn]]:
         return [[part for batch in batches for part in batch.drawn] for batches in self._kept()]
-
-    def _work(self) -> int:
-        return sum(runner.work for runner in self._runners)
 
     def _share_of_size(self, size: int | None) -> float:
         sizes = [part.models.sizes for chain in self._drawn() for part in chain]
         return sum(int(np.count_nonzero(own == size)) for own in sizes) / sum(map(len, sizes))
 
-    def _is_finished(self, found: Estimate) -> bool:
-        problem, work, drawn = self._problem, self._work(), self._drawn()
-        items = sum(len(part.models) + len(part.models.items) for chain in drawn for part in chain)
-        budget = max(
-            _WORK_BUDGET, _WORK_BUDGET_PER_CELL * problem.design.dot_length * len(found.pip)
-        )
-        needed = work * (found.mcse.max() / ACCURACY) ** 2
-        # A latent response makes each sweep dear, and its coefficients have an aim of their own.
-        aims = _AIMS if problem.latent is None else _AIMS[-1:]
-        accurate = found.is_within(next(aim for most_work, aim in aims if work < most_work))
-        return (
-            (accurate and not unsettled(problem, drawn, found.pip, AIMED_ERROR))
-            # More sweeps cannot mend a posterior that lives at the default cap.
-            or (work > 10 * _CHEAP_WORK and self._share_of_size(problem.search.default_cap) > 0.1)
-            or work > budget
-            or (work > _FAIR_TRY * budget and needed > _HOPELESS * budget)
-            or items > _MOST_DRAWN_ITEMS
-        )
 
-    def _burn_in(self, sweeps: int) -> None:
-        for part in _even_parts(sweeps, 2):
-            self._add_batches([part])
-            latest = estimate([batches[-1:] for batches in self.batches])
-            self._shortlist(latest.pip, _SWEEPS_PER_BATCH)
-        self.batches, self._discarded = [[] for _ in self._runners], sweeps
-
-    def _add_batches(self, lengths: list[int]) -> None:
-        """Chains take turns, so that Ctrl-C finds them all about as far on."""
-        count = len(self._problem.search.names)
-        kind = np.float32 if count > _MANY_CANDIDATES else np.float64
-        for batches in self.batches:
-            batches += [Batch(np.zeros(count, kind), length) for length in lengths]
-        # The widest panels are shared, and freed between rounds, when the diagnostics need room.
-        panels = [
-            new_panel(self._problem, self._scope, len(self._scope.columns)) if self._swaps else None
-            for _ in range(min(self._settings.threads, len(self._runners)))
-        ]
-        while any(batches[-1].sweeps < batches[-1].length for batches in self.batches):
-            self._each(partial(self._take_turn, panels))
-
-    def _take_turn(self, panels: list[Panel | None], chain: int) -> None:
-        wide = panels.pop()
-        try:
-            self._runners[chain].take_turn(self.batches[chain], wide, self._advance)
-        finally:
-            panels.append(wide)
-
-    def _each(self, work: Callable[[int], None]) -> None:
-        chains, threads = range(len(self._runners)), self._settings.threads
-        with closing(ordered_map(work, chains, threads, lambda: self._stop.fill(1))) as done:
-            list(done)
-
-    def _shortlist(self, pip: Floats, sweeps_per_batch: int) -> None:
-        if self._swaps and (shortlist := shortlist_of(self._problem, pip)):
-            self._passes = shortlist.passes + 1
-            # A run of set length has one draw for each sweep. Others keep some thousands at least.
-            draws = 1 if self._settings.sweeps else math.ceil(_DRAWS_PER_BATCH / sweeps_per_batch)
-            for runner in self._runners:
-                runner.use(shortlist, draws)
-
-    def _dispersed(self, chain: int) -> Ints:
-        """From the empty model up to the full one or, among many candidates, a modest one."""
-        count, rows = len(self._problem.search.names), self._problem.design.n
-        most = count if count <= min(rows * 0.6, 200) else min(rows / 10, _LARGEST_START)
-        size = round(most * chain / max(len(self._runners) - 1, 1))
-        return self._rngs[chain].choice(count, min(size, count), replace=False)
+def _error_and_aim(found: Estimate, aim: float) -> str:
+    return f"error {found.mcse.max():.2g}, aim {aim:g}"
 
 
 def _even_parts(total: int, most: int) -> list[int]:
@@ -208,14 +214,3 @@ def _even_parts(total: int, most: int) -> list[int]:
         for part in np.diff(np.linspace(0, total, most + 1).round()).astype(int).tolist()
         if part
     ]
-
-
-def _require_room(problem: Problem, settings: Settings) -> None:
-    search, width = problem.search, problem.design.layout.width
-    # Chains are expected to stay small unless the model prior prefers larger models.
-    growing = np.diff(search.space.size_prior)[0] > -np.log(len(search.names) / 30)
-    size = search.capacity if growing else min(search.capacity, 30)
-    cache = 0 if len(problem.design.gram) else max(GRAM_CACHE_BYTES, 8 * width * size)
-    each = cache + 8 * width * (size + 16) + 16 * (settings.sweeps or 0) * (min(size, 30) + 3)
-    way_out = "Use fewer chains or sweeps, a lower `max_size`, or `screen`."
-    memory.require(settings.chains * each, f"Running {settings.chains} chains", way_out)

@@ -12,7 +12,6 @@ import numpy as np
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.chains import Drawn
 from onescan.models.selection.lists import Lists, joined
-from onescan.models.selection.overlooked import Point, overlooked
 from onescan.models.selection.problem import Problem
 
 # Monte Carlo errors in posterior SDs: what a run aims for, and what is still called converged.
@@ -40,30 +39,12 @@ def latent_draws(problem: Problem, drawn: Sequence[Sequence[Drawn]]) -> LatentDr
 
 
 def unsettled(
-    problem: Problem, drawn: Sequence[Sequence[Drawn]], pip: Floats, error: float = LARGEST_ERROR
-) -> str | None:
-    """Why a latent response's run needs more sweeps, if it does though its PIPs look accurate."""
+    problem: Problem, drawn: Sequence[Sequence[Drawn]], error: float = LARGEST_ERROR
+) -> bool:
+    """Whether a latent response's coefficients need more sweeps, whatever its PIPs' errors."""
     if problem.latent is None:
-        return None
-    draws = latent_draws(problem, drawn)
-    if _coefficient_error(draws, len(drawn)) > error:
-        return (
-            "The coefficients have not settled, as happens when one outcome is rare, or the two "
-            "are separated under a mixture over g. Run more `sweeps`, or use a fixed g."
-        )
-    missed = overlooked(problem, problem.latent, _mean(problem, draws, pip), pip)
-    if missed is None:
-        return None
-    return (
-        f"The data favour {problem.search.names[missed]!r} far more than the chains have found, "
-        "as happens when one outcome is rare. Run more `sweeps`, or put it in `always`."
-    )
-
-
-def _mean(problem: Problem, draws: LatentDraws, pip: Floats) -> Point:
-    sums = np.bincount(draws.columns.items, draws.slopes, problem.design.layout.width)
-    slopes, sigma = sums / len(draws.sigma), float(draws.sigma.mean())
-    return Point(draws.fixed.mean(axis=0), slopes, sigma, round(pip.sum()))
+        return False
+    return _coefficient_error(latent_draws(problem, drawn), len(drawn)) > error
 
 
 def _coefficient_error(draws: LatentDraws, chains: int) -> float:

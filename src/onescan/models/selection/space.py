@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -36,11 +36,11 @@ class Search:
     # The absorbed factors, which the sizes and caps here do not count.
     absorbed: int = 0
 
-    @property
+    @cached_property
     def widths(self) -> Ints:
         return np.diff(self.space.starts)
 
-    @property
+    @cached_property
     def capacity(self) -> int:
         """The most columns that a model can have."""
         extra = np.sort(self.space.extra_columns)[::-1][: self.space.max_size].sum()

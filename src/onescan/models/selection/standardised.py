@@ -56,21 +56,35 @@ class StandardisedRows:
         return total
 
     def products(self, vectors: Floats, part: slice) -> np.ndarray:
-        """vectors · X[:, part] in single precision, for vectors in the span of X."""
-        values = self.values[:, part]
-        centred = np.empty_like(values, np.float32)
-        # Columns of an extreme size would overflow or vanish unless they were scaled first.
-        if (scale := self.scale[part]).max() > 1e15 or scale[scale > 0].min(initial=1) < 1e-15:
-            centred[:], scale = (values - values[0]) * scale, np.ones(len(scale))
-        else:
-            np.subtract(values, values[0], out=centred, casting="same_kind")
-        products: np.ndarray = (vectors * self.root_weights).astype(np.float32) @ centred
+        """vectors · X[:, part] in single precision, for vectors that are `projected`."""
+        values, scale = self.values[:, part], self.scale[part]
+        # Columns far from zero, or of an extreme size, would lose their digits as they stand.
+        spreads = np.abs(values[0]) * scale * np.linalg.norm(self.root_weights)
+        constant = np.abs(values[0, scale == 0]).max(initial=0)
+        if (
+            spreads.max() > 100
+            or max(scale.max(), constant) > 1e15
+            or scale[scale > 0].min(initial=1) < 1e-15
+        ):
+            values, scale = (values - values[0]) * scale, np.ones(len(scale))
+        products: np.ndarray = (vectors * self.root_weights).astype(np.float32) @ values.astype(
+            np.float32
+        )
         products *= scale.astype(np.float32)
         return products
 
-    def each_stripe(self, work: Callable[[slice], Value]) -> list[Value]:
+    def projected(self, vectors: Floats) -> Floats:
+        """Vectors less their parts along the constant and the basis, as X's columns are."""
+        basis = np.vstack([self.root_weights / np.linalg.norm(self.root_weights), self.basis])
+        projected: Floats = vectors - vectors @ basis.T @ basis
+        return projected
+
+    def each_stripe(self, work: Callable[[slice], Value], width: int = 0) -> list[Value]:
         """One pass over the table, a stripe of columns at a time."""
-        count, step = self.values.shape[1], max(_STRIPE_CELLS // len(self), _FEWEST_COLUMNS)
+        count, step = (
+            self.values.shape[1],
+            max(width or _STRIPE_CELLS // len(self), _FEWEST_COLUMNS),
+        )
         parts = (slice(start, min(start + step, count)) for start in range(0, count, step))
         with closing(ordered_map(work, parts, self.threads)) as results:
             return list(results)

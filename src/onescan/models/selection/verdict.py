@@ -10,6 +10,7 @@ from onescan.models.selection.cholesky import independent
 from onescan.models.selection.clashes import clashes
 from onescan.models.selection.design import columns_of
 from onescan.models.selection.diagnostics import ACCURACY, LARGEST_RHAT
+from onescan.models.selection.jumps import Jump
 from onescan.models.selection.kernels.evidence import PERFECT_FIT
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.neighbours import MOST_LEADERS
@@ -50,12 +51,29 @@ def _inaccuracy(problem: Problem, posterior: Posterior, run: Run) -> str | None:
             "the posterior has modes that they rarely cross. Raise `sweeps` or `chains`, or use a "
             "sparser `model_prior`."
         )
+    if run.missed:
+        return _missed_mode(run.missed, names)
     if mcse.max() > ACCURACY:
         return (
             f"The Monte Carlo error of {names[mcse.argmax()]!r} is {mcse.max():.2g}, above "
             f"{ACCURACY}. Run more `sweeps` than these {run.sweeps:,}."
         )
-    return unsettled(problem, run.drawn, posterior.estimate.pip)
+    if unsettled(problem, run.drawn):
+        return (
+            "The coefficients have not settled, as happens when one outcome is rare, or the two "
+            "are separated under a mixture over g. Run more `sweeps`, or use a fixed g."
+        )
+    return None
+
+
+def _missed_mode(jump: Jump, names: tuple[str, ...]) -> str:
+    first, second = (listed([names[at] for at in side]) for side in (jump.first, jump.second))
+    both = f"with {first} against those with {second}"
+    models = both if jump.first and jump.second else f"with and without {first or second}"
+    return (
+        f"A search shows that the chains gave the wrong weight to the models {models}. "
+        "Leave `sampler` and `sweeps` at their defaults, or run more `sweeps`."
+    )
 
 
 def _pressure(problem: Problem, posterior: Posterior) -> str | None:
@@ -140,7 +158,7 @@ def _overlapping(problem: Problem) -> list[str]:
 def _dependent(problem: Problem, usable: Bools) -> list[str]:
     """Asked only where there are few columns, and more rows, so that dependence is a surprise."""
     design, search = problem.design, problem.search
-    columns = np.unique(search.union_columns[np.repeat(usable, search.widths)])
+    columns = np.flatnonzero(np.bincount(search.union_columns[np.repeat(usable, search.widths)]))
     if len(columns) > min(_MOST_CHECKED_FOR_COLLINEARITY, design.n - 2 - len(design.fixed)):
         return []
     kept, _ = independent(design.block(columns, columns))

@@ -5,19 +5,19 @@ rows that a chain reaches are ever touched, and so only they take memory.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.design import Design
 from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.lanes import LANES
+from onescan.models.selection.kernels.spares import MOST_STEPS
 from onescan.models.selection.kernels.state import Chain, Gram, Kept, Model, Panel, Scope, Scratch
 from onescan.models.selection.kernels.sweeps import Record
 from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
 
-# Each chain's budget for rows of XᵀX computed on demand.
-GRAM_CACHE_BYTES = 128 * 2**20
-# And for the look-ahead's rows that it keeps between sweeps.
+# Each chain's budget for the look-ahead's rows that plain Gibbs keeps between sweeps.
 _KEPT_BYTES = 8 * 2**20
 _NO_ROWS = np.empty((0, 0))
 
@@ -61,6 +61,9 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         members=np.zeros(capacity, np.int64),
         included=np.zeros(len(search.names), bool),
         counts=_aligned(1, 4)[0].view(np.int64),  # On cache lines that no other chain writes.
+        vectors=_vectors(problem.design, capacity + 1),
+        column_in_slot=np.full(capacity + 2, -1),
+        slots=np.zeros(capacity, np.int64),
     )
     scratch = Scratch(
         square=np.zeros((widest, widest + 2)),
@@ -68,8 +71,12 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         order=np.zeros(capacity, np.int64),
         direction=_aligned(2, capacity),
         weights=_aligned(1, len(search.space.columns))[0],
+        inverse=_aligned(capacity, capacity),
+        by_position=_aligned(5, capacity + 2),
+        spares=np.zeros((2, MOST_STEPS + 1), np.int64),
+        move=np.zeros(2 * capacity, np.int64),
     )
-    gram = _gram(problem.design, capacity)
+    gram = _gram(problem.design)
     return Chain(search.space, problem.evidence, gram, model, scratch, rng, stop)
 
 
@@ -79,7 +86,8 @@ def new_latent(problem: Problem) -> Latent | None:
 
 def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:
     w, r = _aligned(_capacity(problem), width), _aligned(len(problem.targets), width)
-    return Panel(w, _aligned(1, width)[0], r, np.zeros(2, np.int64), scope)
+    span, vectors = np.zeros(2, np.int64), _vectors(problem.design, width)
+    return Panel(w, _aligned(1, width)[0], r, span, vectors, scope)
 
 
 def new_kept(problem: Problem, blocks: int, width: int) -> Kept:
@@ -92,12 +100,12 @@ def new_kept(problem: Problem, blocks: int, width: int) -> Kept:
     )
 
 
-def new_record(problem: Problem, shortlisted: int, draws: int) -> Record:
+def new_record(problem: Problem, visited: int, occupancy: Floats, draws: int) -> Record:
     capacity = _capacity(problem)
     latent_draws = 0 if problem.latent is None else draws
     return Record(
-        sums=np.zeros(len(problem.search.names)),
-        short_sums=np.zeros(shortlisted),
+        sums=np.zeros(visited),
+        occupancy=occupancy,
         sizes=np.empty(draws, np.int32),
         members=np.empty(draws * capacity, np.int32),
         unexplained=np.empty(draws),
@@ -112,22 +120,35 @@ def _capacity(problem: Problem) -> int:
     return problem.search.capacity + 1
 
 
-def _gram(design: Design, capacity: int) -> Gram:
-    if design.unstored is None:
-        no_columns, no_slots = np.empty(0, np.int32), np.empty(0, np.int64)
-        return Gram(design.gram, design.diagonal, _NO_ROWS, no_columns, no_slots, no_slots, 0)
-    width = design.layout.width
-    wanted = min(width, GRAM_CACHE_BYTES // (8 * width))
-    slots = max(wanted, capacity + 2)
-    return Gram(
-        rows=np.empty((slots, width)),
-        diagonal=design.diagonal,
-        data=np.ascontiguousarray(design.unstored.columns(slice(None))),
-        slot_of_column=np.full(width, -1, np.int32),
-        column_in_slot=np.full(slots, -1),
-        last_used=np.zeros(slots, np.int64),
-        slots_wanted=wanted,
+def _gram(design: Design) -> Gram:
+    if not (table := design.unstored):
+        none = np.empty(0)
+        values = as_strided(none, writeable=False)
+        return Gram(
+            design.gram, design.diagonal, values, 0, 0, none, none, none, _NO_ROWS, _NO_ROWS
+        )
+    # As one flat array, a table in either order takes the same compiled code.
+    (rows, columns), (row_step, column_step) = (
+        table.values.shape,
+        np.divide(table.values.strides, 8),
     )
+    cells = 1 + (rows - 1) * int(row_step) + (columns - 1) * int(column_step)
+    return Gram(
+        stored=_NO_ROWS,
+        diagonal=design.diagonal,
+        values=as_strided(table.values, (cells,), (8,), writeable=False),
+        row_step=int(row_step),
+        column_step=int(column_step),
+        root_weights=table.root_weights,
+        offset=table.offset,
+        scale=table.scale,
+        basis=np.ascontiguousarray(table.basis),
+        shared=np.ascontiguousarray(table.shared),
+    )
+
+
+def _vectors(design: Design, count: int) -> Floats:
+    return _aligned(count, design.dot_length) if design.unstored else _NO_ROWS
 
 
 def _aligned(rows: int, width: int) -> Floats:

@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.gram import add_rows, slot_of_row
+from onescan.models.selection.kernels.gram import add_rows, padded_dot, read_column, slot_of
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.lanes import (
     LANES,
@@ -84,16 +86,20 @@ def refactor(gram: Gram, model: Model) -> None:
     """Factorise afresh, so that rounding errors never build up."""
     k, upper = model.counts[COLUMNS], model.upper
     for a in range(k):
-        products, row = gram.rows[slot_of_row(gram, model, model.columns[a])], upper[a, a:k]
+        row = upper[a, a:k]
         for at in range(len(row)):
-            row[at] = products[model.columns[a + at]]
+            if len(gram.stored):
+                row[at] = gram.stored[model.columns[a], model.columns[a + at]]
+            else:
+                own, other = slot_of(gram, model, a), slot_of(gram, model, a + at)
+                row[at] = padded_dot(gram, model.vectors[own], model.vectors[other])
         add_rows(row, upper, a, upper[:, a], a, -1.0)
         pivot = math.sqrt(max(row[0], SINGULAR / 100))
         for at in range(len(row)):
             row[at] /= pivot
         row[0] = pivot
     solve_targets(model)
-    model.counts[WORK] += k * k * (k + 40) // 30
+    model.counts[WORK] += k * k * (k + 40 + len(gram.root_weights)) // 30
 
 
 @inner
@@ -134,7 +140,12 @@ def look_ahead_again(
 
 @inner
 def _point(gram: Gram, model: Model, panel: Panel, first: int, last: int) -> None:
-    panel.span[0], panel.span[1] = panel.scope.starts[first], panel.scope.starts[last]
+    start, end = panel.scope.starts[first], panel.scope.starts[last]
+    if not len(gram.stored) and (start != panel.span[0] or end != panel.span[1]):
+        for at in range(start, end):
+            column = int(np.int64(panel.scope.columns[at]))
+            read_column(gram, model, column, panel.vectors[at - start])
+    panel.span[0], panel.span[1] = start, end
     _pick(gram.diagonal, panel, 0, panel.span[1] - panel.span[0], panel.s)
     for target in range(len(panel.r)):
         _pick(model.targets[target], panel, 0, panel.span[1] - panel.span[0], panel.r[target])
@@ -205,9 +216,14 @@ def _copy_products(gram: Gram, model: Model, panel: Panel, a: int, start: int, e
     row, own = panel.w[a, start:], panel.scope.row_of_column[model.columns[a]]
     if own >= 0:
         _copy(panel.scope.rows[own, panel.span[0] + start :], row, end - start)
+    elif len(gram.stored):
+        _pick(gram.stored[model.columns[a]], panel, start, end - start, row)
     else:
-        slot = slot_of_row(gram, model, model.columns[a])
-        _pick(gram.rows[slot], panel, start, end - start, row)
+        vector = model.vectors[slot_of(gram, model, a)]
+        store(row, (end - start - 1) // LANES * LANES, zeros())
+        for at in range(start, end):
+            row[at - start] = padded_dot(gram, vector, panel.vectors[at])
+        model.counts[WORK] += (end - start) * (len(vector) + 40) // 16
 
 
 @inner

@@ -1,44 +1,89 @@
-"""Rows of XᵀX, from either back end."""
+"""Columns of X from the held rows, for the entries of XᵀX that are not stored."""
+
+import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.jit import inlined, inner, reproducible
+from onescan.models.selection.kernels.lanes import (
+    LANES,
+    load,
+    plus_product,
+    prefetch,
+    sum_of,
+    zeros,
+)
 from onescan.models.selection.kernels.state import COLUMNS, WORK, Gram, Model
 
-_TILE = 2048
-
-
-@inlined
-def slot_of_row(gram: Gram, model: Model, column: int) -> int:
-    """Where a column's row is in `gram.rows`, until another is asked for."""
-    slot = column
-    if len(gram.data):
-        slot = gram.slot_of_column[column]
-        if slot < 0:
-            slot = _compute_row(gram, column, model.counts[COLUMNS])
-            model.counts[WORK] += gram.data.size // 2
-        model.counts[WORK] += 1
-        gram.last_used[slot] = model.counts[WORK]
-    return slot
+_MOST_PREFETCHED = 512
 
 
 @inner
-def _compute_row(gram: Gram, column: int, columns_in_model: int) -> int:
-    # Whatever the budget, the model's own rows must fit, or each pass would compute them again.
-    slot = 0
-    for other in range(min(len(gram.rows), max(gram.slots_wanted, columns_in_model + 2))):
-        if gram.last_used[other] < gram.last_used[slot]:
-            slot = other
-    if gram.column_in_slot[slot] >= 0:
-        gram.slot_of_column[gram.column_in_slot[slot]] = -1
-    gram.slot_of_column[column], gram.column_in_slot[slot] = slot, column
+def read_column(gram: Gram, model: Model, column: int, vector: Floats) -> None:
+    """The only place where a kernel reads the table. The vector's padding is left at zero."""
+    rows, first = len(gram.root_weights), column * gram.column_step
+    origin, offset, scale = gram.values[first], gram.offset[column], gram.scale[column]
+    values, weights = gram.values[first:], gram.root_weights
+    if gram.row_step == 1:
+        for row in range(rows):
+            vector[row] = _standardised(values[row], origin, offset, scale) * weights[row]
+    else:
+        for row in range(rows):
+            value = values[np.uint64(row * gram.row_step)]
+            vector[row] = _standardised(value, origin, offset, scale) * weights[row]
+    add_rows(vector[:rows], gram.basis, 0, gram.shared[:, column], len(gram.basis), -1.0)
+    model.counts[WORK] += 20 + rows * (8 + len(gram.basis)) // 8
 
-    data = gram.data
-    for start in range(0, data.shape[1], _TILE):
-        tile = gram.rows[slot, start : start + _TILE]
-        for at in range(len(tile)):
-            tile[at] = 0
-        add_rows(tile, data, start, data[:, column], len(data), 1.0)
+
+@reproducible
+def _standardised(value: float, origin: float, offset: float, scale: float) -> float:
+    """In this order, since a mean far from zero has fewer digits than its offset."""
+    return (value - origin - offset) * scale
+
+
+@inlined
+def prefetch_column(gram: Gram, model: Model, column: int) -> None:
+    prefetch(gram.diagonal, column)
+    prefetch(model.targets[0], column)
+    if not len(gram.stored):
+        prefetch(gram.offset, column)
+        prefetch(gram.scale, column)
+        first, rows = column * gram.column_step, min(len(gram.root_weights), _MOST_PREFETCHED)
+        for row in range(0, rows, 8 if gram.row_step == 1 else 1):
+            prefetch(gram.values, first + row * gram.row_step)
+    else:
+        for a in range(model.counts[COLUMNS]):
+            prefetch(gram.stored[model.columns[a]], column)
+
+
+@inlined
+def slot_of(gram: Gram, model: Model, position: int) -> int:
+    """The row of `model.vectors` for a model's column, which is read once while it stays in."""
+    if model.column_in_slot[model.slots[position]] != model.columns[position]:
+        model.slots[position] = _slot_for(gram, model, model.columns[position])
+    return int(model.slots[position])
+
+
+@inner
+def _slot_for(gram: Gram, model: Model, column: int) -> int:
+    slot, free = 0, -1
+    while model.column_in_slot[slot] >= 0:
+        if model.column_in_slot[slot] == column:
+            return slot
+        if free < 0 and not model.uses[model.column_in_slot[slot]]:
+            free = slot
+        slot += 1
+    slot = slot if free < 0 else free
+    model.column_in_slot[slot] = column
+    read_column(gram, model, column, model.vectors[slot])
     return slot
+
+
+@inlined
+def padded_dot(gram: Gram, first: Floats, second: Floats) -> float:
+    total = zeros()
+    for at in range(0, len(gram.root_weights), LANES):
+        total = plus_product(total, load(first, at), load(second, at))
+    return sum_of(total)
 
 
 @inlined

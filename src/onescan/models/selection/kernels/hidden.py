@@ -7,9 +7,9 @@ import numpy as np
 from onescan.core.arrays import Floats
 from onescan.models.selection.kernels.gram import add_rows
 from onescan.models.selection.kernels.jit import inlined, inner
-from onescan.models.selection.kernels.state import COLUMNS, Chain
+from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain
 
-# With more parameters, a leap costs more and is seldom accepted.
+# With more parameters, a step without the latent response costs more and is seldom accepted.
 MOST_PARAMETERS = 40
 
 
@@ -38,18 +38,21 @@ class Latent(NamedTuple):
     projection: Floats = np.empty(0)
     # σ, the basis's coefficients, and those of the model's columns.
     parameters: Floats = np.empty(0)
-    # Room for a leap's work.
+    # Room for Newton's method.
     weights: Floats = np.empty(0)
-    newton: Floats = np.empty((0, 0))
+    hessian: Floats = np.empty((0, 0))
+    points: Floats = np.empty((0, 0))
 
     def for_chain(self, capacity: int) -> "Latent":
         """The same rows, with a chain's own working arrays."""
+        most = 1 + len(self.basis) + capacity
         return self._replace(
             response=self.response.copy(),
             projection=np.zeros(len(self.basis) + 1),
-            parameters=np.zeros(1 + len(self.basis) + capacity),
+            parameters=np.zeros(most),
             weights=np.zeros(len(self.response)),
-            newton=np.zeros((MOST_PARAMETERS + 3, MOST_PARAMETERS)),
+            hessian=np.zeros((most, most)),
+            points=np.zeros((4, most + 1)),
         )
 
 
@@ -64,6 +67,14 @@ def predict(chain: Chain, latent: Latent, coefficients: Floats) -> None:
         column, slope = latent.design[chain.model.columns[a]], coefficients[fixed + a]
         for row in range(len(response)):
             response[row] += slope * column[row]
+
+
+@inlined
+def update_target(chain: Chain, latent: Latent, column: int) -> None:
+    """Bring a column's product with the unit-length response up to date."""
+    product = latent.known_products[column] + dot(latent.design[column], latent.response)
+    chain.model.targets[0, column] = product / latent.projection[len(latent.basis)]
+    chain.model.counts[WORK] += 5 + len(latent.response) // 8
 
 
 @inlined

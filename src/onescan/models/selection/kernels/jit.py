@@ -27,6 +27,8 @@ _OPTIONS = {
     # Without reference counts, passing a tuple of arrays costs no atomic operations.
     "_nrt": False,
     "no_cfunc_wrapper": True,
+    # Said outright, since a function otherwise inherits it from an inlined caller.
+    "forceinline": False,
 }
 
 
@@ -37,7 +39,7 @@ def inner(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """An inner function of a hot loop."""
-    register = register_jitable(**_OPTIONS, pipeline_class=LinkOnly, forceinline=True)
+    register = register_jitable(**{**_OPTIONS, "forceinline": True}, pipeline_class=LinkOnly)
     return cast(Function, register(function))
 
 
@@ -60,13 +62,18 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def prepare(compiled: Any, *arguments: object) -> None:
-    """Load or compile a kernel for these arguments, saying so if that will take time."""
+def prepare(compiled: Function, *arguments: object) -> Function:
+    """Load or compile a kernel for these arguments, saying so if that will take time.
+
+    Returns its code for just these types. A call of that skips working the types out, which for a
+    chain takes longer than most steps of a search.
+    """
+    dispatcher: Any = compiled
     signature = tuple(map(numba.typeof, arguments))
-    if signature in compiled.overloads:
-        return
-    with event.install_listener("numba:compile", _Announcer()):
-        interruptible(lambda: compiled.compile(signature))
+    if signature not in dispatcher.overloads:
+        with event.install_listener("numba:compile", _Announcer()):
+            interruptible(lambda: dispatcher.compile(signature))
+    return cast(Function, dispatcher.get_overload(signature))
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

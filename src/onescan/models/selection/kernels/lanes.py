@@ -6,7 +6,7 @@ Numba vectorises single loops only, so a sum over rows would go through memory f
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 from onescan.core.arrays import Floats
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
         """`LANES` values of a contiguous array, which must have room for them."""
 
     def store(values: Floats, start: int, lanes: Lanes) -> None: ...
+
+    def sum_of(lanes: Lanes) -> float: ...
+
+    def prefetch(values: Floats, at: int) -> None:
+        """Start bringing this place of a contiguous array into the cache."""
 
     def times(first: Lanes | float, second: Lanes) -> Lanes: ...
 
@@ -73,6 +78,28 @@ else:
     @intrinsic
     def times(_: Any, first: Any, second: Any) -> Any:
         return Lanes()(first, second), lambda _, builder, __, both: _product(builder, *both)
+
+    @intrinsic
+    def prefetch(_: Any, values: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, *call: Any) -> None:
+            address, flag = _address(context, builder, *call), ir.IntType(32)
+            kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(function, [address, flag(0), flag(2), flag(1)])  # Read, to L2, data.
+
+        return types.none(values, types.intp), generate
+
+    @intrinsic
+    def sum_of(_: Any, lanes: Any) -> Any:
+        def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            total, count = arguments[0], LANES
+            while count := count // 2:
+                indices = ir.VectorType(ir.IntType(32), count)
+                halves = (indices([*range(at, at + count)]) for at in (0, count))
+                total = builder.fadd(*(builder.shuffle_vector(total, total, h) for h in halves))
+            return builder.extract_element(total, ir.IntType(32)(0))
+
+        return types.float64(lanes), generate
 
     def _accumulating(operation: str) -> Any:
         def typed(_: Any, total: Any, first: Any, second: Any) -> Any:

@@ -7,21 +7,19 @@ import numpy as np
 from onescan.models.selection.kernels.evidence import draw_shrinkage
 from onescan.models.selection.kernels.factor import misfit_of, solve_targets
 from onescan.models.selection.kernels.gram import add_rows
-from onescan.models.selection.kernels.hidden import Latent, dot, predict
+from onescan.models.selection.kernels.hidden import Latent, dot, predict, update_target
 from onescan.models.selection.kernels.jit import inlined, inner
-from onescan.models.selection.kernels.leap import leap
 from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain, Panel
 
 
 @inner
-def draw_parameters(chain: Chain, latent: Latent) -> None:
-    """Draw g, σ and the coefficients given the model and response, and then the response."""
+def draw_parameters(chain: Chain, latent: Latent) -> float:
+    """Draw g, σ and the coefficients given the model and response. Returns g/(1 + g)."""
     model, rng, fixed = chain.model, chain.rng, len(latent.basis)
     k, length = model.counts[COLUMNS], latent.projection[fixed]
     share, scale, dof = draw_shrinkage(chain.prior, k, misfit_of(model), rng.random())
     sigma = length * math.sqrt(scale / rng.chisquare(dof))
     parameters = latent.parameters[: 1 + fixed + k]
-    is_first = parameters[0] == 0
     parameters[0], slopes = sigma, parameters[1 + fixed :]
     for at in range(fixed):
         noise = sigma * math.sqrt(latent.shares[at]) * rng.standard_normal()
@@ -34,13 +32,11 @@ def draw_parameters(chain: Chain, latent: Latent) -> None:
     if latent.unit_variance:
         for at in range(len(parameters)):
             parameters[at] /= sigma
-    if latent.leap_chance > (0 if is_first else rng.random()):
-        leap(chain, latent, share, is_first)
-    _draw_response(chain, latent)
+    return share
 
 
 @inner
-def _draw_response(chain: Chain, latent: Latent) -> None:
+def draw_response(chain: Chain, latent: Latent) -> None:
     response, sigma = latent.response, latent.parameters[0]
     predict(chain, latent, latent.parameters[1:])
     for row in range(len(response)):
@@ -59,19 +55,18 @@ def update_targets(chain: Chain, latent: Latent, panel: Panel, panel_is_current:
     for at in range(fixed):
         latent.projection[at] = latent.known_projection[at] + dot(latent.basis[at], response)
         squares -= latent.shares[at] * latent.projection[at] ** 2
-    length = latent.projection[fixed] = math.sqrt(squares)
+    latent.projection[fixed] = math.sqrt(squares)
     k, columns, targets = model.counts[COLUMNS], panel.scope.columns, model.targets[0]
     for at in range(k + len(columns)):
-        column = model.columns[at] if at < k else columns[at - k]
-        product = latent.known_products[column] + dot(latent.design[column], response)
-        targets[column] = product / length
+        update_target(
+            chain, latent, model.columns[at] if at < k else int(np.int64(columns[at - k]))
+        )
     solve_targets(model)
     if panel_is_current:
         products = panel.r[0, : len(columns)]
         for at in range(len(columns)):
             products[at] = targets[columns[at]]
         add_rows(products, panel.w, 0, model.z[0], k, -1.0)
-    model.counts[WORK] += len(columns) * (len(response) + 20) // 4
 
 
 @inlined

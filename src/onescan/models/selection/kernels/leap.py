@@ -12,48 +12,53 @@ Sums over the known rows are those over all rows less those over the hidden ones
 import math
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.hidden import MOST_PARAMETERS, Latent, dot, predict
+from onescan.models.selection.kernels.hidden import Latent, dot, predict
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain
 
-# The rows of `Latent.newton` after those of the Hessian.
-_CURRENT, _PROPOSED, _GRADIENT = range(MOST_PARAMETERS, MOST_PARAMETERS + 3)
-_CLIMBING_STEPS = 12
+# The rows of `Latent.points`.
+CURRENT, PROPOSED, GRADIENT, MODE = range(4)
 
 
 @inner
-def leap(chain: Chain, latent: Latent, share: float, climbing: bool) -> None:
-    """Update `latent.parameters`, given g's `share`. The response is left to be redrawn.
-
-    A chain starts by `climbing` to the mode, because a leap from far away is never accepted.
-    """
+def leap(chain: Chain, latent: Latent, share: float) -> None:
+    """Update `latent.parameters`, given g's `share`. The response is left to be redrawn."""
     count = len(latent.basis) + chain.model.counts[COLUMNS]
-    if count >= MOST_PARAMETERS:
-        return
-    size, parameters = count + (not latent.unit_variance), latent.parameters
-    current, proposed = latent.newton[_CURRENT], latent.newton[_PROPOSED]
-    current[count] = proposed[count] = 1 / parameters[0]
+    size, current, proposed = (
+        count + (not latent.unit_variance),
+        latent.points[CURRENT],
+        latent.points[PROPOSED],
+    )
+    get_point(chain, latent, current)
+    proposed[count] = current[count]
+    # A point with τ < 0, or too far out to compute, gives NaN and is refused.
+    if _propose(chain, latent, share, size) > -chain.rng.standard_exponential():
+        set_parameters(chain, latent, proposed)
+
+
+@inlined
+def get_point(chain: Chain, latent: Latent, point: Floats) -> None:
+    """The parameters as (δ, τ)."""
+    count = len(latent.basis) + chain.model.counts[COLUMNS]
+    point[count] = 1 / latent.parameters[0]
     for a in range(count):
-        # Newton's method for probit is safest from zero.
-        current[a] = 0 if climbing and latent.unit_variance else parameters[1 + a] / parameters[0]
-    for _ in range(_CLIMBING_STEPS if climbing else 1):
-        gain, log_ratio = _propose(chain, latent, share, size)
-        # A point with τ < 0, or too far out to compute, gives NaN and is refused.
-        if gain > 0 if climbing else log_ratio > -chain.rng.standard_exponential():
-            for a in range(size):
-                current[a] = proposed[a]
-        chain.model.counts[WORK] += len(latent.side) * (80 + size * size // 3)
-    parameters[0] = 1 / current[count]
+        point[a] = latent.parameters[1 + a] / latent.parameters[0]
+
+
+@inlined
+def set_parameters(chain: Chain, latent: Latent, point: Floats) -> None:
+    count = len(latent.basis) + chain.model.counts[COLUMNS]
+    latent.parameters[0] = 1 / point[count]
     for a in range(count):
-        parameters[1 + a] = current[a] / current[count]
+        latent.parameters[1 + a] = point[a] / point[count]
 
 
 @inner
-def _propose(chain: Chain, latent: Latent, share: float, size: int) -> tuple[float, float]:
-    """Draw a point. Returns its gain in log posterior, and the log of the Metropolis ratio."""
-    upper = latent.newton
-    current, proposed, gradient = upper[_CURRENT], upper[_PROPOSED], upper[_GRADIENT]
-    gain, log_ratio = -_expand(chain, latent, share, current, size), 0.0
+def _propose(chain: Chain, latent: Latent, share: float, size: int) -> float:
+    """Draw a point. Returns the log of the Metropolis ratio."""
+    upper, points = latent.hessian, latent.points
+    current, proposed, gradient = points[CURRENT], points[PROPOSED], points[GRADIENT]
+    log_ratio = -expand(chain, latent, share, current, size)
     # With the Hessian as upperᵀ·upper, the proposal has upper·step = upper⁻ᵀ·gradient + noise.
     for a in range(size - 1, -1, -1):
         noise = chain.rng.standard_normal()
@@ -62,20 +67,20 @@ def _propose(chain: Chain, latent: Latent, share: float, size: int) -> tuple[flo
             left -= upper[a, b] * (proposed[b] - current[b])
         proposed[a] = current[a] + left / upper[a, a]
         log_ratio += noise * noise / 2 - math.log(upper[a, a])
-    gain += _expand(chain, latent, share, proposed, size)
+    log_ratio += expand(chain, latent, share, proposed, size)
     for a in range(size):
         noise = -gradient[a]
         for b in range(a, size):
             noise += upper[a, b] * (current[b] - proposed[b])
         log_ratio -= noise * noise / 2 - math.log(upper[a, a])
-    return gain, gain + log_ratio
+    return log_ratio
 
 
 @inner
-def _expand(chain: Chain, latent: Latent, share: float, point: Floats, size: int) -> float:
+def expand(chain: Chain, latent: Latent, share: float, point: Floats, size: int) -> float:
     """The log posterior at (δ, τ). Leaves the Hessian's factor, and the gradient solved by it."""
     count = len(latent.basis) + chain.model.counts[COLUMNS]
-    hessian, gradient = latent.newton, latent.newton[_GRADIENT]
+    hessian, gradient = latent.hessian, latent.points[GRADIENT]
     height = _hidden_terms(chain, latent, point, count)
     for a in range(count):
         known = _known_product(chain, latent, a)
@@ -94,6 +99,7 @@ def _expand(chain: Chain, latent: Latent, share: float, point: Floats, size: int
         hessian[count, count] += power / tau**2 + latent.known_squares
         height += power * math.log(tau) - tau * tau * latent.known_squares / 2
     _factorise(hessian, gradient, size)
+    chain.model.counts[WORK] += len(latent.side) * (40 + count * count // 6) + count**3
     return height
 
 
@@ -101,7 +107,7 @@ def _expand(chain: Chain, latent: Latent, share: float, point: Floats, size: int
 def _hidden_terms(chain: Chain, latent: Latent, point: Floats, count: int) -> float:
     """Σ log Φ + ½(xδ)² over the hidden rows, with its gradient and its negated Hessian."""
     pulls, weights, bound = latent.response, latent.weights, latent.bound
-    hessian, gradient = latent.newton, latent.newton[_GRADIENT]
+    hessian, gradient = latent.hessian, latent.points[GRADIENT]
     predict(chain, latent, point)
     height = pull_on_tau = curvature_of_tau = 0.0
     for row in range(len(pulls)):

@@ -88,6 +88,8 @@ def _joint_gain(chain: Chain, panel: Panel, place: int) -> tuple[int, float]:
     offset, targets, k = start - panel.span[0], len(panel.r), model.counts[COLUMNS]
     added, gain = 0, 0.0
     for own in range(width):
+        if chain.stop[0]:
+            return -1, 0.0
         if model.uses[scope.columns[start + own]]:
             continue
         # One more row of the Cholesky factor of what is left of the candidate's columns.
@@ -120,6 +122,8 @@ def _joint_gain(chain: Chain, panel: Panel, place: int) -> tuple[int, float]:
 def add(chain: Chain, panel: Panel, place: int) -> None:
     model, scope, before = chain.model, panel.scope, chain.model.counts[COLUMNS]
     for position in range(scope.starts[place], scope.starts[place + 1]):
+        if chain.stop[0]:  # A factor of many levels takes long, and a stopped chain is abandoned.
+            return
         if not model.uses[scope.columns[position]]:
             add_column(chain.gram, model, panel, position - panel.span[0])
         model.uses[scope.columns[position]] += 1
@@ -135,6 +139,8 @@ def add(chain: Chain, panel: Panel, place: int) -> None:
 def drop(chain: Chain, panel: Panel, place: int) -> None:
     model, scope, before = chain.model, panel.scope, chain.model.counts[COLUMNS]
     for position in range(scope.starts[place + 1] - 1, scope.starts[place] - 1, -1):
+        if chain.stop[0]:
+            return
         model.uses[scope.columns[position]] -= 1
         if not model.uses[scope.columns[position]]:
             drop_column(model, panel, scope.columns[position])

@@ -36,15 +36,21 @@ class Space(NamedTuple):
 
 
 class Gram(NamedTuple):
-    """XᵀX: stored whole in `rows`, or computed a row at a time from `data` and cached there."""
+    """XᵀX: `stored` whole, or else computed from columns of X, as `StandardisedRows` gives them.
 
-    rows: Floats
+    The table's cell (i, j) is `values[i · row_step + j · column_step]`.
+    """
+
+    stored: Floats
     diagonal: Floats
-    data: Floats
-    slot_of_column: Ints
-    column_in_slot: Ints
-    last_used: Ints
-    slots_wanted: int
+    values: Floats
+    row_step: int
+    column_step: int
+    root_weights: Floats
+    offset: Floats
+    scale: Floats
+    basis: Floats
+    shared: Floats
 
 
 class Model(NamedTuple):
@@ -63,12 +69,16 @@ class Model(NamedTuple):
     members: Ints
     included: Bools
     counts: Ints
+    # Where XᵀX is not stored: columns of X, and each of the model's last known slot among them.
+    vectors: Floats
+    column_in_slot: Ints
+    slots: Ints
 
 
 class Scope(NamedTuple):
     """The candidates that a pass visits, with their columns laid end to end from `starts`.
 
-    A shortlist keeps its own part of XᵀX in `rows`, so that passes over it need no full row.
+    A working set keeps its own part of XᵀX in `rows`.
     """
 
     candidates: Ints
@@ -98,6 +108,8 @@ class Panel(NamedTuple):
     s: Floats
     r: Floats
     span: Ints
+    # Where XᵀX is not stored, the span's columns of X.
+    vectors: Floats
     scope: Scope
 
 
@@ -119,6 +131,11 @@ class Scratch(NamedTuple):
     order: Ints
     direction: Floats
     weights: Floats
+    inverse: Floats
+    by_position: Floats
+    # A proposal: the candidates that would leave, and then those that would enter.
+    move: Ints
+    spares: Ints
 
 
 class Chain(NamedTuple):

@@ -1,42 +1,55 @@
 """Running a chain."""
 
-import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.kernels.factor import look_ahead, look_ahead_again, refactor
 from onescan.models.selection.kernels.gibbs import gibbs_pass
-from onescan.models.selection.kernels.hidden import Latent
-from onescan.models.selection.kernels.jit import inner, kernel
-from onescan.models.selection.kernels.latent import draw_parameters, update_targets
-from onescan.models.selection.kernels.members import add, judge, standing
+from onescan.models.selection.kernels.hidden import MOST_PARAMETERS, Latent
+from onescan.models.selection.kernels.jit import inlined, inner, kernel
+from onescan.models.selection.kernels.jumps import Jumps, move_to, propose_jump, try_exchange
+from onescan.models.selection.kernels.laplace import move_to_mode, reversible_jump
+from onescan.models.selection.kernels.latent import draw_parameters, draw_response, update_targets
+from onescan.models.selection.kernels.leap import leap
 from onescan.models.selection.kernels.pointers import by_address
+from onescan.models.selection.kernels.spares import (
+    Spares,
+    count_columns,
+    propose_birth_death_or_swap,
+    spare_steps,
+)
 from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, Chain, Kept, Panel
 from onescan.models.selection.kernels.swaps import swap_pass
 
 _PASSES_PER_FACTORISATION = 8
+# What a run does first: nothing, move to its start, or that and fit a latent response to it.
+CONTINUE, RESTART, RESTART_AT_MODE = range(3)
 
 
 class Schedule(NamedTuple):
-    """A sweep is a Gibbs pass over all the candidates, a block at a time. With `swap_chance` it
-    goes on to a swap pass over all of them. Then come `short_passes` of both kinds on a shortlist.
+    """A sweep is `passes` of Gibbs and swap moves over the working set, each followed by steps with
+    spares and by jumps. With no passes, it is plain Gibbs over everything, a block at a time.
     """
 
-    block_starts: Ints
-    block: Panel
-    kept: Kept
     everything: Panel
-    shortlist: Panel
-    swap_chance: float
-    short_passes: int
+    block_starts: Ints
+    kept: Kept
+    working_set: Panel
+    passes: int
     passes_per_draw: int
+    spares: Spares
+    jumps: Jumps
+    # With a latent response, the share of the passes that end with reversible jumps.
+    reversible_share: float
 
 
 class Record(NamedTuple):
-    """Where a run leaves its sums of chances, and its draws end to end."""
+    """Where a run leaves its sums, and its draws end to end."""
 
+    # Conditional inclusion probabilities, by place in the passes' scope.
     sums: Floats
-    short_sums: Floats
+    # By column, the steps with spares after which it was in the model.
+    occupancy: Floats
     sizes: Ints
     members: Ints
     unexplained: Floats
@@ -53,68 +66,120 @@ def run(
     chain: Chain,
     schedule: Schedule,
     latent: Latent | None,
+    opening: int,
     start: Ints,
     sweeps: int,
     record: Record,
 ) -> None:
-    """Add the candidates in `start` that fit, and then sweep."""
+    own, plan = by_address(chain), by_address(schedule)
+    if opening != CONTINUE:
+        move_to(own, plan.everything, start)
     if latent is None:
-        _run(by_address(chain), by_address(schedule), None, start, sweeps, by_address(record))
+        _run(own, plan, None, sweeps, by_address(record))
     else:
         hidden = by_address(latent)
-        _run(by_address(chain), by_address(schedule), hidden, start, sweeps, by_address(record))
+        if opening == RESTART_AT_MODE:
+            move_to_mode(own, hidden)
+            draw_response(own, hidden)
+        _run(own, plan, hidden, sweeps, by_address(record))
 
 
 @inner
 def _run(
-    chain: Chain,
-    schedule: Schedule,
-    latent: Latent | None,
-    start: Ints,
-    sweeps: int,
-    record: Record,
+    chain: Chain, schedule: Schedule, latent: Latent | None, sweeps: int, record: Record
 ) -> None:
-    gram, model, block = chain.gram, chain.model, schedule.block
-    for candidate in start:
-        look_ahead(gram, model, block, candidate, candidate + 1)
-        misfit, bar = standing(chain)
-        if not chain.stop[0] and judge(chain, block, candidate, misfit, bar) > -math.inf:
-            add(chain, block, candidate)
-    for sweep in range(sweeps):
-        if schedule.short_passes or sweep % _PASSES_PER_FACTORISATION == 0:
-            refactor(gram, model)
-        for done in range(schedule.short_passes + 1):
-            if chain.stop[0]:
-                return
-            panel = schedule.shortlist if done else schedule.everything
-            if latent is not None:
-                update_targets(chain, latent, panel, done > 1)
-            if done:
-                if done == 1:
-                    look_ahead(gram, model, panel, 0, len(panel.scope.candidates))
-                gibbs_pass(chain, panel, 0, len(panel.scope.candidates), record.short_sums)
-                swap_pass(chain, panel)
-            else:
-                _full_pass(chain, schedule, record.sums)
-            if latent is not None:
-                draw_parameters(chain, latent)
-            if (schedule.short_passes - done) % schedule.passes_per_draw == 0:
-                _record_model(chain, record)
-                if latent is not None:
-                    _record_parameters(chain, latent, record)
+    passes, is_current = max(schedule.passes, 1), False
+    panel = schedule.working_set if schedule.passes else schedule.everything
+    for done in range(sweeps * passes):
+        if chain.stop[0]:
+            return
+        if done % _PASSES_PER_FACTORISATION == 0:
+            refactor(chain.gram, chain.model)
+            is_current = False
+        if latent is not None:
+            update_targets(chain, latent, panel, is_current)
+        if schedule.passes:
+            if not is_current:
+                look_ahead(chain.gram, chain.model, panel, 0, len(panel.scope.candidates))
+            gibbs_pass(chain, panel, 0, len(panel.scope.candidates), record.sums)
+            swap_pass(chain, panel)
+            is_current = (done + 1) % schedule.spares.interval > 0 or not _move_beyond_working_set(
+                chain, schedule, latent, record.occupancy
+            )
+        else:
+            _plain_gibbs(chain, schedule, record.sums)
+        is_kept = (passes - 1 - done % passes) % schedule.passes_per_draw == 0
+        if is_kept:
+            _record_model(chain, record)
+        if latent is not None:
+            _update_parameters(chain, latent)
+            if is_kept:
+                _record_parameters(chain, latent, record)
+            if schedule.reversible_share > chain.rng.random():
+                _reversible_jumps(chain, schedule, latent)
+                is_current = False
+            draw_response(chain, latent)
 
 
 @inner
-def _full_pass(chain: Chain, schedule: Schedule, sums: Floats) -> None:
+def _plain_gibbs(chain: Chain, schedule: Schedule, sums: Floats) -> None:
+    panel = schedule.everything
     for block in range(len(schedule.block_starts) - 1):
         if chain.stop[0]:
             return
         first, last = schedule.block_starts[block], schedule.block_starts[block + 1]
-        look_ahead_again(chain.gram, chain.model, schedule.block, first, last, schedule.kept, block)
-        gibbs_pass(chain, schedule.block, first, last, sums)
-    if schedule.swap_chance > chain.rng.random():
-        look_ahead(chain.gram, chain.model, schedule.everything, 0, len(sums))
-        swap_pass(chain, schedule.everything)
+        look_ahead_again(chain.gram, chain.model, panel, first, last, schedule.kept, block)
+        gibbs_pass(chain, panel, first, last, sums)
+
+
+@inner
+def _move_beyond_working_set(
+    chain: Chain, schedule: Schedule, latent: Latent | None, occupancy: Floats
+) -> bool:
+    """Returns whether any move was tried, which leaves the working set's panel out of date."""
+    panel, spares, move = schedule.everything, schedule.spares, chain.scratch.move
+    jumps, tried = len(schedule.jumps.chances), spares.steps > 0
+    for turn in range(jumps + spares.other_steps):
+        leaves, enters, log_ratio = _propose(chain, schedule, turn)
+        if leaves + enters:
+            try_exchange(chain, latent, panel, move[:leaves], move[leaves:][:enters], log_ratio)
+            tried = True
+        if turn >= jumps:
+            count_columns(chain, occupancy)
+    if spares.steps:
+        spare_steps(chain, latent, panel, spares, occupancy)
+    return tried
+
+
+@inner
+def _reversible_jumps(chain: Chain, schedule: Schedule, latent: Latent) -> None:
+    panel, move = schedule.everything, chain.scratch.move
+    for turn in range(len(schedule.jumps.chances) + 1):
+        leaves, enters, log_ratio = _propose(chain, schedule, turn)
+        if leaves + enters:
+            reversible_jump(chain, latent, panel, move[:leaves], move[leaves:][:enters], log_ratio)
+
+
+@inlined
+def _propose(chain: Chain, schedule: Schedule, turn: int) -> tuple[int, int, float]:
+    """Each jump has a turn, and any later turn is for a birth, death or swap."""
+    if turn >= len(schedule.jumps.chances):
+        return propose_birth_death_or_swap(chain, schedule.spares)
+    if schedule.jumps.chances[turn] < chain.rng.random():
+        return 0, 0, 0.0
+    leaves, enters = propose_jump(chain, schedule.jumps, turn)
+    return leaves, enters, 0.0
+
+
+@inlined
+def _update_parameters(chain: Chain, latent: Latent) -> None:
+    is_first = latent.parameters[0] == 0
+    share = draw_parameters(chain, latent)
+    if len(latent.basis) + chain.model.counts[COLUMNS] < MOST_PARAMETERS:
+        if is_first and latent.leap_chance:  # An IWLS step from far away is never accepted.
+            move_to_mode(chain, latent)
+        elif latent.leap_chance > chain.rng.random():
+            leap(chain, latent, share)
 
 
 @inner

@@ -1,0 +1,80 @@
+"""A run's record of rival modes: the jumps between them, and how often each has been tried."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from onescan.core.arrays import Floats
+from onescan.models.selection import jumps
+from onescan.models.selection.jumps import Jump
+from onescan.models.selection.kernels.jumps import Jumps
+from onescan.models.selection.lists import Lists, joined
+from onescan.models.selection.modes import ModeSearch
+from onescan.models.selection.scores import Model
+
+_MOST_VISITED = 32
+
+
+class Rivals:
+    def __init__(self, search: ModeSearch, makes_simple_jumps: bool) -> None:
+        """`makes_simple_jumps` says that other moves add, drop and swap as well as a jump would."""
+        self._search, self._makes_simple_jumps = search, makes_simple_jumps
+        self._visited: list[Model] = []
+        self._rates: dict[frozenset[Model], float] = {}
+        self._tries = Counter[frozenset[Model]]()
+        # For each jump, the probability that the draws failed to give one of its sides.
+        self.missed: dict[Jump, float] = {}
+
+    def modes(self) -> list[Model]:
+        """The best model, and then its rivals."""
+        rivals = (jump for jump in self._jumps() if not jump.is_simple)
+        return [self._search.best, *((*jump.common, *jump.second) for jump in rivals)]
+
+    def explore(self, chains: Sequence[Lists]) -> None:
+        """Search from each chain's median model, or with no draws from the empty one."""
+        visited = self._search.explore([*map(_median, chains)] or [()])
+        if chains:
+            self._visited = [*dict.fromkeys((*visited, *self._visited))][:_MOST_VISITED]
+
+    def moves(self, draws: Lists, share_of_passes: float) -> Jumps:
+        """The jumps for the next round, to be offered after this share of its passes."""
+        offered = [jump for jump in self._jumps() if not self._is_made_anyway(jump)]
+        moves = jumps.for_kernels(offered, draws)
+        rates = moves.chances * share_of_passes
+        self._rates = {jump.sides: rate for jump, rate in zip(offered, rates, strict=True)}
+        return moves
+
+    def count_tries(self, passes: int) -> None:
+        self._tries.update({sides: passes * rate for sides, rate in self._rates.items()})
+
+    def forget_tries(self) -> None:
+        self._tries.clear()
+
+    def check(self, chains: Sequence[Lists]) -> None:
+        """Search from where the chains have been, and weigh every mode against their draws."""
+        self.explore(chains)
+        found = self._jumps()
+        tries = [math.inf if self._is_made_anyway(j) else self._tries[j.sides] for j in found]
+        missed = jumps.missed_mass(found, tries, joined([*chains]), self._search.log_posterior)
+        self.missed = dict(zip(found, missed, strict=True))
+
+    def missed_by_candidate(self, count: int) -> Floats:
+        total = np.zeros(count)
+        for jump, mass in self.missed.items():
+            total[[*jump.first, *jump.second]] += mass
+        return total.clip(max=0.5)
+
+    def missed_untried(self) -> float:
+        return sum(mass for jump, mass in self.missed.items() if not self._tries[jump.sides])
+
+    def _jumps(self) -> list[Jump]:
+        return jumps.jumps_between(self._search.found, self._visited)
+
+    def _is_made_anyway(self, jump: Jump) -> bool:
+        return self._makes_simple_jumps and jump.is_simple
+
+
+def _median(draws: Lists) -> Model:
+    return tuple(np.flatnonzero(np.bincount(draws.items) > len(draws) / 2).tolist())
