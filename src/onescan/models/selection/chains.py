@@ -35,7 +35,7 @@ _BLOCK_COLUMNS = 128
 _WORK_PER_CALL, _WORK_PER_TURN = 5e7, 5e8
 _ITEMS_PER_CALL = 2**20
 # A batch of many candidates keeps only the total of the probabilities below this.
-NEGLIGIBLE, _MOST_KEPT_WHOLE = 1e-5, 20_000
+_NEGLIGIBLE, _MOST_KEPT_WHOLE = 1e-5, 20_000
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -81,7 +81,7 @@ class Batch:
         return both
 
     def drop_negligible(self) -> None:
-        kept = self.sums >= NEGLIGIBLE * self.sweeps
+        kept = self.sums >= _NEGLIGIBLE * self.sweeps
         self.rest += float(self.sums[~kept].sum())
         self.candidates, self.sums = self.candidates[kept], self.sums[kept]
 

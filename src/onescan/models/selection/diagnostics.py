@@ -7,10 +7,13 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.chains import NEGLIGIBLE, Batch
+from onescan.models.selection.chains import Batch
 
 ACCURACY = 0.01
 LARGEST_RHAT = 1.05
+_WILSON_Z = 2
+# Among more candidates than the first, a PIP below the second is given as its own error.
+_MOST_EXAMINED, _LEAST_EXAMINED_PIP = 20_000, 2e-4
 _FEWEST_BATCHES = 4
 _FEWEST_SWEEPS = 50
 # An indicator with more variance than this moves often enough to have an effective sample size.
@@ -25,7 +28,18 @@ class Estimate:
     rhat: Floats
 
     def is_within(self, accuracy: float) -> bool:
-        return bool(self.mcse.max() <= accuracy and self.rhat.max() <= LARGEST_RHAT)
+        """Also if each PIP were at the far end of its Wilson interval. One that rests on a few
+        excursions is otherwise surest of itself just when they have been too few.
+        """
+        if self.mcse.max() > accuracy or self.rhat.max() > LARGEST_RHAT:
+            return False
+        pip, mcse = (values[self.mcse > ACCURACY / 4] for values in (self.pip, self.mcse))
+        rarer = np.maximum(np.minimum(pip, 1 - pip), mcse)
+        # z² over the effective sample size.
+        slack = _WILSON_Z**2 * mcse**2 / (rarer * (1 - rarer))
+        half_width = np.sqrt(slack * rarer * (1 - rarer) + slack**2 / 4)
+        far = np.minimum((rarer + slack / 2 + half_width) / (1 + slack), 0.5)
+        return bool((far * (1 - far) * slack <= (_WILSON_Z * ACCURACY) ** 2).all())
 
 
 def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
@@ -43,7 +57,7 @@ def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
     if len(batches) < _FEWEST_BATCHES or sweeps.sum() < _FEWEST_SWEEPS:
         return Estimate(pip, np.full(count, 0.5), np.ones(count))
     passes = sum(batch.passes for batch in batches)
-    notable = np.flatnonzero(pip > 0.1 / passes + NEGLIGIBLE)
+    notable = np.flatnonzero(pip > (_LEAST_EXAMINED_PIP if count > _MOST_EXAMINED else 0))
     sums, own = _sums_of(batches, notable, count), pip[notable]
     firsts = np.cumsum([0, *map(len, chains[:-1])])
     halves = np.unique(np.r_[firsts, firsts + [len(chain) // 2 for chain in chains]])
@@ -54,14 +68,13 @@ def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
     between = _spread(sums, sweeps, halves)
     within = np.maximum(own * (1 - own) - between, 1e-6)
     doubtful = own * (1 - own) > _DOUBTFUL
-    least = (variance[doubtful] / (own * (1 - own))[doubtful]).max(initial=0)
-    mcse, rhat = (
-        np.full(count, max(1 / passes, min(least, np.sqrt(variance.max(initial=0)) / 2))),
-        np.ones(count),
-    )
-    mcse[notable] = np.maximum(mcse[notable], np.sqrt(variance))
+    inverse_size = (variance[doubtful] / (own * (1 - own))[doubtful]).max(initial=0)
+    # The variable that mixes worst should still stand out.
+    least = max(1 / passes, min(inverse_size, np.sqrt(variance.max(initial=0)) / 2))
+    mcse, rhat = pip.copy(), np.ones(count)
+    mcse[notable] = np.sqrt(variance)
     rhat[notable] = np.sqrt(1 + between * len(halves) / (len(halves) - 1) / within)
-    return Estimate(pip, mcse, rhat)
+    return Estimate(pip, mcse.clip(least), rhat)
 
 
 def _sums_of(batches: Sequence[Batch], candidates: Ints, count: int) -> Floats:

@@ -41,6 +41,7 @@ _MOST_NEIGHBOURS = 24
 class _Start(NamedTuple):
     members: Model
     barred: Model = ()
+    # With none, a start is there to be pruned, and no pass looks for additions to it.
     patience: int = _PATIENCE
 
 
@@ -59,6 +60,7 @@ class ModeSearch:
         self._pairs = PairSearch(problem.design, np.flatnonzero(self._owners >= 0), rng)
         self._working, self._centres = problem, set[Model]()
         self._paired_at, self._last_work = -np.inf, 0.0
+        self.information = 1.0
         self.found: dict[Model, float] = {}
         none, marks, panel = np.empty(0, np.int64), np.empty(0, bool), self._everything
         self._stepwise = prepare(climb, self._chain, panel, panel, none, marks, marks, 0)
@@ -97,7 +99,10 @@ class ModeSearch:
         for members in dict.fromkeys([(), self.best]):
             self._fitted(members)
             columns, parameters = model.columns[: model.counts[COLUMNS]], self._latent.parameters
-            problems.append(working_problem(self._problem, self._latent, columns, parameters))
+            working, self.information = working_problem(
+                self._problem, self._latent, columns, parameters
+            )
+            problems.append(working)
         return problems
 
     def _working_problems(self) -> Iterator[None]:
@@ -154,13 +159,14 @@ class ModeSearch:
         starts, moving = [*starts], [*range(len(starts))]
         for _ in range(_MOST_PASSES if self._problem.design.unstored else 1):
             if self._problem.design.unstored and moving:
-                self._pool = self._pool_for([starts[at].members for at in moving], centre)
+                self._pool = self._pool_for([starts[at] for at in moving], centre)
             before = {at: starts[at].members for at in moving}
             for at in moving:
                 if not centre or self._chain.model.counts[WORK] < self._last_work:
                     self._climb(starts[at], centre)
                     starts[at] = starts[at]._replace(members=self._members())
-            moving = [at for at in moving if not set(starts[at].members) <= {*before[at]}]
+            grown = (at for at in moving if not set(starts[at].members) <= {*before[at]})
+            moving = [at for at in grown if starts[at].patience]
         return [self.noted(start.members) for start in starts]
 
     def _climb(self, start: _Start, favoured: Model = ()) -> float:
@@ -193,10 +199,11 @@ class ModeSearch:
         distinct = np.array([*dict.fromkeys(members)], np.int64)
         return self._laplace(self._chain, self._latent, self._everything, distinct)
 
-    def _pool_for(self, models: list[Model], centre: Model) -> Panel:
-        search = self._problem.search
-        plain = [self._possible(model) for model in models if not _lacks_one(model, centre)]
-        scored = scores.projections(self._working, [centre, *plain], len(plain) < len(models))
+    def _pool_for(self, starts: list[_Start], centre: Model) -> Panel:
+        search, models = self._problem.search, [start.members for start in starts]
+        growing = [start.members for start in starts if start.patience]
+        plain = [self._possible(model) for model in growing if not _lacks_one(model, centre)]
+        scored = scores.projections(self._working, [centre, *plain], len(plain) < len(growing))
         count = max(_POOL_COLUMNS // len(scored.signs), 8)
         leaders = scores.leaders(self._working, scored, count)
         # One level says little of a factor, so a few factors are always in the pool.

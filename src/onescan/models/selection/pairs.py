@@ -62,19 +62,19 @@ class PairSearch:
         signatures, table = self._signatures, self._design.rows
         assert table is not None
         index_bits = np.uint64(len(scores).bit_length())
-        words, rough = signatures.view(np.uint64), scores.astype(np.float32)
+        words, rough = signatures.T.copy().view(np.uint64), scores.astype(np.float32)
         # Copies to within a bit are taken as a third of a bit apart.
         cosines = np.cos(np.arange(_BITS + 1).clip(0.3, _BITS - 0.3) * np.pi / _BITS)
         cosines[np.abs(cosines) < _LEAST_CORRELATION] = 1
         cosines = cosines.astype(np.float32)
-        bytes_first, first_word = np.ascontiguousarray(signatures.T), words[:, 0].copy()
+        first_word = words[:, 0].copy()
 
         def neighbours(chosen: Ints) -> tuple[Ints, Floats]:
             keys = np.zeros(len(scores), np.uint64)
             for key_byte, rows in zip(
                 keys.view(np.uint8).reshape(-1, 8).T[::-1], chosen, strict=False
             ):
-                key_byte[:] = np.bitwise_or.reduce(bytes_first[rows] & _EACH_BIT)
+                key_byte[:] = np.bitwise_or.reduce(signatures[rows] & _EACH_BIT)
             # A column and its negative get the same key.
             keys ^= (keys.view(np.int64) >> 63).view(np.uint64) << np.uint64(64 - 8 * _KEY_BYTES)
             keys |= np.arange(len(scores), dtype=np.uint64)
@@ -102,15 +102,17 @@ class PairSearch:
 
     @cached_property
     def _signatures(self) -> np.ndarray:
-        """columns × bytes. Two columns differ in each bit with probability (their angle)/π."""
+        """bytes × columns. Two columns differ in each bit with probability (their angle)/π."""
         table = self._design.rows
         assert table is not None
         directions = table.projected(self._rng.standard_normal((_BITS, len(table))))
 
         def signs(part: slice) -> np.ndarray:
-            return np.packbits(table.products(directions, part) > 0, axis=0)
+            bits = (table.products(directions, part) > 0).reshape(_BITS // 8, 8, -1)
+            packed: np.ndarray = np.bitwise_or.reduce(bits * _EACH_BIT, axis=1)
+            return packed
 
-        return np.ascontiguousarray(np.hstack(table.each_stripe(signs)).T)
+        return np.hstack(table.each_stripe(signs))
 
 
 def _promising(

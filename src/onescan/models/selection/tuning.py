@@ -13,8 +13,9 @@ from onescan.models.selection.modes import ModeSearch
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.scores import Model
 
-# With a latent response, about this share of the work goes to reversible jumps.
-_REVERSIBLE_WORK = 0.25
+# The less that the outcomes say of a latent response, the slower are the moves given it. At this
+# share of its information, reversible jumps get as much work as they do, and at most twice that.
+_EVEN_INFORMATION = 0.08
 # An approximate PIP counts as much as this many steps in the model, which is some 30 entries.
 _PRIOR_STEPS = 100.0
 _MOST_TRUSTED_STEPS = 2e6
@@ -64,4 +65,4 @@ class Tuning:
         rows, columns = len(self._problem.latent.side), len(self.proposals.working_set.columns)
         one_pass = rows * (20 + columns / 8) + 20 * columns + 1000
         jump = 25 * (rows * (40 + self._size**2 / 6) + 500)
-        return min(_REVERSIBLE_WORK * one_pass / jump, 0.5)
+        return min(min(_EVEN_INFORMATION / self._search.information, 2) * one_pass / jump, 0.5)

@@ -9,11 +9,14 @@ from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.problem import Problem
 
 
-def working_problem(problem: Problem, latent: Latent, columns: Ints, parameters: Floats) -> Problem:
+def working_problem(
+    problem: Problem, latent: Latent, columns: Ints, parameters: Floats
+) -> tuple[Problem, float]:
     """IWLS's working response, η + score/w, with the rows' weights w replaced by their mean.
 
     Adding a column then gains what its score test says. `parameters` are σ, and the coefficients
-    of the basis and of `columns`.
+    of the basis and of `columns`. Also returns the mean weight, which is the share that the outcomes
+    hold of the information in a fully seen response.
     """
     from scipy.special import erfcx
 
@@ -32,6 +35,5 @@ def working_problem(problem: Problem, latent: Latent, columns: Ints, parameters:
     score = latent.known_products / sigma - fitted + latent.design @ (means + latent.side * ratios)
     targets = fitted + score / weight
     explained = targets[columns] @ np.linalg.solve(design.block(columns, columns), targets[columns])
-    return replace(
-        problem, targets=targets[None] / np.sqrt(explained + design.n / weight), latent=None
-    )
+    targets /= np.sqrt(explained + design.n / weight)
+    return replace(problem, targets=targets[None], latent=None), float(weight)

@@ -50,30 +50,41 @@ def move_to_mode(chain: Chain, latent: Latent) -> float:
 
 @inner
 def reversible_jump(
-    chain: Chain, latent: Latent, panel: Panel, leaving: Ints, entering: Ints, log_ratio: float
-) -> None:
-    """`try_exchange` for the model and its parameters. The response is left to be redrawn."""
+    chain: Chain,
+    latent: Latent,
+    panel: Panel,
+    leaving: Ints,
+    entering: Ints,
+    log_ratio: float,
+    importance: float,
+) -> float:
+    """`try_exchange` for the model and its parameters. The response is left to be redrawn.
+
+    Takes and returns the state's log importance weight, which is NaN until it is needed.
+    """
     model, fixed, parameters = chain.model, len(latent.basis), latent.parameters
     k, current, columns = model.counts[COLUMNS], latent.points[CURRENT], chain.scratch.order
     if fixed + k >= MOST_PARAMETERS:
-        return
+        return importance
     get_point(chain, latent, current)
     for a in range(k):
         columns[a] = model.columns[a]
-    log_ratio -= _log_importance(chain, latent, current, False)
+    if math.isnan(importance):
+        importance = _log_importance(chain, latent, current, False)
     entered = exchange(chain, None, panel, leaving, entering, True)
     if entered == len(entering) and fixed + model.counts[COLUMNS] < MOST_PARAMETERS:
-        log_ratio += _log_importance(chain, latent, latent.points[PROPOSED], True)
+        proposed = _log_importance(chain, latent, latent.points[PROPOSED], True)
         # A point with τ < 0, or too far out to compute, gives NaN and is refused.
-        if log_ratio > -chain.rng.standard_exponential():
+        if log_ratio + proposed - importance > -chain.rng.standard_exponential():
             set_parameters(chain, latent, latent.points[PROPOSED])
-            return
+            return proposed
     exchange(chain, None, panel, entering, leaving, False)
     # The columns are back, in another order.
     for a in range(k):
         for b in range(k):
             if columns[b] == model.columns[a]:
                 parameters[1 + fixed + a] = current[fixed + b] * parameters[0]
+    return importance
 
 
 @inner

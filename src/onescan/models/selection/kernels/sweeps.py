@@ -1,5 +1,6 @@
 """Running a chain."""
 
+import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
@@ -153,11 +154,14 @@ def _move_beyond_working_set(
 
 @inner
 def _reversible_jumps(chain: Chain, schedule: Schedule, latent: Latent) -> None:
-    panel, move = schedule.everything, chain.scratch.move
+    panel, move, importance = schedule.everything, chain.scratch.move, math.nan
     for turn in range(len(schedule.jumps.chances) + 1):
         leaves, enters, log_ratio = _propose(chain, schedule, turn)
         if leaves + enters:
-            reversible_jump(chain, latent, panel, move[:leaves], move[leaves:][:enters], log_ratio)
+            leaving, entering = move[:leaves], move[leaves:][:enters]
+            importance = reversible_jump(
+                chain, latent, panel, leaving, entering, log_ratio, importance
+            )
 
 
 @inlined
