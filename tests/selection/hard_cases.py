@@ -51,7 +51,8 @@ def among_noise(rng, columns, signal, p):
 
 def pips_by_brute_force(frame, names, most=None):
     """Under the default priors, over every model of these columns alone."""
-    correlation, n, count = frame[[*names, "y"]].corr().to_numpy(), len(frame), frame.shape[1] - 1
+    n, count = len(frame), frame.shape[1] - 1
+    correlation = np.corrcoef(frame[[*names, "y"]].to_numpy(), rowvar=False)
     sizes = range((most or len(names)) + 1)
     models, scores = [], []
     for model in itertools.chain(*(itertools.combinations(range(len(names)), k) for k in sizes)):

@@ -21,7 +21,7 @@ class Coverage:
         candidates, models = posterior.correlations.candidates, posterior.models
         self._weights, self._draws = models.weights, len(posterior.draws)
         self._holders = holders = models.members.holders(candidates)
-        self._mcse = posterior.estimate.mcse[candidates]
+        self._mcse = posterior.estimate.own_errors[candidates]
         self.pip = posterior.estimate.pip[candidates]
         self.frequency = np.bincount(holders.owners, self._weights[holders.items], len(holders))
 

@@ -52,7 +52,7 @@ class Design:
     def block(self, rows: Ints, columns: Ints) -> Floats:
         """Part of XᵀX."""
         if table := self.unstored:
-            return interruptible(lambda: table.columns(rows).T @ table.columns(columns))
+            return interruptible(partial(table.block, rows, columns))
         block: Floats = self.gram[np.ix_(rows, columns)]
         return block
 

@@ -27,6 +27,12 @@ class Estimate:
     mcse: Floats
     rhat: Floats
 
+    @property
+    def own_errors(self) -> Floats:
+        """The errors without the part that all have, which allows for what the run never saw."""
+        own: Floats = np.sqrt(self.mcse**2 - self.mcse.min() ** 2)
+        return own
+
     def is_within(self, accuracy: float) -> bool:
         """Also if each PIP were at the far end of its Wilson interval. One that rests on a few
         excursions is otherwise surest of itself just when they have been too few.
@@ -46,7 +52,7 @@ def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
     """The error is the larger of what the batches and what the whole chains say.
 
     Batches are the more precise, but chains that sit in different modes show only as chains.
-    Neither can see what the run never reached, so no error is below 1/(effective sample size).
+    Neither can see what the run never reached, so 1/(effective sample size) adds to each error.
     """
     chains = [kept for chain in chains if (kept := [batch for batch in chain if batch.sweeps])]
     batches, pip = [batch for chain in chains for batch in chain], np.zeros(count)
@@ -74,7 +80,7 @@ def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
     mcse, rhat = pip.copy(), np.ones(count)
     mcse[notable] = np.sqrt(variance)
     rhat[notable] = np.sqrt(1 + between * len(halves) / (len(halves) - 1) / within)
-    return Estimate(pip, mcse.clip(least), rhat)
+    return Estimate(pip, np.hypot(mcse, least), rhat)
 
 
 def _sums_of(batches: Sequence[Batch], candidates: Ints, count: int) -> Floats:

@@ -57,7 +57,7 @@ def kept_correlations(problem: Problem, estimate: Estimate) -> Correlations:
     tail = pip.copy()
     tail[leaders] = 0
     spacing = max(_PROBE_SPACING, tail.sum() / _MOST_PROBES)
-    anchors, least = _anchors(problem, pip, estimate.mcse, leaders, tail, spacing)
+    anchors, least = _anchors(problem, pip, estimate.own_errors, leaders, tail, spacing)
     scanned = (tail >= least) & (estimate.pip < _CERTAIN)
     scanned[leaders] = False
     found = _neighbours_among(problem, anchors, np.flatnonzero(scanned))

@@ -39,13 +39,16 @@ class StandardisedRows:
 
     def columns(self, columns: Ints | slice, rows: slice = slice(None)) -> Floats:
         """Part of X."""
-        part: Floats = self.values[rows, columns] - self.values[0, columns]
-        part -= self.offset[columns]
-        part *= self.scale[columns]
-        part *= self.root_weights[rows, None]
+        part = self._scaled(columns, rows)
         if len(self.basis):
             part -= self.basis[:, rows].T @ self.shared[:, columns]
         return part
+
+    def block(self, first: Ints, second: Ints) -> Floats:
+        """Part of XᵀX. Taking the basis out of the products is cheaper than out of the columns."""
+        left = self._scaled(first)
+        right = left if np.array_equal(first, second) else self._scaled(second)
+        return left.T @ right - self.shared[:, first].T @ self.shared[:, second]
 
     def gram(self) -> Floats:
         width = self.values.shape[1]
@@ -88,6 +91,13 @@ class StandardisedRows:
         parts = (slice(start, min(start + step, count)) for start in range(0, count, step))
         with closing(ordered_map(work, parts, self.threads)) as results:
             return list(results)
+
+    def _scaled(self, columns: Ints | slice, rows: slice = slice(None)) -> Floats:
+        part: Floats = self.values[rows, columns] - self.values[0, columns]
+        part -= self.offset[columns]
+        part *= self.scale[columns]
+        part *= self.root_weights[rows, None]
+        return part
 
 
 def standardised(rows: Rows, always: Ints, threads: int) -> tuple[StandardisedRows, Floats, Ints]:

@@ -15,8 +15,8 @@ def working_problem(
     """IWLS's working response, η + score/w, with the rows' weights w replaced by their mean.
 
     Adding a column then gains what its score test says. `parameters` are σ, and the coefficients
-    of the basis and of `columns`. Also returns the mean weight, which is the share that the outcomes
-    hold of the information in a fully seen response.
+    of the basis and of `columns`. Also returns the mean weight: the share that the outcomes hold
+    of a fully seen response's information.
     """
     from scipy.special import erfcx
 

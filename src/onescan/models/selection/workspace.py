@@ -124,9 +124,7 @@ def _gram(design: Design) -> Gram:
     if not (table := design.unstored):
         none = np.empty(0)
         values = as_strided(none, writeable=False)
-        return Gram(
-            design.gram, design.diagonal, values, 0, 0, none, none, none, _NO_ROWS, _NO_ROWS
-        )
+        return Gram(design.gram, design.diagonal, values, 0, 0, none, none, none, _NO_ROWS)
     # As one flat array, a table in either order takes the same compiled code.
     (rows, columns), (row_step, column_step) = (
         table.values.shape,
@@ -142,13 +140,14 @@ def _gram(design: Design) -> Gram:
         root_weights=table.root_weights,
         offset=table.offset,
         scale=table.scale,
-        basis=np.ascontiguousarray(table.basis),
         shared=np.ascontiguousarray(table.shared),
     )
 
 
 def _vectors(design: Design, count: int) -> Floats:
-    return _aligned(count, design.dot_length) if design.unstored else _NO_ROWS
+    if not (table := design.unstored):
+        return _NO_ROWS
+    return _aligned(count, len(table) + LANES + len(table.shared))
 
 
 def _aligned(rows: int, width: int) -> Floats:

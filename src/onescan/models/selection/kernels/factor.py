@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.gram import add_rows, padded_dot, read_column, slot_of
+from onescan.models.selection.kernels.gram import add_rows, product, read_column, slot_of
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.lanes import (
     LANES,
@@ -92,7 +92,7 @@ def refactor(gram: Gram, model: Model) -> None:
                 row[at] = gram.stored[model.columns[a], model.columns[a + at]]
             else:
                 own, other = slot_of(gram, model, a), slot_of(gram, model, a + at)
-                row[at] = padded_dot(gram, model.vectors[own], model.vectors[other])
+                row[at] = product(gram, model.vectors[own], model.vectors[other])
         add_rows(row, upper, a, upper[:, a], a, -1.0)
         pivot = math.sqrt(max(row[0], SINGULAR / 100))
         for at in range(len(row)):
@@ -222,7 +222,7 @@ def _copy_products(gram: Gram, model: Model, panel: Panel, a: int, start: int, e
         vector = model.vectors[slot_of(gram, model, a)]
         store(row, (end - start - 1) // LANES * LANES, zeros())
         for at in range(start, end):
-            row[at - start] = padded_dot(gram, vector, panel.vectors[at])
+            row[at - start] = product(gram, vector, panel.vectors[at])
         model.counts[WORK] += (end - start) * (len(vector) + 40) // 16
 
 

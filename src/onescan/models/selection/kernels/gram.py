@@ -7,6 +7,7 @@ from onescan.models.selection.kernels.jit import inlined, inner, reproducible
 from onescan.models.selection.kernels.lanes import (
     LANES,
     load,
+    minus_product,
     plus_product,
     prefetch,
     sum_of,
@@ -19,7 +20,9 @@ _MOST_PREFETCHED = 512
 
 @inner
 def read_column(gram: Gram, model: Model, column: int, vector: Floats) -> None:
-    """The only place where a kernel reads the table. The vector's padding is left at zero."""
+    """The only place where a kernel reads the table: the standardised column, and from the next
+    whole lane its coordinates in Q, which `product` takes out. The padding is left at zero.
+    """
     rows, first = len(gram.root_weights), column * gram.column_step
     origin, offset, scale = gram.values[first], gram.offset[column], gram.scale[column]
     values, weights = gram.values[first:], gram.root_weights
@@ -30,8 +33,10 @@ def read_column(gram: Gram, model: Model, column: int, vector: Floats) -> None:
         for row in range(rows):
             value = values[np.uint64(row * gram.row_step)]
             vector[row] = _standardised(value, origin, offset, scale) * weights[row]
-    add_rows(vector[:rows], gram.basis, 0, gram.shared[:, column], len(gram.basis), -1.0)
-    model.counts[WORK] += 20 + rows * (8 + len(gram.basis)) // 8
+    coordinates = vector[_padded(rows) :]
+    for at in range(len(gram.shared)):
+        coordinates[at] = gram.shared[at, column]
+    model.counts[WORK] += 20 + rows + 4 * len(gram.shared)
 
 
 @reproducible
@@ -79,11 +84,19 @@ def _slot_for(gram: Gram, model: Model, column: int) -> int:
 
 
 @inlined
-def padded_dot(gram: Gram, first: Floats, second: Floats) -> float:
-    total = zeros()
-    for at in range(0, len(gram.root_weights), LANES):
+def product(gram: Gram, first: Floats, second: Floats) -> float:
+    """An entry of XᵀX, from two vectors that `read_column` has filled."""
+    rows, total, explained = _padded(len(gram.root_weights)), zeros(), zeros()
+    for at in range(0, rows, LANES):
         total = plus_product(total, load(first, at), load(second, at))
-    return sum_of(total)
+    for at in range(rows, rows + len(gram.shared), LANES):
+        explained = plus_product(explained, load(first, at), load(second, at))
+    return sum_of(minus_product(total, 1.0, explained))
+
+
+@inlined
+def _padded(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
 
 
 @inlined

@@ -49,7 +49,6 @@ class Gram(NamedTuple):
     root_weights: Floats
     offset: Floats
     scale: Floats
-    basis: Floats
     shared: Floats
 
 
