@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Floats, Ints
 
 LANES = 32
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     def sum_of(lanes: Lanes) -> float: ...
 
-    def prefetch(values: Floats, at: int) -> None:
+    def prefetch(values: Floats | Ints, at: int) -> None:
         """Start bringing this place of a contiguous array into the cache."""
 
     def times(first: Lanes | float, second: Lanes) -> Lanes: ...

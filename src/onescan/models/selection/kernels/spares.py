@@ -22,6 +22,7 @@ from onescan.models.selection.kernels.lanes import (
     load,
     minus_product,
     plus_product,
+    prefetch,
     store,
     times,
     zeros,
@@ -70,7 +71,7 @@ def spare_steps(
         columns[step] = space.columns[space.starts[max(drawn[step], 0)]]
     _invert(chain, 0)
     for step in range(spares.steps):
-        prefetch_column(chain.gram, model, columns[step + 1])
+        _prefetch(chain, panel, spares, occupancy, drawn[step + 1], columns[step + 1])
         spare = drawn[step]
         if spare == NONE or (
             spares.lone_candidate[columns[step]] == spare and not model.included[spare]
@@ -79,6 +80,22 @@ def spare_steps(
                 point_at(chain, latent, panel, spare)
             _redraw(chain, panel, spares, spare)
         count_columns(chain, occupancy)
+
+
+@inlined
+def _prefetch(
+    chain: Chain, panel: Panel, spares: Spares, occupancy: Floats, spare: int, column: int
+) -> None:
+    """A step reads one place of many long arrays, and would wait for each in turn."""
+    prefetch_column(chain.gram, chain.model, column)
+    for by_candidate in (panel.scope.starts, panel.scope.candidates, chain.space.extra_columns):
+        prefetch(by_candidate, spare)
+    prefetch(chain.space.log_odds, spare)
+    prefetch(spares.counts, spare)
+    for by_column in (spares.lone_candidate, panel.scope.row_of_column, chain.model.uses):
+        prefetch(by_column, column)
+    prefetch(panel.scope.columns, column)
+    prefetch(occupancy, column)
 
 
 @inner
