@@ -30,7 +30,7 @@ class Tuning:
         """New proposals, from the PIPs so far and from some recent draws."""
         claims = pip
         if self._problem.latent is not None or proposals.has_tail(self._problem, pip):
-            gaussians = self._search.gaussian_problems()
+            gaussians = self._search.stepwise.working_problems(self._search.best)
             each = [proposals.approximate_pips(gaussian, draws) for gaussian in gaussians]
             earlier = each[-1] if self._approximate is None else self._approximate
             self._approximate = (earlier + each[-1]) / 2
@@ -65,4 +65,6 @@ class Tuning:
         rows, columns = len(self._problem.latent.side), len(self.proposals.working_set.columns)
         one_pass = rows * (20 + columns / 8) + 20 * columns + 1000
         jump = 25 * (rows * (40 + self._size**2 / 6) + 500)
-        return min(min(_EVEN_INFORMATION / self._search.information, 2) * one_pass / jump, 0.5)
+        return min(
+            min(_EVEN_INFORMATION / self._search.stepwise.information, 2) * one_pass / jump, 0.5
+        )

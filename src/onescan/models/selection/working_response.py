@@ -4,26 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from onescan.core.arrays import Floats, Ints
+from onescan.core.arrays import Ints
 from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.problem import Problem
 
 
-def working_problem(
-    problem: Problem, latent: Latent, columns: Ints, parameters: Floats
-) -> tuple[Problem, float]:
+def working_problem(problem: Problem, latent: Latent, columns: Ints) -> tuple[Problem, float]:
     """IWLS's working response, η + score/w, with the rows' weights w replaced by their mean.
 
-    Adding a column then gains what its score test says. `parameters` are σ, and the coefficients
-    of the basis and of `columns`. Also returns the mean weight: the share that the outcomes hold
-    of a fully seen response's information.
+    Adding a column then gains what its score test says. η is from `latent.parameters`, for a model
+    of these columns. Also returns the mean weight: the share that the outcomes hold of a fully seen
+    response's information.
     """
     from scipy.special import erfcx
 
-    design, sigma = problem.design, parameters[0]
-    fixed, slopes = np.split(
-        parameters[1 : 1 + len(latent.basis) + len(columns)], [len(latent.basis)]
-    )
+    design, sigma, coefficients = problem.design, latent.parameters[0], latent.parameters[1:]
+    fixed, slopes = np.split(coefficients[: len(latent.basis) + len(columns)], [len(latent.basis)])
     means = (fixed @ latent.basis + slopes @ latent.design[columns]) / sigma
     margins = latent.side * (means - latent.bound / sigma)
     ratios = np.sqrt(2 / np.pi) / erfcx(-margins / np.sqrt(2))
