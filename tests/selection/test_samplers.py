@@ -291,3 +291,17 @@ def test_ctrl_c_returns_the_draws_so_far(ctrl_c_while_sampling):
 def test_ctrl_c_in_cross_validation_is_not_taken_for_a_result(ctrl_c_while_sampling):
     with pytest.raises(KeyboardInterrupt):
         onescan.select(table(), "y", sampler="swap", sweeps=10**6, burn=10, folds=2)
+
+
+def test_the_progress_shows_the_error_and_its_aim():
+    shown = []
+
+    class Listener(progress.Reporter):
+        def status(self, text, share=None):
+            shown.append((text, share))
+
+    with progress.reporting(Listener()):
+        result = onescan.select(table(60, 30), "y")
+    text, share = shown[-1]
+    assert text.startswith(f"error {result.inclusion['mcse'].max():.2g}, aim 0.0")
+    assert share == 1

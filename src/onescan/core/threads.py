@@ -55,6 +55,7 @@ def ordered_map(
     with single_threaded_blas(), pool:
         try:
             for item in items:
+                end_if_unwanted()
                 pending.append(pool.submit(work, item))
                 if len(pending) >= in_flight(threads):
                     yield pending.popleft().result()
@@ -72,7 +73,7 @@ def ordered_map(
 
 
 def end_if_unwanted() -> None:
-    """Within a long task of `ordered_map`, give up if its caller has left."""
+    """Within a long task of `ordered_map` or `interruptible`, give up if its caller has left."""
     if hasattr(_worker, "left") and _worker.left.is_set():
         raise InterruptedError
 
@@ -83,8 +84,10 @@ def interruptible(work: Callable[[], Value], cancel: Callable[[], object] | None
     A call that can be ended from outside is: `cancel` is called until it has returned.
     """
     outcome: Future[Value] = Future()
+    left = threading.Event()
 
     def run() -> None:
+        _worker.left = left
         try:
             outcome.set_result(work())
         except BaseException as error:
@@ -95,6 +98,7 @@ def interruptible(work: Callable[[], Value], cancel: Callable[[], object] | None
         thread.start()
         return outcome.result()
     finally:
+        left.set()
         while cancel is not None and not outcome.done() and thread.is_alive():
             cancel()
             thread.join(0.05)
