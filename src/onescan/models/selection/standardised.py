@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
@@ -51,11 +53,9 @@ class StandardisedRows:
         return left.T @ right - self.shared[:, first].T @ self.shared[:, second]
 
     def gram(self) -> Floats:
-        width = self.values.shape[1]
-        total = np.zeros((width, width))
-        for rows in stripes(len(self), min(width, 2**9)):
-            part = self.columns(slice(None), rows)
-            total += part.T @ part
+        parts = stripes(len(self), min(self.values.shape[1], 2**9))
+        squares = (part.T @ part for part in (self.columns(slice(None), rows) for rows in parts))
+        total: Floats = reduce(iadd, squares)
         return total
 
     def products(self, vectors: Floats, part: slice) -> np.ndarray:
