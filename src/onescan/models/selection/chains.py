@@ -182,7 +182,10 @@ def _plain_gibbs(problem: Problem, scope: Scope) -> Schedule:
     width = int(np.diff(scope.starts[blocks]).max())
     panel, kept = new_panel(problem, scope, width), new_kept(problem, len(blocks) - 1, width)
     none = np.empty(0, np.int32)
-    spares, jumps = Spares(none, none, none, 1, 0, 0), Jumps(_NOTHING, _NOTHING, np.empty(0))
+    spares, jumps = (
+        Spares(none, none, none, 1, 0, 0),
+        Jumps(_NOTHING, _NOTHING, _NOTHING, np.empty(0), np.empty(0)),
+    )
     return Schedule(panel, blocks, kept, panel, 0, 1, spares, jumps, 0.0)
 
 

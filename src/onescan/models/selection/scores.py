@@ -139,12 +139,12 @@ def _evidence(problem: Problem, models: Projections) -> tuple[Floats, Floats, Fl
     squares = (models.fits**2 * models.signs).sum(axis=2)
     rss = np.maximum(1 - squares[0] + squares[1:].sum(axis=0), 100 * PERFECT_FIT)
     k, fall = (
-        models.signs.sum(axis=1).astype(np.int64),
+        models.signs.sum(axis=1).astype(np.int64).clip(max=problem.search.capacity),
         np.log1p(_TYPICAL_GAIN / problem.evidence.dof),
     )
     out = np.empty((3 * len(k), 5))
     arguments = np.r_[k, k + 1, k + 1], np.r_[rss, rss, rss * np.exp(-fall)]
     describe(problem.evidence, *arguments, np.empty(0), out)
     now, idle, useful = out[:, 0].reshape(3, -1)
-    size_odds = np.diff(problem.search.space.size_prior)[models.sizes]
+    size_odds = np.diff(problem.search.space.size_prior).take(models.sizes, mode="clip")
     return rss, idle - now + size_odds, np.maximum(useful - idle, 0) / fall

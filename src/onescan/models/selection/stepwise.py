@@ -1,6 +1,7 @@
 """Stepwise selection from given starts, and the log posterior of single models."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from onescan.models.selection.workspace import new_chain, new_latent, new_panel,
 _PATIENCE, _MOST_PASSES = 4, 6
 _POOL_COLUMNS = 1024
 _NEAR_COPY = 0.9
+_PAST_THE_CAP, _MOST_SCORED_COLUMNS = 8, 600
 
 
 class Start(NamedTuple):
@@ -37,16 +39,17 @@ class Stepwise:
         self, problem: Problem, everything: Scope, rng: np.random.Generator, stop: Ints
     ) -> None:
         self._problem = self.working = problem
-        self._chain, self._latent = new_chain(problem, rng, stop), new_latent(problem)
+        self._roomy, self._cap = _past_the_cap(problem), problem.search.space.max_size
+        self._chain, self._latent = new_chain(self._roomy, rng, stop), new_latent(self._roomy)
         self._everything = self._pool = new_panel(
-            problem, everything, int(problem.search.widths.max())
+            self._roomy, everything, int(problem.search.widths.max())
         )
         if not problem.design.unstored:
-            self._pool = new_panel(problem, everything, len(everything.columns))
+            self._pool = new_panel(self._roomy, everything, len(everything.columns))
         # The share of a fully seen response's information that the outcomes hold.
         self.information = 1.0
         none, marks, panel = np.empty(0, np.int64), np.empty(0, bool), self._everything
-        self._climb = prepare(climb, self._chain, panel, panel, none, marks, marks, 0)
+        self._climb = prepare(climb, self._chain, panel, panel, none, marks, marks, 0, 0)
         prepare(describe, self._chain.prior, none, np.empty(0), np.empty(0), np.empty((0, 5)))
         if self._latent is not None:
             self._laplace = prepare(laplace_log_posterior, self._chain, self._latent, panel, none)
@@ -56,9 +59,10 @@ class Stepwise:
         return int(self._chain.model.counts[WORK])
 
     def fitted(self, members: Model) -> tuple[Model, float]:
-        """As much of a model as is possible, and its log posterior."""
-        if self._latent is None:
-            return self._from(Start(members, (), -1))
+        """As much of a model as is not singular, and its log posterior."""
+        model, found = self._from(Start(members, (), -1))
+        if self._latent is None or found == -np.inf:
+            return model, found
         found = self._laplace(self._chain, self._latent, self._everything, _distinct(members))
         return self._members(), -np.inf if np.isnan(found) else found
 
@@ -114,7 +118,9 @@ class Stepwise:
         barred, spared = np.zeros((2, len(self._problem.search.names)), bool)
         barred[[*start.barred]] = spared[[*favoured]] = True
         members, panels = _distinct(start.members), (self._everything, self._pool)
-        found = self._climb(self._chain, *panels, members, barred, spared, start.patience)
+        found = self._climb(
+            self._chain, *panels, members, barred, spared, start.patience, self._cap
+        )
         return self._members(), found
 
     def _members(self) -> Model:
@@ -124,17 +130,36 @@ class Stepwise:
     def _pool_for(self, starts: list[Start], centre: Model) -> Panel:
         search, growing = self._problem.search, [start for start in starts if start.patience]
         # Those that lack one member of the centre are scored far more cheaply together.
-        others = (start for start in growing if not _lacks_one(start.members, centre))
-        plain = [self._from(start._replace(patience=-1))[0] for start in others]
-        scored = scores.projections(self.working, [centre, *plain], len(plain) < len(growing))
+        others = [start for start in growing if not _lacks_one(start.members, centre)]
+        most = max(_MOST_SCORED_COLUMNS // (len(centre) + 1), 4)
+        plain = [self._from(start._replace(patience=-1))[0] for start in others[:most]]
+        scored = scores.projections(self.working, [centre, *plain], len(others) < len(growing))
         leaders = scores.leaders(self.working, scored, max(_POOL_COLUMNS // len(scored.signs), 8))
+        rows, columns = scored.directions.shape
+        cells = (columns + 50) * (self._problem.design.dot_length + rows) + 2 * scored.signs.size
+        self._chain.model.counts[WORK] += cells * len(search.names) // 40
         # One level says little of a factor, so a few factors are always in the pool.
         factors = np.flatnonzero(search.space.extra_columns)
         factors = factors[: len(factors) * (search.widths[factors].sum() <= _POOL_COLUMNS)]
         members = _distinct(tuple(chain.from_iterable(start.members for start in starts)))
         pool = np.unique(np.r_[self._problem.owners[np.concatenate(leaders)], factors, members])
         scope = scope_of(self._problem, pool, with_rows=True)
-        return new_panel(self._problem, scope, len(scope.columns))
+        return new_panel(self._roomy, scope, len(scope.columns))
+
+
+def _past_the_cap(problem: Problem) -> Problem:
+    """The same with room for a few more variables, so that a search can add before it drops."""
+    search, space, table = problem.search, problem.search.space, problem.evidence.table
+    more = max(min(_PAST_THE_CAP, min(len(search.names), space.max_columns) - space.max_size), 0)
+    beyond = space.size_prior[-1] + np.diff(space.size_prior)[-1] * np.arange(1, more + 1)
+    space = space._replace(
+        max_size=space.max_size + more, size_prior=np.r_[space.size_prior, beyond]
+    )
+    search = replace(search, space=space)
+    if table.size and more:
+        rows = table.shape[1] + search.capacity - problem.search.capacity
+        table = np.zeros((len(table), rows, table.shape[2]))
+    return replace(problem, search=search, evidence=problem.evidence._replace(table=table))
 
 
 def columns_in(problem: Problem, model: Model) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 
 from onescan.core.arrays import Bools, Ints
 from onescan.models.selection.kernels.factor import look_ahead
-from onescan.models.selection.kernels.jit import inner, kernel
+from onescan.models.selection.kernels.jit import inlined, inner, kernel
 from onescan.models.selection.kernels.jumps import log_posterior, move_to
 from onescan.models.selection.kernels.members import (
     add,
@@ -17,7 +17,14 @@ from onescan.models.selection.kernels.members import (
     stands_alone,
 )
 from onescan.models.selection.kernels.pointers import by_address
-from onescan.models.selection.kernels.state import MEMBERS, WORK, Chain, Panel
+from onescan.models.selection.kernels.state import (
+    COLUMNS,
+    EXTRA_COLUMNS,
+    MEMBERS,
+    WORK,
+    Chain,
+    Panel,
+)
 
 # A smaller gain in log posterior may be rounding, and could send the search round in a circle.
 _LEAST_GAIN = 1e-3
@@ -33,37 +40,46 @@ def climb(
     barred: Bools,
     favoured: Bools,
     patience: int,
+    cap: int,
 ) -> float:
     """Leave the chain at a mode, and return its log posterior. `pool` must have all of `start`.
 
     Forward selection goes on for `patience` steps past its best model, since some variables help
     only together, and backward elimination takes the `favoured` last. A negative patience only
-    scores the start.
+    scores the start. The chain may allow more variables than `cap`, to let a model get past it on
+    the way to another.
     """
     own = by_address(chain)
     move_to(own, by_address(everything), start)
     if patience >= 0:
-        _climb(own, by_address(pool), barred, favoured, patience)
+        _climb(own, by_address(pool), barred, favoured, patience, cap)
+    if _size(own) > cap:
+        return -math.inf
     return log_posterior(own)
 
 
 @inner
-def _climb(chain: Chain, pool: Panel, barred: Bools, favoured: Bools, patience: int) -> None:
+def _climb(
+    chain: Chain, pool: Panel, barred: Bools, favoured: Bools, patience: int, cap: int
+) -> None:
     look_ahead(chain.gram, chain.model, pool, 0, len(pool.scope.candidates))
     for attempt in range(_MOST_ROUNDS):
-        if not _forward(chain, pool, barred, 0 if attempt else patience) and attempt:
+        most = cap if attempt else chain.space.max_size
+        if not _forward(chain, pool, barred, 0 if attempt else patience, most) and attempt:
             return
         for spared in (True, False):
             while _backward(chain, pool, favoured, spared):
                 pass
+        while _size(chain) > cap and not chain.stop[0]:
+            _drop_weakest(chain, pool)
 
 
 @inner
-def _forward(chain: Chain, pool: Panel, barred: Bools, patience: int) -> bool:
+def _forward(chain: Chain, pool: Panel, barred: Bools, patience: int, cap: int) -> bool:
     """Returns whether anything entered."""
     candidates, size = pool.scope.candidates, chain.model.counts[MEMBERS]
     behind, steps_behind = 0.0, 0
-    while not chain.stop[0]:
+    while _size(chain) < cap and not chain.stop[0]:
         misfit, bar = standing(chain)
         best, most = -1, -math.inf
         for place in range(len(candidates)):
@@ -100,6 +116,24 @@ def _backward(chain: Chain, pool: Panel, favoured: Bools, spare_favoured: bool) 
         if _loss(chain, pool, order[worst]) < -_LEAST_GAIN:
             drop(chain, pool, int(np.int64(pool.scope.place_of_candidate[order[worst]])))
     return bool(model.counts[MEMBERS] < size and not chain.stop[0])
+
+
+@inner
+def _drop_weakest(chain: Chain, pool: Panel) -> None:
+    order, size = chain.scratch.order, chain.model.counts[MEMBERS]
+    for at in range(size):
+        order[at] = chain.model.members[at]
+    weakest, least = order[0], math.inf
+    for member in order[:size]:
+        loss = _loss(chain, pool, member)
+        if loss < least:
+            weakest, least = member, loss
+    drop(chain, pool, int(np.int64(pool.scope.place_of_candidate[weakest])))
+
+
+@inlined
+def _size(chain: Chain) -> int:
+    return int(chain.model.counts[COLUMNS] - chain.model.counts[EXTRA_COLUMNS])
 
 
 @inner

@@ -11,32 +11,64 @@ from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.members import add, drop, judge
 from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, Chain, Panel
 
+_ABSENT, _SEVERAL = -1, -2
+
 
 class Jumps(NamedTuple):
-    """Jump j exchanges two sets of candidates: `items` cut at `starts[2j]` to `starts[2j + 2]`.
+    """Jump j exchanges two sides: the slots from `sides[2j]`, and those from `sides[2j + 1]`.
 
-    It applies to a model that has all of one set and none of the other, so it is its own inverse.
+    A slot is a variable and its near copies, sorted in `items` from `starts[slot]`. A jump applies
+    to a model that has one of each slot of a side and none of the other's, and draws one for each
+    of those. So it is its own inverse.
     """
 
+    sides: Ints
     starts: Ints
     items: Ints
-    # How often each is tried after a pass.
+    # Each item's probability within its slot.
+    shares: Floats
+    # How often each jump is tried in its turn.
     chances: Floats
 
 
 @inner
-def propose_jump(chain: Chain, jumps: Jumps, jump: int) -> tuple[int, int]:
-    """Fill `scratch.move`. Returns how many would leave and enter: none, if it does not apply."""
-    start, middle, end = jumps.starts[2 * jump : 2 * jump + 3]
-    matches = 0
-    for at in range(start, end):
-        matches += chain.model.included[jumps.items[at]] == (at < middle)
-    if 0 < matches < end - start:
-        return 0, 0
-    shift = 0 if matches else middle - start
-    for at in range(end - start):
-        chain.scratch.move[at] = jumps.items[start + (at + shift) % (end - start)]
-    return (middle - start, end - middle) if matches else (end - middle, middle - start)
+def propose_jump(chain: Chain, jumps: Jumps, jump: int) -> tuple[int, int, float]:
+    """Fill `scratch.move`. Returns how many would leave and enter, which is none if the jump does
+    not apply, and the log ratio of the proposals back and forth.
+    """
+    first, middle, last = jumps.sides[2 * jump : 2 * jump + 3]
+    is_forwards = (_held(chain, jumps, first) >= 0) == (first < middle)
+    leaves, enters, log_ratio = 0, 0, 0.0
+    for slot in range(first, last):
+        at = _held(chain, jumps, slot)
+        if at == _SEVERAL or (at >= 0) != ((slot < middle) == is_forwards):
+            return 0, 0, 0.0
+        if at >= 0:
+            chain.scratch.move[leaves] = jumps.items[at]
+            leaves, log_ratio = leaves + 1, log_ratio + math.log(jumps.shares[at])
+    for slot in range(middle if is_forwards else first, last if is_forwards else middle):
+        at, mass = jumps.starts[slot], chain.rng.random()
+        while at + 1 < jumps.starts[slot + 1] and mass >= jumps.shares[at]:
+            at, mass = at + 1, mass - jumps.shares[at]
+        chain.scratch.move[leaves + enters] = jumps.items[at]
+        enters, log_ratio = enters + 1, log_ratio - math.log(jumps.shares[at])
+    return leaves, enters, log_ratio
+
+
+@inner
+def _held(chain: Chain, jumps: Jumps, slot: int) -> int:
+    """The place in `items` of the slot's one member in the model."""
+    start, end, found = int(jumps.starts[slot]), int(jumps.starts[slot + 1]), _ABSENT
+    if end == start + 1:
+        return start if chain.model.included[jumps.items[start]] else _ABSENT
+    for member in chain.model.members[: chain.model.counts[MEMBERS]]:
+        low, high = start, end
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if jumps.items[middle] <= member else (low, middle)
+        if jumps.items[low] == member:
+            found = low if found == _ABSENT else _SEVERAL
+    return found
 
 
 @inner

@@ -171,8 +171,7 @@ def _propose(chain: Chain, schedule: Schedule, turn: int) -> tuple[int, int, flo
         return propose_birth_death_or_swap(chain, schedule.spares)
     if schedule.jumps.chances[turn] < chain.rng.random():
         return 0, 0, 0.0
-    leaves, enters = propose_jump(chain, schedule.jumps, turn)
-    return leaves, enters, 0.0
+    return propose_jump(chain, schedule.jumps, turn)
 
 
 @inlined
