@@ -6,12 +6,12 @@ import pytest
 from outcomes.cohorts import FAMILIES, fit, observed
 from outcomes.integration import posterior
 from selection import hard_cases
-from selection.brute_force import table, truth
+from selection.brute_force import assert_within_error, table, truth
 from selection.hard_cases import among_noise, pips_by_brute_force
 
 import onescan
 from onescan.api import reading
-from onescan.models.selection import design, pairs
+from onescan.models.selection import design, modes, pairs
 
 CASES = {
     "months": (hard_cases.months, 1500, 100, {"levels": 9, "high": 3}),
@@ -93,12 +93,70 @@ def test_forty_dummies_beside_a_far_stronger_variable():
     assert pip[[f"c{at}" for at in range(25)]].mean() < 0.1
 
 
-def test_three_columns_that_matter_only_together():
+def test_three_columns_that_matter_only_together(monkeypatch):
+    monkeypatch.setattr(modes, "_MOST_CHOSEN_COLUMNS", 20)
     rng = np.random.default_rng(0)
     first, second, gap = rng.normal(size=(3, 2000))
     columns = np.column_stack([first, second, first + second + 0.02 * gap])
     frame = among_noise(rng, columns, 0.4 * gap, 200)
     assert_pips(onescan.select(frame, "y"), pips_by_brute_force(frame, ["c0", "c1", "c2"]))
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_pair_is_found_behind_a_noisy_record_of_its_difference(stored, request):
+    if not stored:
+        request.getfixturevalue("unstored")
+    rng = np.random.default_rng(0)
+    columns, signal = hard_cases.difference(rng, 300, 0.995, z=60)
+    columns = np.column_stack([columns, signal + 0.5 * rng.normal(size=300)])
+    frame = among_noise(rng, columns, signal, 2000)
+    expected = pips_by_brute_force(frame, ["c0", "c1", "c2"])
+    assert expected["c0"] > 0.99
+    assert_pips(onescan.select(frame, "y"), expected)
+
+
+def test_modes_are_found_at_a_cap_that_binds():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        frame = among_noise(rng, *hard_cases.equal_sums(rng, 400, pairs=3), 40)
+        exact = onescan.select(frame, "y", max_size=2).inclusion["pip"]
+        assert_pips(onescan.select(frame, "y", max_size=2, sampler="swap"), exact)
+        frame = among_noise(rng, *hard_cases.difference(rng, 400, 0.99, z=20), 60)
+        frame["y"] += 0.5 * frame.filter(like="x").iloc[:, :3].sum(axis=1)
+        exact = onescan.select(frame, "y", max_size=3, sampler="exact").inclusion["pip"]
+        assert_pips(onescan.select(frame, "y", max_size=3, sampler="swap"), exact)
+
+
+@pytest.mark.parametrize("spread", [0, 0.03])
+def test_rival_sets_of_variables_with_unequal_numbers_of_copies(spread):
+    rng = np.random.default_rng(1)
+    first, second, total = rng.normal(size=(3, 500, 2))
+    sets = [np.column_stack([own, total[:, 0] - own.sum(axis=1)]) for own in (first, second)]
+    columns = np.hstack(sets).repeat([4, 4, 4, 3, 3, 6], axis=1)
+    columns += spread * rng.normal(size=columns.shape)
+    frame = among_noise(rng, columns, 0.7 * total[:, 0], 24)
+    options = {"model_prior": "bernoulli:0.001", "max_size": 5}
+    exact = onescan.select(frame, "y", sampler="exact", **options).inclusion["pip"]
+    assert 0.05 < exact[["c0", "c1", "c2", "c3"]].sum() < 0.95
+    result = onescan.select(frame, "y", sampler="swap", **options)
+    assert_within_error(result, exact, 0.01)
+
+
+def test_rival_sets_of_products_share_the_probability():
+    rng = np.random.default_rng(1)
+    columns, total = hard_cases.equal_sums(rng, 800)
+    other = rng.normal(size=800)
+    frame = among_noise(rng, np.column_stack([columns, other]), total * (1 + other), 12)
+    result = onescan.select(frame, "y", interactions=True, model_prior="bernoulli:1e-5")
+    centred = frame - frame.mean()
+
+    def rss(*names):
+        x = np.column_stack([centred[[*names, "c4"]], centred[[*names]].mul(centred["c4"], axis=0)])
+        return np.linalg.lstsq(x - x.mean(axis=0), centred["y"])[1][0]
+
+    share = 1 / (1 + (rss("c0", "c2") / rss("c1", "c3")) ** 399)
+    assert 0.05 < share < 0.95
+    assert_pips(result, pd.Series({"c0": share, "c2": share, "c1": 1 - share, "c3": 1 - share}))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

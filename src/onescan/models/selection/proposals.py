@@ -89,7 +89,8 @@ def proposals_for(problem: Problem, everything: Scope, pip: Floats, claims: Floa
     passes = _INTERVAL * math.ceil(wanted / _INTERVAL)
     others = counts[:-1].copy()
     others[listed] = others[lone[lone != NONE]] = 0
-    steps = int(np.clip(math.sqrt(len(claims)) / 8, _FEWEST_STEPS, MOST_STEPS))
+    # A larger model makes the passes dearer, and has more members that come and go.
+    steps = int(min(max(math.sqrt(len(claims)) / 8, _FEWEST_STEPS + pip.sum() / 3), MOST_STEPS))
     other_steps = math.ceil(steps * others.sum() / len(table))
     return Proposals(scope, passes, Spares(table, counts, lone, _INTERVAL, steps, other_steps))
 

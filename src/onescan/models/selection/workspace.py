@@ -74,6 +74,7 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         inverse=_aligned(capacity, capacity),
         by_position=_aligned(5, capacity + 2),
         spares=np.zeros((2, MOST_STEPS + 1), np.int64),
+        earlier_columns=np.zeros(capacity, np.int64),
         move=np.zeros(2 * capacity, np.int64),
     )
     gram = _gram(problem.design)
@@ -87,7 +88,7 @@ def new_latent(problem: Problem) -> Latent | None:
 def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:
     w, r = _aligned(_capacity(problem), width), _aligned(len(problem.targets), width)
     span, vectors = np.zeros(2, np.int64), _vectors(problem.design, width)
-    return Panel(w, _aligned(1, width)[0], r, span, vectors, scope)
+    return Panel(w, _aligned(1, width)[0], r, span, vectors, _aligned(1, len(w))[0], scope)
 
 
 def new_kept(problem: Problem, blocks: int, width: int) -> Kept:

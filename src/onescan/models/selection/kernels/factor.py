@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.kernels.gram import add_rows, product, read_column, slot_of
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.lanes import (
@@ -116,7 +116,41 @@ def solve_targets(model: Model) -> None:
 def look_ahead(gram: Gram, model: Model, panel: Panel, first: int, last: int) -> None:
     """Point the panel at the scope's candidates from `first` up to `last`."""
     _point(gram, model, panel, first, last)
-    _solve_rows(gram, model, panel, 0, 0)
+    if panel.span[1] - panel.span[0] == 1:
+        _solve_column(gram, model, panel)
+    else:
+        _solve_rows(gram, model, panel, 0, 0)
+
+
+@inner
+def _solve_column(gram: Gram, model: Model, panel: Panel) -> None:
+    """`_solve_rows` for one column, with the lanes along the model and not across the panel."""
+    k, left, column = model.counts[COLUMNS], panel.column, panel.scope.columns[panel.span[0]]
+    for a in range(k):
+        if len(gram.stored):
+            left[a] = gram.stored[model.columns[a], column]
+        else:
+            left[a] = product(gram, model.vectors[slot_of(gram, model, a)], panel.vectors[0])
+    for a in range(k):
+        w = panel.w[a, 0] = left[a] * (1 / model.upper[a, a])
+        for at in range(a // LANES * LANES, k, LANES):
+            store(left, at, minus_product(load(left, at), w, load(model.upper[a], at)))
+        panel.s[0] -= w * w
+        for target in range(len(panel.r)):
+            panel.r[target, 0] -= w * model.z[target, a]
+    for at in range(0, k, LANES):  # What is left is meaningless, and would grow from call to call.
+        store(left, at, zeros())
+    model.counts[WORK] += 50 + k * (k + 2 * len(gram.root_weights) + 200) // 16
+
+
+@inner
+def catch_up(gram: Gram, model: Model, panel: Panel, columns: Ints) -> None:
+    """Bring a panel over its whole scope up to date from the model that had these `columns`."""
+    same, most = 0, min(model.counts[COLUMNS], len(columns))
+    while same < most and columns[same] == model.columns[same]:
+        same += 1
+    _point(gram, model, panel, 0, len(panel.scope.candidates))
+    _solve_rows(gram, model, panel, same, 0)
 
 
 @inner

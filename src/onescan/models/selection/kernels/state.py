@@ -109,6 +109,8 @@ class Panel(NamedTuple):
     span: Ints
     # Where XᵀX is not stored, the span's columns of X.
     vectors: Floats
+    # Room to solve for a span of one column.
+    column: Floats
     scope: Scope
 
 
@@ -135,6 +137,7 @@ class Scratch(NamedTuple):
     # A proposal: the candidates that would leave, and then those that would enter.
     move: Ints
     spares: Ints
+    earlier_columns: Ints
 
 
 class Chain(NamedTuple):

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.factor import look_ahead, look_ahead_again, refactor
+from onescan.models.selection.kernels.factor import catch_up, look_ahead_again, refactor
 from onescan.models.selection.kernels.gibbs import gibbs_pass
 from onescan.models.selection.kernels.hidden import MOST_PARAMETERS, Latent
 from onescan.models.selection.kernels.jit import inlined, inner, kernel
@@ -89,24 +89,28 @@ def run(
 def _run(
     chain: Chain, schedule: Schedule, latent: Latent | None, sweeps: int, record: Record
 ) -> None:
-    passes, is_current = max(schedule.passes, 1), False
+    model, passes, earlier = chain.model, max(schedule.passes, 1), chain.scratch.earlier_columns
     panel = schedule.working_set if schedule.passes else schedule.everything
+    # The working set's panel is up to date, or else for the first `known` of the earlier columns.
+    is_current, known = False, 0
     for done in range(sweeps * passes):
         if chain.stop[0]:
             return
-        if done % _PASSES_PER_FACTORISATION == 0:
-            refactor(chain.gram, chain.model)
-            is_current = False
+        if done % max(passes, _PASSES_PER_FACTORISATION) == 0:
+            refactor(chain.gram, model)
+            is_current, known = False, 0
         if latent is not None:
             update_targets(chain, latent, panel, is_current)
         if schedule.passes:
             if not is_current:
-                look_ahead(chain.gram, chain.model, panel, 0, len(panel.scope.candidates))
+                catch_up(chain.gram, model, panel, earlier[:known])
             gibbs_pass(chain, panel, 0, len(panel.scope.candidates), record.sums)
             swap_pass(chain, panel)
-            is_current = (done + 1) % schedule.spares.interval > 0 or not _move_beyond_working_set(
-                chain, schedule, latent, record.occupancy
-            )
+            is_current, known = True, model.counts[COLUMNS]
+            for a in range(known):
+                earlier[a] = model.columns[a]
+            if (done + 1) % schedule.spares.interval == 0:
+                is_current = not _move_beyond_working_set(chain, schedule, latent, record.occupancy)
         else:
             _plain_gibbs(chain, schedule, record.sums)
         is_kept = (passes - 1 - done % passes) % schedule.passes_per_draw == 0
