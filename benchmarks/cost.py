@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from cases import case_ar
 from measure import is_quick, print_table
-from peers import NOT_RUN, bms, millipede, scale_bvs, untuned_gibbs
+from peers import NOT_RUN, bms, millipede, scale_bvs
 
 import onescan
 
@@ -69,7 +69,6 @@ def on_real_data(file: str, seeds: int, sweeps: int, gibbs_sweeps: int) -> list[
     frame = pd.read_csv(Path(folder) / file).select_dtypes("number")
     others = {
         "onescan, `gibbs`": our_runs(frame, seeds, sampler="gibbs", sweeps=gibbs_sweeps),
-        "onescan, `gibbs` untuned": untuned_gibbs.runs(frame, seeds, gibbs_sweeps),
     }
     return rows(name, our_runs(frame, seeds, sweeps=sweeps), others)
 

@@ -25,7 +25,7 @@ from onescan.models.selection.workspace import scope_of
 _DRAWS_PER_BATCH = 400
 _LARGEST_START = 9
 _SCORED_DRAWS, _SCORED_VARIABLES = 20, 600
-_LEARNING_WORK_PER_CELL = 10
+_LEARNING_WORK_PER_CELL = 20
 # While burning in, a chain with a latent response tries its jumps at least this often in a batch.
 _EARLY_JUMPS = 6
 
