@@ -116,7 +116,10 @@ class TestView:
 
     @pytest.mark.parametrize("options", OPTIONS, ids=str)
     @pytest.mark.parametrize(("form", "order"), [("array", "C"), ("frame with text", "F")])
-    @pytest.mark.parametrize("method", [{"sampler": "exact", "max_size": 3}, {"sweeps": 60}])
+    # Uncapped, the weighted rows can be fitted perfectly, and rounding decides between such fits.
+    @pytest.mark.parametrize(
+        "method", [{"sampler": "exact", "max_size": 3}, {"sweeps": 60, "max_size": 12}]
+    )
     def test_gives_the_answer_of_a_copy(self, form, order, options, method, monkeypatch):
         data = FORMS[form](array := table(order))
         assert_is_view(held(data, **options), array)

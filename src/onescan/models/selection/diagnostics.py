@@ -30,7 +30,7 @@ class Estimate:
     @property
     def own_errors(self) -> Floats:
         """The errors without the part that all have, which allows for what the run never saw."""
-        own: Floats = np.sqrt(self.mcse**2 - self.mcse.min() ** 2)
+        own: Floats = np.sqrt(self.mcse**2 - self.mcse.min(initial=1) ** 2)
         return own
 
     def is_within(self, accuracy: float) -> bool:
