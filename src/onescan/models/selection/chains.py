@@ -1,5 +1,6 @@
 """Running one chain for a number of sweeps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -87,17 +88,27 @@ class Batch:
 
 
 class Runner:
-    """A chain of plain Gibbs sweeps, until it is given proposals to `use`."""
+    """A chain of plain Gibbs sweeps, until it is given proposals to `use`.
+
+    A `sibling` for the same problem has found the compiled code already.
+    """
 
     def __init__(
-        self, problem: Problem, everything: Scope, rng: np.random.Generator, stop: Ints
+        self,
+        problem: Problem,
+        everything: Scope,
+        rng: np.random.Generator,
+        stop: Ints,
+        sibling: "Runner | None" = None,
     ) -> None:
         self._problem, self._sweeps_per_call = problem, 1
         self._chain, self._latent = new_chain(problem, rng, stop), new_latent(problem)
         self._schedule = _plain_gibbs(problem, everything)
         self._occupancy = np.zeros(problem.design.layout.width)
         arguments = self._chain, self._schedule, self._latent, CONTINUE, _NOTHING, 0
-        self._run = prepare(run, *arguments, self._record(self._schedule, 0))
+        self._run: Callable[..., None] = (
+            sibling._run if sibling else prepare(run, *arguments, self._record(self._schedule, 0))
+        )
 
     @property
     def work(self) -> int:

@@ -25,7 +25,7 @@ from onescan.models.selection.workspace import scope_of
 _DRAWS_PER_BATCH = 400
 _LARGEST_START = 9
 _SCORED_DRAWS, _SCORED_VARIABLES = 20, 600
-_LEARNING_WORK_PER_CELL = 20
+_LEARNING_WORK, _LEARNING_WORK_PER_CELL = 5e7, 20
 # While burning in, a chain with a latent response tries its jumps at least this often in a batch.
 _EARLY_JUMPS = 6
 
@@ -39,7 +39,9 @@ class Ensemble:
         self._stop = stop = np.zeros(1, np.int64)
         *self._rngs, rng = np.random.default_rng(settings.seed).spawn(settings.chains + 1)
         everything = scope_of(problem, np.arange(self._count))
-        self._runners = [Runner(problem, everything, own, stop) for own in self._rngs]
+        first = Runner(problem, everything, self._rngs[0], stop)
+        others = (Runner(problem, everything, own, stop, first) for own in self._rngs[1:])
+        self._runners = [first, *others]
         search, is_tuned = ModeSearch(problem, everything, rng, stop), settings.sampler != "gibbs"
         self.tuning = Tuning(problem, everything, search) if is_tuned else None
         self.rivals = Rivals(search, makes_simple_jumps=is_tuned and problem.latent is None)
@@ -51,9 +53,9 @@ class Ensemble:
 
     @property
     def has_earned_learning(self) -> bool:
-        """Learning reads an unstored table, so it waits until sampling has cost as much."""
+        """Learning waits until sampling has cost as much, and has grown by half."""
         cells = self._problem.design.dot_length * self._count
-        return self.work > self._learnt_at + _LEARNING_WORK_PER_CELL * cells
+        return self.work > 1.5 * self._learnt_at + _LEARNING_WORK + _LEARNING_WORK_PER_CELL * cells
 
     def start(self, sweeps_per_batch: int) -> None:
         """Chains start at the best modes known, and the last one or more far from any."""

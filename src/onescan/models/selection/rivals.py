@@ -25,6 +25,7 @@ class Rivals:
         self._search, self._makes_simple_jumps = search, makes_simple_jumps
         self._visited: list[Model] = []
         self._jumps: list[Jump] = []
+        self._made: dict[tuple[Model, Model], Jump] = {}
         self._copies = Copies(search.stepwise.working)
         self._rates: dict[frozenset[Model], float] = {}
         self._tries = Counter[frozenset[Model]]()
@@ -87,7 +88,10 @@ class Rivals:
         # Copies add to a mode's weight, and without them a jump would seldom apply.
         distant = [model for model in (*near, *visited) if _is_distant(best, model)]
         self._copies.find(at for model in distant[:_MOST_WITH_COPIES] for at in {*best} ^ {*model})
-        jumps = {model: self._jump(best, model) for model in dict.fromkeys((*near, *visited))}
+        for model in (*near, *visited):
+            if (best, model) not in self._made:
+                self._made[best, model] = self._jump(best, model)
+        jumps = {model: self._made[best, model] for model in (*near, *visited)}
         self._jumps = [
             jump
             for model, jump in jumps.items()

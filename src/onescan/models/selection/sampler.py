@@ -25,7 +25,7 @@ _WORK_BUDGET = 6e11
 _FAIR_TRY, _HOPELESS = 0.03, 5
 # Where more accuracy costs only a moment, users would rather have it.
 _CHEAP_WORK = 1e8
-_AIMS = ((_CHEAP_WORK, ACCURACY / 4), (4e9, ACCURACY / 2), (math.inf, ACCURACY))
+_AIMS = ((_CHEAP_WORK, ACCURACY / 4), (2e9, ACCURACY / 2), (math.inf, ACCURACY))
 _MOST_DRAWN_ITEMS = 2e7
 _UNSEEN_DRAWS = 2
 _MOST_RESTARTS = 3
