@@ -128,7 +128,7 @@ def test_without_censoring_survival_is_the_gaussian_model_of_log_time(options):
 def test_rows_censored_at_once_say_nothing():
     table = cohort("survival", effects=(0.3, -0.2)).assign(dead=1)
     lost = pd.concat([table, table.assign(y=1e-9, dead=0)])
-    found = fit("survival", lost, prior="g:400", sweeps=10_000)
+    found = fit("survival", lost, prior="g:400", sweeps=60_000)
     # The second copy doubles XᵀX, and so halves what g means.
     plain = onescan.select(table.assign(y=np.log(table.y)), "y", exclude="dead", prior="g:200")
     assert_allclose(found.inclusion.pip.sort_index(), plain.inclusion.pip.sort_index(), atol=0.015)
