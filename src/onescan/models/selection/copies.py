@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.cholesky import forward_solve
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.problem import Problem
 
@@ -54,11 +55,10 @@ class Copies:
             return Slot(np.array([candidate]), np.ones(1))
         design, candidates = self._problem.design, np.sort(np.append(others, candidate))
         own, rest = self._columns[candidates], columns[columns != self._columns[candidate]]
-        lower = np.linalg.cholesky(design.block(rest, rest) + SINGULAR * np.eye(len(rest)))
-        z, w = (
-            np.linalg.solve(lower, targets[rest]),
-            np.linalg.solve(lower, design.block(rest, own)),
-        )
+        gram = design.block(rest, rest) + SINGULAR * np.eye(len(rest))
+        lower = np.linalg.cholesky(gram).astype(float, copy=False)
+        z = forward_solve(lower, targets[rest, None])[:, 0]
+        w = forward_solve(lower, design.block(rest, own))
         left = design.diagonal[own] - (w**2).sum(axis=0)
         gains = (targets[own] - z @ w) ** 2 / np.where(left > 10 * SINGULAR, left, np.inf)
         log_odds = -design.n / 2 * np.log(np.maximum(1 - z @ z - gains, SINGULAR))

@@ -35,7 +35,7 @@ _MOST_LEFT_OUT = 32
 
 
 class Proposals(NamedTuple):
-    """A sweep is `passes` over the `working_set`, with steps of the `spares` after each."""
+    """A sweep is `passes` over the `working_set`, with steps of the `spares` after some."""
 
     working_set: Scope
     passes: int

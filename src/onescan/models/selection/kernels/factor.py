@@ -146,11 +146,8 @@ def _solve_column(gram: Gram, model: Model, panel: Panel) -> None:
 @inner
 def catch_up(gram: Gram, model: Model, panel: Panel, columns: Ints) -> None:
     """Bring a panel over its whole scope up to date from the model that had these `columns`."""
-    same, most = 0, min(model.counts[COLUMNS], len(columns))
-    while same < most and columns[same] == model.columns[same]:
-        same += 1
     _point(gram, model, panel, 0, len(panel.scope.candidates))
-    _solve_rows(gram, model, panel, same, 0)
+    _solve_rows(gram, model, panel, _common_prefix(model, columns), 0)
 
 
 @inner
@@ -160,16 +157,22 @@ def look_ahead_again(
     """The same for a block, solving only the rows that differ from its last visit's."""
     _point(gram, model, panel, first, last)
     rows, columns, width = kept.rows[block], kept.columns[block], panel.span[1] - panel.span[0]
-    same, most = 0, min(model.counts[COLUMNS], len(columns))
-    while same < most and columns[same] == model.columns[same]:
-        same += 1
+    same = _common_prefix(model, columns)
     known = min(same, kept.counts[block])
     _copy_rows(rows, panel.w, 0, known, width)
     _solve_rows(gram, model, panel, known, 0)
     _copy_rows(panel.w, rows, known, same, width)
     kept.counts[block] = same
-    for a in range(same, most):
+    for a in range(same, min(model.counts[COLUMNS], len(columns))):
         columns[a] = model.columns[a]
+
+
+@inlined
+def _common_prefix(model: Model, columns: Ints) -> int:
+    same, most = 0, min(model.counts[COLUMNS], len(columns))
+    while same < most and columns[same] == model.columns[same]:
+        same += 1
+    return same
 
 
 @inner
