@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,20 @@ from sqlglot import exp
 from onescan.core.errors import Error
 from onescan.sources.arrow import kind_of, plain
 from onescan.sources.base import Kind
-from onescan.sources.sql.session import Batches, Column, NaNSession, Session, cast, null_if
+from onescan.sources.sql.session import (
+    Batches,
+    Column,
+    NaNSession,
+    Row,
+    Session,
+    cast,
+    decimal_column,
+    null_if,
+)
 
 _STEPS_BETWEEN_SIGNAL_CHECKS = 1_000_000
+# Arrow has no type that holds all of these.
+_HUGE = ("hugeint", "uhugeint", "bignum")
 
 
 def connect_sqlite(path: Path, writing: bool) -> sqlite3.Connection:
@@ -83,6 +95,24 @@ class SQLite(Session):
         statement = f"INSERT INTO {self.sql(table)} VALUES ({', '.join('?' * len(columns))})"
         self.connection.executemany(statement, zip(*columns, strict=True))
 
+    def as_label(self, column: Column, source: exp.Expr) -> Column:
+        """Integers, else doubles, else text: the first that changes no value."""
+        if kind_of(column.type) is not Kind.NUMBER:
+            return column
+        value = self.sql(self.value(column))
+
+        def any_row(test: str) -> bool:
+            return bool(self.rows(f"SELECT 1 FROM {self.sql(source)} WHERE {test} LIMIT 1"))
+
+        def besides(storage: str) -> str:
+            return f"typeof({self.sql(column.ref)}) <> '{storage}' AND {value} IS NOT NULL"
+
+        if pa.types.is_integer(column.type) and not any_row(besides("integer")):
+            return column
+        inexact = f"typeof({value}) <> 'integer' OR {value} <> CAST({value} AS REAL)"
+        as_text = any_row(f"{besides('real')} AND ({inexact})")
+        return replace(column, type=pa.float64(), as_text=as_text)
+
     def value(self, column: Column) -> exp.Expr:
         """A CSV file's gaps keep their spelling when SQLite imports it."""
         is_number = kind_of(column.type) is Kind.NUMBER
@@ -94,7 +124,18 @@ class SQLite(Session):
         return choice.else_(self.value(column))
 
     def text(self, column: Column) -> exp.Expr:
-        return exp.Collate(this=super().text(column), expression=exp.var("BINARY"))
+        """SQLite's own cast would round a double to 15 digits, and tell 2.0 from 2."""
+        ref = self.sql(column.ref)
+        spellings = [f"CAST(CAST({ref} AS INTEGER) AS TEXT)"]
+        spellings += [f"printf('%!.{digits}g', {ref})" for digits in (15, 16)]
+        exact = " ".join(f"WHEN {one} + 0 = {ref} THEN {one}" for one in spellings)
+        return exp.var(
+            f"CASE WHEN typeof({ref}) <> 'real' THEN {self.sql(super().text(column))} {exact} "
+            f"ELSE printf('%!.17g', {ref}) END COLLATE BINARY"
+        )
+
+    def cell(self, column: Column) -> exp.Expr:
+        return self.text(column) if column.as_text else super().cell(column)
 
 
 class DuckDB(NaNSession):
@@ -145,9 +186,23 @@ class DuckDB(NaNSession):
         nothing = self.connection.sql(self.sql(exp.select("*").from_(source).limit(0)))
         fields = nothing.to_arrow_table().schema
         return [
-            Column(field.name, pa.string() if kind_of(field.type) is Kind.TEXT else field.type)
-            for field in fields
+            decimal_column(field.name, None, None)
+            if declared.id in _HUGE
+            else Column(field.name, _cell_type(field.type))
+            for field, declared in zip(fields, nothing.types, strict=True)
         ]
+
+    def cell(self, column: Column) -> exp.Expr:
+        return self.text(column) if column.as_text else super().cell(column)
+
+    def labelled_rows(
+        self, statement: str, labels: Sequence[Column]
+    ) -> tuple[list[pa.Array], list[Row]]:
+        """Python's own values would lose nanoseconds."""
+        table = self._stoppable(self.connection.sql(statement).to_arrow_table)
+        found = [column.combine_chunks() for column in table.columns]
+        rest = zip(*(column.to_pylist() for column in found[len(labels) :]), strict=True)
+        return _cells(found, labels), list(rest)
 
     def batches(
         self, rows: exp.Select, numbers: Sequence[Column], cells: Sequence[Column], size: int
@@ -159,4 +214,16 @@ class DuckDB(NaNSession):
                 values = np.empty((len(numbers), batch.num_rows))
                 for place in range(len(numbers)):
                     values[place] = batch.column(place)
-                yield values, [plain(batch.column(len(numbers) + at)) for at in range(len(cells))]
+                yield values, _cells(batch.columns[len(numbers) :], cells)
+
+
+def _cell_type(type_: pa.DataType) -> pa.DataType:
+    if pa.types.is_timestamp(type_) and type_.tz:  # That zone is the session's, not the column's.
+        return pa.timestamp(type_.unit, "UTC")
+    return pa.string() if kind_of(type_) is Kind.TEXT else type_
+
+
+def _cells(found: Sequence[pa.Array], columns: Sequence[Column]) -> list[pa.Array]:
+    return [
+        plain(cells).cast(column.cell_type) for cells, column in zip(found, columns, strict=False)
+    ]

@@ -11,8 +11,8 @@ import numpy as np
 from onescan.core.arrays import Floats
 from onescan.sources.sql.census import Census
 from onescan.sources.sql.products import check_counts
-from onescan.sources.sql.statements import Statements, Terms, count, factor, term
-from onescan.summary.layout import Layout, level_name, level_order
+from onescan.sources.sql.statements import Statements, Terms, count, term
+from onescan.summary.layout import Layout, level_order
 from onescan.summary.plan import Key
 from onescan.summary.sums import require_room
 
@@ -34,10 +34,7 @@ class Levels:
 def level_sums(
     statements: Statements, census: dict[Key, Census], terms: Terms, factors: Sequence[str]
 ) -> dict[Key, Levels]:
-    places = {name: statements.plan.factors.index(name) for name in factors}
-    alone = {
-        name: _cells(statements, census, terms, [at], len(terms)) for name, at in places.items()
-    }
+    alone = {name: _cells(statements, census, terms, [name], len(terms)) for name in factors}
     results = {
         key: _levels({name: cells[key] for name, cells in alone.items()}, len(terms))
         for key, one in census.items()
@@ -46,14 +43,18 @@ def level_sums(
     sizes = [sum(map(len, cells.values())) for cells in alone.values()]
     at_once = len(factors) > 2 and math.prod(sizes) <= _MOST_CELLS_AT_ONCE
     for names in [factors] if at_once else itertools.combinations(factors, 2):
-        together = _cells(statements, census, terms, [places[name] for name in names], 0)
+        together = _cells(statements, census, terms, names, 0)
         for key, cells in together.items():
             _count_pairs(statements, results[key], names, cells)
     return results
 
 
 def _cells(
-    statements: Statements, census: dict[Key, Census], terms: Terms, places: list[int], width: int
+    statements: Statements,
+    census: dict[Key, Census],
+    terms: Terms,
+    names: Sequence[str],
+    width: int,
 ) -> _Cells:
     """The weight and then the sums of the first `width` terms."""
     cells: _Cells = {}
@@ -61,10 +62,9 @@ def _cells(
     for start in range(0, max(width, 1), step):
         some = range(start, min(start + step, width))
         outputs = [count(), statements.total(), *(statements.total(term(at)) for at in some)]
-        within, rows = list(map(factor, places)), Counter[Key]()
-        for key, row in statements.grouped(outputs, statements.shifted(terms, some), within):
-            levels = tuple(map(level_name, row[: len(places)]))
-            size, weight, *sums = row[len(places) :]
+        shifted, rows = statements.shifted(terms, some), Counter[Key]()
+        for key, row in statements.grouped(outputs, shifted, factors=names):
+            levels, (size, weight, *sums) = row[: len(names)], row[len(names) :]
             rows[key] += size
             cell = cells.setdefault(key, {}).setdefault(levels, np.zeros(1 + width))
             cell[0] += 0 if start else weight

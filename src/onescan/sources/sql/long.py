@@ -21,7 +21,7 @@ from onescan.sources.sql.pivot import Cells
 from onescan.sources.sql.relation import Relation
 from onescan.sources.sql.session import Batches, Column, Session
 from onescan.sources.sql.source import DatabaseSource
-from onescan.sources.sql.statements import count
+from onescan.sources.sql.statements import count, level_names
 from onescan.summary.crosses import Crosses
 from onescan.summary.layout import level_order
 from onescan.summary.plan import Key, Plan
@@ -44,39 +44,41 @@ def open_long(
         raise ColumnError(f"`long` names {value.name!r} as the values, but it holds no numbers.")
     if opening.id is not None and names.one(opening.id) != sample.name:
         raise Error(f"The id of a long table is its sample column, {sample.name!r}. Omit `id`.")
+    sample, variable = (session.as_label(one, table.source) for one in (sample, variable))
     cells = Cells(table, sample, variable, value)
     variables = _variables(session, cells)
     check_unique([sample.name, *variables], table.title)
     return LongSource(database, replace(cells, variables=variables), opening.method)
 
 
-def _variables(session: Session, cells: Cells) -> tuple[str, ...]:
-    """Every variable, each known to have at most one cell for a sample."""
-    samples = exp.Count(this=exp.Distinct(expressions=[exp.column("s")]))
-    found = session.rows(
-        exp.select("v", count(), "COUNT(s)", samples).from_(cells.all(session)).group_by("v")
+def _variables(session: Session, cells: Cells) -> dict[str, str]:
+    """Each variable's name and spelling in the engine. None has two cells for a sample."""
+    sample, name = session.cell(cells.sample), session.cell(cells.variable)
+    spelling = session.text(cells.variable)
+    rows = exp.select(name.as_("n"), spelling.as_("v"), sample.as_("s")).from_(cells.table.source)
+    counts = exp.select("n", "v", count(), "COUNT(s)", "COUNT(DISTINCT s)")
+    (typed,), found = session.labelled_rows(
+        session.sql(counts.from_(rows.subquery("c")).group_by("n", "v")), [cells.variable]
     )
     title = cells.table.title
     if not found:
         raise DataError(f"There are no rows in {title}.")
-    for name, rows, with_sample, distinct in found:
-        if name is None or with_sample < rows:
-            lacking = cells.variable if name is None else cells.sample
+    if typed.null_count or any(with_sample < size for _, size, with_sample, _ in found):
+        lacking = cells.variable if typed.null_count else cells.sample
+        raise DataError(f"Rows of {title} lack a {lacking.name!r}. Leave them out with `query`.")
+    variables: dict[str, str] = {}
+    for level, (spelt, size, _, distinct) in zip(level_names(typed), found, strict=True):
+        if distinct < size:
+            own = exp.select("s").from_(cells.all(session))
+            own = own.where(exp.column("v").eq(exp.convert(spelt)))
+            twice = session.sql(own.group_by("s").having("COUNT(*) > 1").limit(1))
+            (repeated,), _ = session.labelled_rows(twice, [cells.s])
             raise DataError(
-                f"Rows of {title} lack a {lacking.name!r}. Leave them out with `query`."
+                f"Sample {level_names(repeated)[0]!r} has more than one value of {level!r} in "
+                f"{title}. Pick one, or take their mean, with `query`."
             )
-        if distinct < rows:
-            own = (
-                exp.select("s")
-                .from_(cells.all(session))
-                .where(exp.column("v").eq(exp.convert(name)))
-            )
-            ((sample,),) = session.rows(own.group_by("s").having("COUNT(*) > 1").limit(1))
-            raise DataError(
-                f"Sample {sample!r} has more than one value of {name!r} in {title}. "
-                "Pick one, or take their mean, with `query`."
-            )
-    return tuple(sorted((row[0] for row in found), key=level_order))
+        variables[level] = spelt
+    return {level: variables[level] for level in sorted(variables, key=level_order)}
 
 
 class LongSource(DatabaseSource):
@@ -126,7 +128,8 @@ class LongSource(DatabaseSource):
         place_of = {name: place for place, name in enumerate(names)}
         numbers = np.array([place_of[name] for name in request.numbers], dtype=int)
         with contextlib.closing(self._ordered_cells(session, names)) as cells:
-            for values, (samples,) in _pivoted(cells, place_of, request.block_rows):
+            spelt = {self._cells.variables[name]: place for name, place in place_of.items()}
+            for values, (samples,) in _pivoted(cells, spelt, request.block_rows):
                 found = [
                     samples if name == sample else pa.array(values[place_of[name]])
                     for name in request.cells
@@ -138,20 +141,20 @@ class LongSource(DatabaseSource):
         if self._conditions:
             chosen = exp.select("t.s").from_(self._relation(session, ()).source)
             rows = rows.where(exp.column("s", table="t").isin(query=chosen))
-        labels = [Column("s", pa.string()), Column("v", pa.string())]
+        labels = [self._cells.s, Column("v", pa.string())]
         value = Column("x", pa.float64())
         return session.batches(rows.order_by("t.s"), [value], labels, _CELLS_AT_ONCE)
 
 
 def _pivoted(cells: Batches, place_of: Mapping[str, int], size: int) -> Batches:
     """Cells in order of sample, as variables × samples. A spare last row takes unwanted cells."""
-    samples: list[str] = []
+    samples: list[pa.Scalar] = []
     values = np.full((len(place_of) + 1, size), np.nan, order="F")
-    for (numbers,), (sample_ids, variables) in cells:
+    for (numbers,), (ids, variables) in cells:
         places = np.array([place_of.get(name, -1) for name in variables.to_pylist()])
-        ids = sample_ids.to_numpy(zero_copy_only=False)
-        for start, end in pairwise([0, *np.flatnonzero(ids[1:] != ids[:-1]) + 1, len(ids)]):
-            if samples[-1:] != [ids[start]]:
+        codes = ids.dictionary_encode().indices.to_numpy()
+        for start, end in pairwise([0, *np.flatnonzero(np.diff(codes)) + 1, len(ids)]):
+            if start or samples[-1:] != [ids[0]]:
                 if len(samples) == size:
                     yield values, [pa.array(samples)]
                     samples, values = [], np.full_like(values, np.nan)

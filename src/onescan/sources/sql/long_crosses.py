@@ -61,7 +61,7 @@ def long_crosses(
 
     results = {}
     for key, (sums, tally) in overall.items():
-        found = [by_variable.get(Key((*key.group, name))) for name in plan.numbers]
+        found = [by_variable.get(Key((*key.group, cells.variables[name]))) for name in plan.numbers]
         crosses = _crosses(sums.keep(given), value, [one and one[0] for one in found])
         own = (one[1] if one else Tally() for one in found)
         tallies = dict(zip(plan.numbers, own, strict=True))

@@ -12,7 +12,7 @@ from sqlglot import exp
 from onescan.core.errors import Error
 from onescan.core.extras import import_extra
 from onescan.sources.sql.login import Login, check_options
-from onescan.sources.sql.session import Column, Row, Session, cast
+from onescan.sources.sql.session import Column, Row, Session, cast, decimal_column
 
 pymysql = import_extra("pymysql", "mysql")
 
@@ -21,15 +21,22 @@ _STATUS = pymysql.constants.SERVER_STATUS
 _WHOLE = (_FIELD.TINY, _FIELD.SHORT, _FIELD.INT24, _FIELD.LONG, _FIELD.LONGLONG, _FIELD.YEAR)
 _TYPES = {
     **dict.fromkeys((*_WHOLE, _FIELD.BIT), pa.int64()),
-    **dict.fromkeys((_FIELD.FLOAT, _FIELD.DOUBLE, _FIELD.NEWDECIMAL), pa.float64()),
-    **dict.fromkeys((_FIELD.DATETIME, _FIELD.TIMESTAMP), pa.timestamp("us")),
+    _FIELD.FLOAT: pa.float32(),
+    _FIELD.DOUBLE: pa.float64(),
+    _FIELD.DATETIME: pa.timestamp("us"),
+    _FIELD.TIMESTAMP: pa.timestamp("us", "UTC"),
     _FIELD.DATE: pa.date32(),
     _FIELD.TIME: pa.duration("us"),
     _FIELD.NULL: pa.null(),
 }
-# A FLOAT is sent with only six digits.
-_VIA = {_FIELD.BIT: "UBIGINT", _FIELD.FLOAT: "DOUBLE"}
+# A FLOAT is sent with only six digits, and a TIMESTAMP in the session's time zone.
+_VIA = {
+    _FIELD.BIT: "UBIGINT",
+    _FIELD.FLOAT: "DOUBLE",
+    _FIELD.TIMESTAMP: "DATETIME",
+}
 _OPTIONS = {"unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file"}
+_UNSIGNED_FLAG = 32
 _EVERY_ROW = 2**64 - 1
 
 
@@ -50,6 +57,16 @@ def connect(login: Login) -> Any:
         ssl_verify_identity=verified or None,
         **login.options,
     )
+
+
+def _column(field: Any) -> Column:
+    code, unsigned = field.type_code, bool(field.flags & _UNSIGNED_FLAG)
+    if code == _FIELD.NEWDECIMAL:  # Its length counts the sign and the point.
+        precision = field.length - (not unsigned) - (field.scale > 0)
+        return decimal_column(field.name, max(precision, 1), field.scale)
+    if (code == _FIELD.LONGLONG and unsigned) or (code == _FIELD.BIT and field.length == 64):
+        return Column(field.name, pa.uint64(), _VIA.get(code))
+    return Column(field.name, _TYPES.get(code, pa.string()), _VIA.get(code))
 
 
 class MySQL(Session):
@@ -135,10 +152,7 @@ class MySQL(Session):
 
     def columns(self, source: exp.Expr) -> list[Column]:
         with self.executed(exp.select("*").from_(source).limit(0)) as cursor:
-            described = [entry[:2] for entry in cursor.description]
-        columns = [
-            Column(name, _TYPES.get(code, pa.string()), _VIA.get(code)) for name, code in described
-        ]
+            columns = [_column(field) for field in cursor._result.fields]
         # The driver gives text and bytes the same type codes.
         charsets = [exp.func("CHARSET", exp.Max(this=column.ref)) for column in columns]
         (found,) = self.rows(exp.select(*charsets).from_(source).where(exp.false()))
@@ -148,9 +162,16 @@ class MySQL(Session):
         ]
 
     def value(self, column: Column) -> exp.Expr:
+        """The zero date, 0000-00-00, is a missing value."""
+        if column.via == _VIA[_FIELD.TIMESTAMP]:
+            seconds = f"NULLIF(UNIX_TIMESTAMP({self.sql(column.ref)}), 0)"
+            return exp.var(f"(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL {seconds} SECOND)")
+        if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+            return exp.case().when(column.ref.neq(0), column.ref)
         return cast(column.ref, column.via) if column.via else column.ref
 
     def text(self, column: Column) -> exp.Expr:
         is_mariadb = "MariaDB" in self.connection.get_server_info()
         collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
-        return exp.Var(this=f"CONVERT({self.sql(column.ref)} USING utf8mb4) COLLATE {collation}")
+        value = self.sql(self.value(column))
+        return exp.Var(this=f"CONVERT({value} USING utf8mb4) COLLATE {collation}")

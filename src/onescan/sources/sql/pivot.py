@@ -1,7 +1,7 @@
 """The SQL of a table stored long. Its cells have our own names: s, v and x."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 from sqlglot import exp
@@ -18,7 +18,12 @@ class Cells:
     sample: Column
     variable: Column
     value: Column
-    variables: tuple[str, ...] = ()
+    # For each variable's name, the engine's spelling of it, which is what `v` holds.
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def s(self) -> Column:
+        return replace(self.sample, name="s", via=None)
 
     def all(self, session: Session) -> exp.Subquery:
         outputs = (
@@ -32,7 +37,7 @@ class Cells:
         """Whether a cell is of these variables, by the shorter list."""
         if 2 * len(names) > len(self.variables):
             return self.among(set(self.variables).difference(names)).not_(copy=False)
-        listed = [exp.Literal.string(name) for name in sorted(names)]
+        listed = [exp.Literal.string(self.variables[name]) for name in sorted(names)]
         return exp.In(this=exp.column("v"), expressions=listed) if names else exp.false()
 
     def of(
@@ -67,9 +72,10 @@ class Cells:
 
         variable = exp.column("v")
         outputs = [
-            picked(variable.eq(exp.convert(name)), one.name) for name, one in columns.items()
+            picked(variable.eq(exp.convert(self.variables[name])), one.name)
+            for name, one in columns.items()
         ]
         outputs.append(picked(variable.is_(exp.null()), "complete"))
         rows = exp.select("s", *outputs).from_(self.of(session, used, needed)).group_by("s")
-        columns[self.sample.name] = Column("s", self.sample.type)
+        columns[self.sample.name] = self.s
         return Relation(self.table.title, rows.subquery("t"), columns).meeting(conditions, session)

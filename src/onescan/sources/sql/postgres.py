@@ -13,7 +13,15 @@ from sqlglot import exp
 from onescan.core.arrays import Floats
 from onescan.core.extras import import_extra
 from onescan.sources.sql.login import Login, check_options
-from onescan.sources.sql.session import Batches, Column, NaNSession, cast, cell_arrays
+from onescan.sources.sql.session import (
+    Batches,
+    Column,
+    NaNSession,
+    cast,
+    cell_arrays,
+    decimal_column,
+    null_if,
+)
 
 psycopg = import_extra("psycopg", "postgres")
 
@@ -27,10 +35,8 @@ _TYPES = {
     "int2": pa.int64(),
     "int4": pa.int64(),
     "int8": pa.int64(),
-    "float4": pa.float64(),
+    "float4": pa.float32(),
     "float8": pa.float64(),
-    "numeric": pa.float64(),
-    "money": pa.float64(),
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
     "timestamptz": pa.timestamp("us", "UTC"),
@@ -39,7 +45,7 @@ _TYPES = {
     "uuid": pa.string(),
     "char": pa.string(),
 }
-_VIA = {"bool": "INT", "money": "DECIMAL"}
+_MONEY_DIGITS = 19
 # Of pg_type: strings, enums and network addresses.
 _TEXT_CATEGORIES = "SEI"
 _ARRAY_HEADER_BYTES = 20
@@ -133,19 +139,34 @@ class Postgres(NaNSession):
 
     def columns(self, source: exp.Expr) -> list[Column]:
         with self.executed(exp.select("*").from_(source).limit(0)) as cursor:
-            described = [(entry.name, entry.type_code) for entry in cursor.description]
-        codes = ", ".join({"0", *(str(code) for _, code in described)})
+            described = list(cursor.description)
+        codes = ", ".join({"0", *(str(entry.type_code) for entry in described)})
         types = {
-            code: (_TYPES.get(name, pa.string() if kind in _TEXT_CATEGORIES else pa.binary()), name)
-            for code, name, kind in self.rows(
+            code: (name, category)
+            for code, name, category in self.rows(
                 f"SELECT oid, typname::text, typcategory::text FROM pg_type WHERE oid IN ({codes})"
             )
         }
-        return [Column(name, types[code][0], _VIA.get(types[code][1])) for name, code in described]
+        return [self._column(entry, *types[entry.type_code]) for entry in described]
+
+    def _column(self, entry: Any, type_name: str, category: str) -> Column:
+        if type_name == "numeric":
+            return decimal_column(entry.name, entry.precision, entry.scale)
+        if type_name == "money":
+            ((scale,),) = self.rows("SELECT scale(0::money::numeric)")
+            return Column(entry.name, pa.decimal128(_MONEY_DIGITS, scale), "DECIMAL")
+        type_ = _TYPES.get(type_name, pa.string() if category in _TEXT_CATEGORIES else pa.binary())
+        return Column(entry.name, type_, "INT" if type_name == "bool" else None)
 
     def value(self, column: Column) -> exp.Expr:
-        is_money = column.via == _VIA["money"]
-        return cast(column.ref, _VIA["money"]) if is_money else super().value(column)
+        if pa.types.is_decimal(column.type):
+            return cast(column.ref, column.via) if column.via else null_if(column.ref, "NaN")
+        return super().value(column)
+
+    def text(self, column: Column) -> exp.Expr:
+        if column.as_text:  # One spelling for 2.50 and 2.5.
+            return cast(exp.Anonymous(this="trim_scale", expressions=[self.value(column)]), "TEXT")
+        return super().text(column)
 
     def batches(
         self, rows: exp.Select, numbers: Sequence[Column], cells: Sequence[Column], size: int

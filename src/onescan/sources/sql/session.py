@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,19 +19,38 @@ Batches = Generator[tuple[Floats, list[pa.Array]], None, None]
 
 _SAMPLE_ROWS = 1000
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError)
+# Stands for a number that may have more digits than any Arrow type holds.
+ANY_DECIMAL = pa.decimal256(76, 38)
 
 
 @dataclass(frozen=True)
 class Column:
-    """`via` is a type to pass through, for one that has no direct cast to a double."""
+    """`via` is a type to pass through, for one that the engine does not send or cast exactly.
+
+    `as_text` says that no one Arrow type holds all of these numbers, so their cells are strings.
+    """
 
     name: str
     type: pa.DataType
     via: str | None = None
+    as_text: bool = False
+
+    @property
+    def cell_type(self) -> pa.DataType:
+        return pa.string() if self.as_text else self.type
 
     @property
     def ref(self) -> exp.Expr:
         return exp.column(self.name, table="t", quoted=True)
+
+
+def decimal_column(name: str, precision: int | None, scale: int | None) -> Column:
+    """SQL's scale may be negative or exceed its precision, and both may be left open."""
+    if precision is not None and scale is not None:
+        digits, places = max(precision - min(scale, 0), scale), max(scale, 0)
+        if digits <= ANY_DECIMAL.precision:
+            return Column(name, (pa.decimal128 if digits <= 38 else pa.decimal256)(digits, places))
+    return Column(name, ANY_DECIMAL, as_text=True)
 
 
 def cast(value: exp.Expr, type_name: str) -> exp.Expr:
@@ -84,6 +104,14 @@ class Session:
     def rows(self, statement: exp.Expr | str) -> list[Row]:
         with self.executed(statement) as cursor:
             return list(cursor.fetchall()) if cursor.description else []
+
+    def labelled_rows(
+        self, statement: str, labels: Sequence[Column]
+    ) -> tuple[list[pa.Array], list[Row]]:
+        """The first outputs, which are the cells of `labels`, and the rest of each row."""
+        rows = self.rows(statement)
+        found = [[row[place] for row in rows] for place in range(len(labels))]
+        return cell_arrays(found, labels), [row[len(labels) :] for row in rows]
 
     @contextlib.contextmanager
     def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
@@ -139,8 +167,16 @@ class Session:
             present = [row[0] for row in self.rows(later)]
         # One number makes it a numeric column, whose words are then mistakes to report.
         typed = [value for value in present if not isinstance(value, str | bytes)]
+        if any(isinstance(value, Decimal) for value in typed):
+            return decimal_column(name, None, None)
         type_ = pa.infer_type(typed or present[:1])
+        if pa.types.is_timestamp(type_) and type_.tz:
+            type_ = pa.timestamp("us", "UTC")
         return Column(name, type_, "INT" if pa.types.is_boolean(type_) else None)
+
+    def as_label(self, column: Column, source: exp.Expr) -> Column:
+        """The column with a type that holds each of its cells in `source`."""
+        return column
 
     def value(self, column: Column) -> exp.Expr:
         """The column, with NULL for whatever else the engine can hold as a gap."""
@@ -156,7 +192,7 @@ class Session:
 
     def text(self, column: Column) -> exp.Expr:
         """The column as text that equals only itself, whatever its collation."""
-        return cast(column.ref, "TEXT")
+        return cast(self.value(column), "TEXT")
 
     def cell(self, column: Column) -> exp.Expr:
         """The column as a group, a level or a label."""
@@ -175,7 +211,7 @@ class Session:
                 found = list(zip(*batch, strict=True))
                 values = np.empty((len(numbers), len(batch)))
                 for place, column in enumerate(numbers):
-                    values[place] = arrow_array(found[place], column.name, pa.float64())
+                    values[place] = _number_array(found[place], column.name)
                 yield values, cell_arrays(found[len(numbers) :], cells)
 
     def fetched(self, select: exp.Expr, size: int) -> Generator[Sequence[Row], None, None]:
@@ -197,18 +233,39 @@ class NaNSession(Session):
         exact = exp.to_identifier("C", quoted=True)
         return exp.Collate(this=super().text(column), expression=exact)
 
+    def cell(self, column: Column) -> exp.Expr:
+        if not (pa.types.is_duration(column.type) or pa.types.is_interval(column.type)):
+            return super().cell(column)
+        # A year is named as 365 days, but the engine would group it with 360.
+        ref = self.sql(column.ref)
+        year = "(INTERVAL '365 days' - INTERVAL '1 year')"
+        return exp.var(f"({ref} + date_part('year', {ref}) * {year})")
+
 
 def cell_arrays(found: Sequence[Sequence[object]], cells: Sequence[Column]) -> list[pa.Array]:
-    return [
-        arrow_array(values, cell.name, cell.type)
-        for values, cell in zip(found, cells, strict=False)
-    ]
+    return [_cell_array(values, cell) for values, cell in zip(found, cells, strict=False)]
 
 
-def arrow_array(values: Sequence[object], name: str, type_: pa.DataType) -> pa.Array:
-    """The values in the column's type, or in their own where they do not fit it."""
+def _cell_array(values: Sequence[Any], column: Column) -> pa.Array:
+    if column.as_text:
+        values = [_numeral(value) if isinstance(value, Decimal) else value for value in values]
     with contextlib.suppress(*_CONVERSION_ERRORS):
-        return pa.array(values, type_)
+        return pa.array(values, column.cell_type)
+    # A type that was taken from the first rows may not fit these, and MariaDB allows 30 February.
+    with contextlib.suppress(*_CONVERSION_ERRORS):
+        return pa.array(values)
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _numeral(value: Decimal) -> str:
+    """One spelling for 2.50 and 2.5, which the engine holds equal."""
+    digits = f"{value:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def _number_array(values: Sequence[object], name: str) -> pa.Array:
+    with contextlib.suppress(*_CONVERSION_ERRORS):
+        return pa.array(values, pa.float64())
     if words := [value for value in values if isinstance(value, str | bytes)]:
         raise stray_value(name, words[0], "the table")
     return pa.array(values)

@@ -4,7 +4,6 @@ import contextlib
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 from weakref import WeakValueDictionary
@@ -210,11 +209,7 @@ class TableSource(DatabaseSource):
         return self._whole.meeting(self._conditions, session)
 
     def _batches(self, session: Session, request: Request) -> Batches:
-        columns, label = dict(self._whole.columns), self.schema.label
+        columns, source = self._whole.columns, self._relation(session, ()).source
         numbers = [columns[name] for name in request.numbers]
-        if label is not None and pa.types.is_floating(columns[label].type):
-            # It may be a decimal with more digits than a double has.
-            columns[label] = replace(columns[label], type=pa.string())
-        cells = [columns[name] for name in request.cells]
-        rows = exp.Select().from_(self._relation(session, ()).source)
-        return session.batches(rows, numbers, cells, request.block_rows)
+        cells = [session.as_label(columns[name], source) for name in request.cells]
+        return session.batches(exp.Select().from_(source), numbers, cells, request.block_rows)

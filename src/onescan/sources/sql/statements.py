@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core import memory
 from onescan.core.errors import DataError, TooLargeError
-from onescan.core.words import listed
 from onescan.sources.sql.relation import Relation
-from onescan.sources.sql.session import Row, Session, cast
-from onescan.summary.layout import group_value
+from onescan.sources.sql.session import Column, Row, Session, cast
+from onescan.summary.layout import group_value, level_name
 from onescan.summary.plan import Key, Plan
 
 USED, DROPPED, WEIGHTLESS = range(3)
@@ -81,6 +81,13 @@ class Statements:
         groups = [exp.column(f"k{place}") for place in range(len(self.plan.by))]
         return [*groups, exp.column("fold")] if self.plan.folds else [*groups]
 
+    @cached_property
+    def _labels(self) -> dict[str, Column]:
+        relation, names = self.relation, self.plan.by + self.plan.factors
+        return {
+            name: self.session.as_label(relation.columns[name], relation.source) for name in names
+        }
+
     @property
     def weight(self) -> exp.Expr | None:
         return None if self.plan.weights is None else exp.column("w")
@@ -103,9 +110,10 @@ class Statements:
         """The plan's columns under our names. If `raw`, a gap may be NaN and not NULL."""
         session, plan, columns = self.session, self.plan, self.relation.columns
         as_number = session.raw_number if raw else session.number
+        cells = {name: session.cell(column) for name, column in self._labels.items()}
         outputs = {f"x{at}": as_number(columns[name]) for at, name in enumerate(plan.numbers)}
-        outputs |= {f"k{at}": session.cell(columns[name]) for at, name in enumerate(plan.by)}
-        outputs |= {f"f{at}": session.cell(columns[name]) for at, name in enumerate(plan.factors)}
+        outputs |= {f"k{at}": cells[name] for at, name in enumerate(plan.by)}
+        outputs |= {f"f{at}": cells[name].copy() for at, name in enumerate(plan.factors)}
         if plan.weights is not None:
             outputs["w"] = as_number(columns[plan.weights])
         if plan.folds:
@@ -171,31 +179,39 @@ class Statements:
         return exp.Coalesce(this=mean, expressions=[double(0)])
 
     def grouped(
-        self, outputs: Sequence[exp.Expr], rows: exp.Expr, within: Sequence[exp.Expr] = ()
+        self,
+        outputs: Sequence[exp.Expr],
+        rows: exp.Expr,
+        within: Sequence[exp.Expr] = (),
+        factors: Sequence[str] = (),
     ) -> list[tuple[Key, Row]]:
-        """The values of `within` and then the outputs, for each key and each of those values."""
-        keys = [key.copy() for key in (*self.keys, *within)]
+        """Rows by key: the levels of `factors`, the values of `within`, and the outputs."""
+        plan, folded = self.plan, self.plan.folds > 0
+        levels = [factor(plan.factors.index(name)) for name in factors]
+        groups, fold = self.keys[: len(plan.by)], self.keys[len(plan.by) :]
+        keys = [key.copy() for key in (*groups, *levels, *fold, *within)]
         select = exp.Select(expressions=[*keys, *outputs]).from_(rows.copy(), copy=False)
-        most = self._most_groups(len(outputs), 0 if within else len(self.plan.numbers))
+        most = self._most_groups(len(outputs), 0 if within or factors else len(plan.numbers))
         if keys:
             select = select.group_by(*keys, copy=False).limit(most + 1, copy=False)
-        found = self.session.rows(select.sql(self.session.dialect, copy=False))
+        cells, found = self.session.labelled_rows(
+            select.sql(self.session.dialect, copy=False),
+            [self._labels[name] for name in (*plan.by, *factors)],
+        )
         if len(found) > most:
             raise TooLargeError(
                 f"There are over {most:,} groups or levels, which would not fit in memory. "
                 "Use a column with fewer values, or name fewer columns."
             )
-        groups, folded = len(self.plan.by), self.plan.folds > 0
-        keyed = [
+        values = [[*map(group_value, _python_cells(column))] for column in cells[: len(groups)]]
+        names = [level_names(column) for column in cells[len(groups) :]]
+        return [
             (
-                Key(tuple(map(group_value, row[:groups])), int(row[groups]) if folded else 0),
-                row[groups + folded :],
+                Key(tuple(column[at] for column in values), int(row[0]) if folded else 0),
+                (*(column[at] for column in names), *row[folded:]),
             )
-            for row in found
+            for at, row in enumerate(found)
         ]
-        if len({(key, row[: len(within)]) for key, row in keyed}) < len(keyed):
-            raise DataError(f"Two groups of {listed(self.plan.by)} differ only past 16 digits.")
-        return keyed
 
     def _most_groups(self, outputs: int, width: int) -> int:
         each = _BYTES_OF_BOOKKEEPING + _BYTES_OF_A_FETCHED_VALUE * outputs + 32 * width**2
@@ -206,6 +222,16 @@ class Statements:
             f"The rows of {self.relation.title} changed from one statement to the next. "
             'Copy them to a table first, or read them once with method="stream".'
         )
+
+
+def level_names(cells: pa.Array) -> list[str]:
+    return [level_name(cell) for cell in _python_cells(cells)]
+
+
+def _python_cells(cells: pa.Array) -> list[object]:
+    if pa.types.is_float32(cells.type):  # By way of its shortest form, 0.1 stays 0.1.
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    return list(cells.to_pylist())
 
 
 def _select(outputs: Mapping[str, exp.Expr]) -> exp.Select:
