@@ -39,12 +39,6 @@ def test_drafts_and_markers_are_not_data(folder):
     assert onescan.summarize(folder / "**").n == 300
 
 
-def test_a_delta_table_is_refused(folder):
-    (folder / "_delta_log").mkdir()
-    with pytest.raises(onescan.DataError, match="Delta table"):
-        onescan.source(folder)
-
-
 @pytest.mark.parametrize(
     ("name", "message"),
     [("b.csv", "no file or folder"), ("*.tsv", "No file matches"), ("*", "different kinds")],

@@ -11,11 +11,10 @@ from pathlib import Path
 from onescan.core import archive
 from onescan.core.atomic import expanded
 from onescan.core.errors import DataError
+from onescan.sources.table_logs import refuse_logged_tables
 
 STANDARD_INPUT = Path("-")
 _PATTERN = re.compile(r"[*?[]")
-# These keep deleted rows in their Parquet files, and a log of which files still count.
-_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 class Format(StrEnum):
@@ -43,15 +42,20 @@ def expand(locations: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], Pat
         raise DataError("The list of files is empty.")
     files: dict[str, Path] = {}
     roots = []
+    # A link may lead into a table, or out of one to where its files are kept.
+    places: list[str] = []
     for location in locations:
         try:
             matches, root = _matches(os.fspath(location))
             for match in matches:
                 for path in _files_of(match):
-                    files.setdefault(os.path.realpath(path), path)
+                    files.setdefault(real := os.path.realpath(path), path)
+                    if path != STANDARD_INPUT:
+                        places += real, os.path.abspath(path)  # noqa: PTH100 (it drops `..`)
         except OSError as error:
             raise DataError(f"Cannot read {location}: {error.strerror}.") from error
         roots.append(root.absolute())
+    refuse_logged_tables(places)
     return list(files.values()), Path(os.path.commonpath(roots))
 
 
@@ -80,7 +84,6 @@ def _matches(typed: str) -> tuple[list[Path], Path]:
     found = [match for match in found if not _is_marker(match, root, path.name)]
     if not found:
         raise DataError(f"No file matches {typed}.")
-    _refuse_table_log(root)
     return found, root
 
 
@@ -97,25 +100,15 @@ def _is_hidden(name: str) -> bool:
 def _files_of(path: Path) -> list[Path]:
     if path == STANDARD_INPUT or not path.is_dir() or (path / "__schema").exists():
         return [path]
-    _refuse_table_log(path)
     if not (files := list(_walk(path))):
         raise DataError(f"The folder {path} holds no data files.")
     return files
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if not _is_hidden(path.name):
-            yield from _walk(path) if path.is_dir() else [path]
-
-
-def _refuse_table_log(folder: Path) -> None:
-    for log, kind in _TABLE_LOGS.items():
-        if any(folder.glob(log)):
-            raise DataError(
-                f"{folder} is a {kind} table, whose files may hold rows that were deleted. "
-                "Open it with its own library or with Spark, and give onescan that table."
-            )
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if not _is_hidden(entry.name):
+            yield from _walk(folder / entry.name) if entry.is_dir() else [folder / entry.name]
 
 
 def _format(path: Path) -> Format:
