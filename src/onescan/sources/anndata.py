@@ -31,6 +31,11 @@ def open_anndata(data: Any, opening: Opening) -> Source:
 def open_h5ad(path: Path, opening: Opening) -> Source:
     opening.allow_only("an AnnData file", "id", "transposed")
     with _opened(path) as file:
+        if "obs" not in file and path.suffix.lower() != ".h5ad":
+            raise DataError(
+                f"{path} is an HDF5 file, but not AnnData's. Give onescan one of its matrices, as "
+                f"h5py.File({str(path)!r})[NAME][:], or pandas.read_hdf's table if pandas wrote it."
+            )
         obs, var = _frame(file["obs"]), _frame(file["var"])
     return _source(_Stored(path), obs, var, str(path), opening)
 
@@ -54,7 +59,7 @@ def _opened(path: Path) -> Iterator[Any]:
     except (OSError, KeyError, ValueError, TypeError) as error:
         raise DataError(
             f"{path} is damaged, cut short or not an AnnData file with a matrix X. "
-            "Write it again with anndata 0.8 or later."
+            "Write it again with anndata 0.7 or later."
         ) from error
 
 
@@ -64,10 +69,12 @@ class _Stored:
     def __init__(self, path: Path) -> None:
         self._path = path
         with _opened(path) as file:
-            self.form = file["X"].attrs["encoding-type"]
-            self.shape = (
-                file["X"].shape if self.form == "array" else tuple(file["X"].attrs["shape"])
-            )
+            stored = file["X"]
+            if hasattr(stored, "shape"):
+                self.form, self.shape = "array", stored.shape
+            else:
+                self.form = _text(stored.attrs["encoding-type"])
+                self.shape = tuple(map(int, stored.attrs["shape"]))
 
     def __getitem__(self, rows: slice) -> Any:
         from scipy import sparse
@@ -95,15 +102,28 @@ class _Stored:
 
 
 def _frame(group: Any) -> pd.DataFrame:
-    key = group.attrs["_index"]
+    key = _text(group.attrs["_index"])
     index = pd.Index(_column(group[key]), name=None if key == "_index" else key)
-    return pd.DataFrame({name: _column(group[name]) for name in group.attrs["column-order"]}, index)
+    names = map(_text, np.atleast_1d(group.attrs["column-order"]))
+    return pd.DataFrame({name: _column(group[name]) for name in names}, index)
 
 
 def _column(stored: Any) -> Any:
-    form = stored.attrs["encoding-type"]
-    if form == "categorical":
-        return pd.Categorical.from_codes(stored["codes"][:], _column(stored["categories"]))
-    if form.startswith("nullable"):
-        return pd.array(np.where(stored["mask"][:], None, _column(stored["values"])))
-    return stored.asstr()[:] if form == "string-array" else stored[:]
+    """Told by its structure, since anndata 0.7 marks no column with an `encoding-type`."""
+    if hasattr(stored, "dtype"):
+        if "categories" in stored.attrs:
+            return _categorical(stored, stored.file[stored.attrs["categories"]])
+        return stored.asstr("utf-8")[:] if stored.dtype.kind in "OS" else stored[:]
+    if "codes" in stored:
+        return _categorical(stored["codes"], stored["categories"])
+    return pd.array(np.where(stored["mask"][:], None, _column(stored["values"])))
+
+
+def _categorical(codes: Any, categories: Any) -> Any:
+    return pd.Categorical.from_codes(codes[:], _column(categories))
+
+
+def _text(attribute: Any) -> str:
+    """R and Julia may write a string with a fixed length, or as an array of one."""
+    text = np.asarray(attribute).item()
+    return text.decode() if isinstance(text, bytes) else str(text)
