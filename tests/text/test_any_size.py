@@ -138,7 +138,7 @@ def test_a_quoted_cell_longer_than_a_block(save, at):
     assert (summary.n, summary.mean["x"]) == (len(table), pytest.approx(table.x.mean()))
 
 
-def test_late_codes_in_many_columns_cost_three_passes(save, monkeypatch):
+def test_late_codes_in_many_columns_cost_one_pass(save, monkeypatch):
     at, names = np.arange(100_000), list("abcdef")
     table = pd.DataFrame({name: (at % 2).astype(str) for name in names} | {"x": at / 8})
     for place, name in enumerate(names):
@@ -146,4 +146,4 @@ def test_late_codes_in_many_columns_cost_three_passes(save, monkeypatch):
     passes, chunks = [], Form.chunks
     monkeypatch.setattr(Form, "chunks", lambda *given: passes.append(1) or chunks(*given))
     assert onescan.summarize(save(table.to_csv(index=False)), "x", factors=names).n == len(table)
-    assert len(passes) == 3
+    assert len(passes) == 1

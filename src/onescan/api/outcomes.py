@@ -23,7 +23,7 @@ from onescan.scan.run import Group
 from onescan.sources.base import Kind, Source
 from onescan.sources.locate import source
 from onescan.summary.design import Design
-from onescan.summary.layout import level_order
+from onescan.summary.levels import level_order
 from onescan.summary.summary import Summary
 
 # In a column so named, 1 may well mean that the event was not seen.

@@ -12,6 +12,7 @@ from onescan.core.words import counted, listed
 from onescan.results.groups import Groups
 from onescan.results.views import by_group
 from onescan.scan.hold import is_wide, samples
+from onescan.scan.labels import typed_groups
 from onescan.scan.options import Columns, ReadOptions, check_always, check_options, make_plan
 from onescan.scan.run import Group
 from onescan.scan.summarize import summaries
@@ -69,7 +70,10 @@ class Reading:
             return fit(inputs[()])
         results: dict[Hashable, Result] = {}
         failed: dict[Hashable, str] = {}
-        for group, value in inputs.items():
+        groups = list(inputs)
+        if isinstance(self.data, Source):
+            groups = typed_groups(groups, map(self.data.schema.kind, self.plan.by))
+        for group, value in zip(groups, inputs.values(), strict=True):
             key = group[0] if len(group) == 1 else group
             try:
                 results[key] = fit(value)

@@ -12,7 +12,7 @@ from onescan.core.printable import printable_lines
 from onescan.models.linear_map import Scorer
 from onescan.output import files
 from onescan.output.json import LABEL, write_json
-from onescan.results.scoring import LinearResult, ScoringJob
+from onescan.results.scoring import LinearResult, Predictor, ScoringJob
 from onescan.results.views import by_group, kind_of
 
 
@@ -32,7 +32,8 @@ def scoring_job(
     """With a model for each group, each row is scored by its own group's."""
     by, models = by_group(_model(saved))
     scorers = {group: _scorer(model, interval, times) for group, model in models.items()}
-    return ScoringJob.of(scorers, by, data, options)
+    responses = {model.y for model in models.values() if isinstance(model, Predictor)}
+    return ScoringJob.of(scorers, by, data, options, responses)
 
 
 def scoring_select(saved: object, dialect: str, table: str) -> str:
@@ -49,7 +50,7 @@ def deliver_scores(job: ScoringJob, output: str | None, json: bool) -> None:
         return
     # A bar would be drawn over the rows.
     quiet = progress.reporting(Notes()) if sys.stdout.isatty() else contextlib.nullcontext()
-    with quiet, contextlib.closing(job.batches()) as batches:
+    with quiet, contextlib.closing(job.batches(as_written=not json)) as batches:
         if json:
             names = job.fields().names
             if job.label is not None and LABEL not in names:

@@ -1,6 +1,5 @@
 """A linear map as one SELECT, so that rows are scored where they are stored."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -11,13 +10,13 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import Error
 from onescan.core.names import as_names
 from onescan.models.linear_map import LinearMap
+from onescan.output.level_sql import by_level
 
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql"}
 # SQLite reads a quoted name that it cannot find as text, unless the name has a table before it.
 _ROW = "t"
 _DIALECTS_WITH_NAN = ("duckdb", "postgres")
 _TERMS_IN_A_RUN = 32
-_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d*[1-9])?")
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
@@ -86,16 +85,8 @@ class _Writer:
         return exp.Coalesce(this=value, expressions=[_number(self.model.fills[name])])
 
     def _by_level(self, name: str, values: Floats) -> exp.Expr:
-        levels = self.model.layout.levels[name]
-        value_of = dict(zip(levels, values, strict=True))
-        if value_of.keys() <= _BOOLEANS.keys():
-            value_of |= {_BOOLEANS[level]: value for level, value in value_of.items()}
-        cell = _text(name)
-        if all(map(_PLAIN_NUMBER.fullmatch, levels)):
-            cell = _without_trailing_zeros(name)
-        if self.dialect == "mysql":  # Its text comparisons ignore letter case and trailing spaces.
-            cell = exp.Cast(this=cell, to=exp.DataType.build("BINARY"))
-        return _double(_case(cell, [(level, _number(value)) for level, value in value_of.items()]))
+        outcomes = dict(zip(self.model.layout.levels[name], map(_number, values), strict=True))
+        return _double(by_level(_column(name), outcomes, self.dialect))
 
 
 def _known(dialect: str) -> str:
@@ -142,15 +133,6 @@ def _double(value: exp.Expr) -> exp.Expr:
 
 def _text(name: str) -> exp.Expr:
     return exp.Cast(this=_column(name), to=exp.DataType(this=exp.DataType.Type.TEXT))
-
-
-def _without_trailing_zeros(name: str) -> exp.Expr:
-    """The level 2 may be stored as 2.0 or 2.00."""
-    trimmed = _text(name)
-    for letter in "0.":
-        trimmed = exp.Trim(this=trimmed, expression=exp.Literal.string(letter), position="TRAILING")
-    has_point = exp.Like(this=_text(name), expression=exp.Literal.string("%.%"))
-    return exp.Case(ifs=[exp.If(this=has_point, true=trimmed)], default=_text(name))
 
 
 def _case(

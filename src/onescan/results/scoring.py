@@ -1,9 +1,10 @@
 """Applying a fitted model to a table of any size."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Hashable, Iterator, Mapping
+from collections.abc import Collection, Generator, Hashable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Real
 from typing import Any, TypedDict, Unpack
 
@@ -22,8 +23,9 @@ from onescan.output import files
 from onescan.results.base import Result
 from onescan.results.scoring_blocks import Scoring
 from onescan.scan.options import Columns, not_numeric
-from onescan.sources.base import Block, Kind, Source
+from onescan.sources.base import Block, Kind, Request, Source
 from onescan.sources.locate import source
+from onescan.sources.numerals import FORMS, MEASURE, Form, forms_holding, typed
 
 Scorers = Mapping[tuple[Hashable, ...], Scorer]
 
@@ -68,6 +70,10 @@ class LinearResult(Result):
 class Predictor(LinearResult):
     """A model of a response. Its linear map has the one output `prediction`."""
 
+    @property
+    @abstractmethod
+    def y(self) -> str: ...
+
     @abstractmethod
     def interval_scorer(self, level: float) -> Scorer:
         """Gives `prediction`, `lower` and `upper`."""
@@ -89,7 +95,7 @@ class Predictor(LinearResult):
         `interval=0.95` adds the bounds for a new observation. With `output`, the rows stream to
         that CSV, TSV or Parquet file and nothing is returned.
         """
-        scores = score(self.scorer(interval), self.with_names(data), **options)
+        scores = score(self.scorer(interval), self.with_names(data), [self.y], **options)
         alone = isinstance(scores, pd.DataFrame) and scores.shape[1] == 1
         return scores.iloc[:, 0] if alone else scores
 
@@ -100,9 +106,11 @@ def checked_level(level: float, option: str) -> float:
     return float(level)
 
 
-def score(scorer: Scorer, data: object, **options: Unpack[ScoreOptions]) -> Any:
+def score(
+    scorer: Scorer, data: object, measures: Collection[str] = (), /, **options: Unpack[ScoreOptions]
+) -> Any:
     """A DataFrame of the outputs; the engine's own table if it scores in place; None if written."""
-    job = ScoringJob.of({(): scorer}, (), data, options)
+    job = ScoringJob.of({(): scorer}, (), data, options, measures)
     if (output := options.get("output")) is not None:
         return job.write(output)
     in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring)
@@ -119,10 +127,17 @@ class ScoringJob:
     threads: int
     # The copied column that labels the rows, if any.
     label: str | None
+    # Columns known to hold quantities, besides the predictors.
+    measures: Collection[str] = ()
 
     @classmethod
     def of(
-        cls, scorers: Scorers, by: tuple[str, ...], data: object, options: ScoreOptions
+        cls,
+        scorers: Scorers,
+        by: tuple[str, ...],
+        data: object,
+        options: ScoreOptions,
+        measures: Collection[str] = (),
     ) -> "ScoringJob":
         if unknown := options.keys() - ScoreOptions.__annotations__.keys():
             known = listed(ScoreOptions.__annotations__)
@@ -140,29 +155,65 @@ class ScoringJob:
         scoring = Scoring(
             scorers, tuple(map(opened.names.one, by)), columns, factors, copies, outputs
         )
-        return cls(data, opened, scoring, thread_count(options.get("threads")), label)
+        return cls(data, opened, scoring, thread_count(options.get("threads")), label, measures)
 
     def fields(self) -> pa.Schema:
         """The result's columns. A copied one has the null type here, and its own in the rows."""
         copied = [(name, pa.null()) for name in self.scoring.copies]
         return pa.schema([*copied, *((name, pa.float64()) for name in self.scoring.outputs)])
 
-    def batches(self) -> Generator[pa.RecordBatch, None, None]:
-        """The scored rows in order, as at least one batch."""
+    def batches(self, as_written: bool = False) -> Generator[pa.RecordBatch, None, None]:
+        """The scored rows in order, as at least one batch.
+
+        Unless `as_written`, a pass over a text file's copied columns first finds their types.
+        """
         with closing(self._numbered_batches()) as numbered:
-            yield from (batch for batch, _ in numbered)
+            first, _ = next(numbered)
+            if as_written or not (forms := self._forms(first.schema)):
+                yield first
+                yield from (batch for batch, _ in numbered)
+                return
+        forms = self._forms_of_every_row(forms)
+        with closing(self._numbered_batches()) as numbered:
+            for batch, _ in numbered:
+                for name in filter(forms.get, forms):
+                    at = batch.schema.get_field_index(name)
+                    batch = batch.set_column(at, name, batch[name].cast(forms[name][0][0]))
+                yield batch
+
+    def _forms(self, fields: pa.Schema) -> dict[str, list[Form]]:
+        """The types to try for each copied column of numbers or dates that came as text."""
+        measures = {*self.measures, *self.scoring.numbers.values()}
+        return {
+            name: FORMS[kind] + [MEASURE] * (kind is Kind.NUMBER and column in measures)
+            for name, column in self.scoring.copies.items()
+            if (kind := self.source.schema.kind(column)) in FORMS
+            and fields.field(name).type == pa.string()
+        }
+
+    def _forms_of_every_row(self, forms: dict[str, list[Form]]) -> dict[str, list[Form]]:
+        copies = self.scoring.copies
+        request = Request((), tuple(copies[name] for name in forms), 2**17, self.threads)
+        with closing(self.source.map(request, list)) as parts:
+            for block in chain.from_iterable(parts):
+                cells = {name: block.cells[copies[name]].cast(pa.string()) for name in forms}
+                forms = {name: forms_holding(cells[name], forms[name]) for name in forms}
+                if not any(forms.values()):
+                    break
+        return forms
 
     def labelled_frames(self) -> Generator[pd.DataFrame, None, None]:
         """The same as DataFrames. Rows with no label of their own are named by their number."""
         named = self.label is not None or isinstance(self.data, pd.DataFrame)
         with closing(self._numbered_batches()) as numbered:
             for batch, numbers in numbered:
-                frame = self._labelled(batch.to_pandas(), [numbers])
+                frame = self._labelled(_as_frame(batch), [numbers])
                 yield frame if named else frame.set_axis([f"Row {one}" for one in numbers])
 
     def write(self, output: PathLike) -> None:
         files.check_not_input(output, [self.source])
-        with closing(self.batches()) as batches:
+        as_written = files.table_suffix(output) != ".parquet"
+        with closing(self.batches(as_written)) as batches:
             files.write_batches(batches, output)
 
     def frame(self) -> pd.DataFrame:
@@ -177,7 +228,11 @@ class ScoringJob:
                 if (held := held + batch.nbytes) > checked + _BYTES_BETWEEN_MEMORY_CHECKS:
                     checked = held
                     memory.require(1.5 * held, "Holding the rest of the scores", _WAY_OUT)
-        return self._labelled(pa.Table.from_batches(batches).to_pandas(), numbers)
+        table = pa.Table.from_batches(batches)
+        for name, forms in self._forms(table.schema).items():
+            at = table.schema.get_field_index(name)
+            table = table.set_column(at, name, typed(table[name], forms))
+        return self._labelled(_as_frame(table), numbers)
 
     def _labelled(self, frame: pd.DataFrame, numbers: list[Ints]) -> pd.DataFrame:
         if self.label is not None:
@@ -200,6 +255,17 @@ class ScoringJob:
                     yield _in_types_of(schema, batch), row_numbers
         if schema is None:
             yield pa.RecordBatch.from_pylist([], self.fields()), np.empty(0, dtype=int)
+
+
+def _as_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_pandas()
+    for at, column in enumerate(table.columns):
+        if pa.types.is_integer(column.type) and column.null_count:  # pandas would make it floats.
+            exact = pd.Series(pd.arrays.ArrowExtensionArray(column))
+            frame.isetitem(
+                at, exact.astype("UInt64" if column.type == pa.uint64() else "Int64").array
+            )
+    return frame
 
 
 def _in_types_of(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,7 +1,8 @@
 """From a source's block to a fitted model's outputs, row for row."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,8 @@ from onescan.models.linear_map import Scorer
 from onescan.scan.clean import gaps_in
 from onescan.scan.labels import coded, grouped
 from onescan.sources.base import BLOCK_ROWS, Block, Request
+from onescan.summary.groups import GroupIndex
+from onescan.summary.levels import level_index
 from onescan.summary.rows import Rows, stripes
 
 _BLOCK_CELLS = 2**22
@@ -57,12 +60,22 @@ class Scoring:
             yield self.scorers[()], slice(None), block
         elif len(block):
             for group, rows in grouped(block.cells[name] for name in self.by):
-                if group not in self.scorers:
-                    raise DataError(
-                        f"There is no model for the group {listed(group)}, which is in "
-                        f"{block.place(rows[0])}. Leave its rows out with `where`."
-                    )
-                yield self.scorers[group], rows, block.take(rows)
+                yield self._scorer_of(group, block, rows[0]), rows, block.take(rows)
+
+    @cached_property
+    def _groups(self) -> GroupIndex:
+        return GroupIndex([*self.scorers])
+
+    def _scorer_of(self, group: tuple[Hashable, ...], block: Block, row: int) -> Scorer:
+        if len(fits := self._groups.fitting(group)) > 1:
+            held = f"The group is {listed(group)} in {block.place(row)}"
+            raise _ambiguous(held, [", ".join(map(str, fit)) for fit in fits])
+        if not fits:
+            raise DataError(
+                f"There is no model for the group {listed(group)}, which is in "
+                f"{block.place(row)}. Leave its rows out with `where`."
+            )
+        return self.scorers[fits[0]]
 
     def _scores(self, scorer: Scorer, block: Block) -> Floats:
         layout = scorer.layout
@@ -89,14 +102,25 @@ class Scoring:
 
     def _codes(self, block: Block, name: str, levels: tuple[str, ...]) -> Ints:
         """Each row's place among the model's levels. A gap's is −1."""
-        found, codes = coded(block.cells[self.factors[name]])
-        code_of = {level: code for code, level in enumerate(levels)}
-        recoded: Ints = np.array([*(code_of.get(level, -2) for level in found), -1])[codes]
+        cells = block.cells[self.factors[name]]
+        (found, codes), index = coded(cells), level_index(levels)
+        fits = [index.fitting(label, cells.type == pa.string()) for label in found]
+        places = [index.places[fit[0]] if len(fit) == 1 else -2 for fit in fits]
+        recoded: Ints = np.array([*places, -1])[codes]
         if (unseen := recoded == -2).any():
             row = int(unseen.argmax())
+            held = f"Column {name!r} holds {found[codes[row]]!r} in {block.place(row)}"
+            if several := fits[codes[row]]:
+                raise _ambiguous(held, several)
             raise DataError(
-                f"Column {name!r} holds {found[codes[row]]!r} in {block.place(row)}, a level that "
-                f"the model has not seen. It knows {listed(levels)}. "
+                f"{held}, a level that the model has not seen. It knows {listed(levels)}. "
                 "Leave such rows out with `where`, or fit again with them."
             )
         return recoded
+
+
+def _ambiguous(held: str, levels: Sequence[str]) -> DataError:
+    return DataError(
+        f"{held}, which could be any of the model's {listed(levels)}. "
+        "Give the column as text, spelt as it was in fitting."
+    )

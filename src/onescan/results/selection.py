@@ -229,7 +229,7 @@ class Selection(Predictor):
         self, data: object, times: Iterable[float], **options: Unpack[ScoreOptions]
     ) -> Any:
         """Each row's survival curve: a column `S(t)` with its chance of outliving each time."""
-        return score(self.survival_scorer(times), self.with_names(data), **options)
+        return score(self.survival_scorer(times), self.with_names(data), [self.y], **options)
 
     def survival_scorer(self, times: Iterable[float]) -> Scorer:
         if self.family != "survival":

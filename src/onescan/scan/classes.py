@@ -10,7 +10,7 @@ from onescan.core.errors import DataError
 from onescan.core.words import counted, listed
 from onescan.scan.labels import coded
 from onescan.sources.base import Block
-from onescan.summary.layout import level_name, level_order
+from onescan.summary.levels import level_name, level_order
 
 _MOST_KEPT = 20
 _ROWS_NAMED = 3

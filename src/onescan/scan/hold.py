@@ -10,6 +10,7 @@ from onescan.core.errors import DataError
 from onescan.core.words import listed
 from onescan.scan.run import Group, Reducer, by_group, scan
 from onescan.sources.base import Source
+from onescan.summary.levels import lookalike_notes
 from onescan.summary.plan import Plan
 from onescan.summary.rows import Rows, concatenate
 from onescan.summary.sample import Sample
@@ -75,4 +76,4 @@ def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
             raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
         if not plan.folds:
             rows.fill_gaps()
-    return Sample(rows, tally)
+    return Sample(rows, tally.remarking(lookalike_notes(rows.layout.levels)))

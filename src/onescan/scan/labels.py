@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from onescan.core.arrays import Ints
-from onescan.summary.layout import group_value, level_name, level_order
+from onescan.sources.base import Kind
+from onescan.sources.numerals import FORMS, typed
+from onescan.summary.levels import group_value, level_name, level_order
 
 
 def coded(column: pa.Array) -> tuple[tuple[str, ...], Ints]:
@@ -40,6 +42,23 @@ def runs(columns: Iterable[pa.Array]) -> tuple[list[tuple[Hashable, ...]], Ints,
     return list(zip(*values, strict=True)), order, starts
 
 
+def typed_groups(
+    groups: list[tuple[Hashable, ...]], kinds: Iterable[Kind]
+) -> list[tuple[Hashable, ...]]:
+    """A text file's groups as numbers or dates, in each column where that changes no label."""
+
+    def column(values: tuple[Hashable, ...], kind: Kind) -> Iterable[Hashable]:
+        if not all(isinstance(value, str | None) for value in values):
+            return values
+        converted = typed(pa.array(values, pa.string()), FORMS.get(kind, ())).to_pylist()
+        if len({*converted}) < len({*values}):
+            return values
+        pairs = zip(values, converted, strict=True)
+        return [value if "." in str(text) else group_value(value) for text, value in pairs]
+
+    return list(zip(*map(column, zip(*groups, strict=True), kinds), strict=True))
+
+
 def _group_codes(column: pa.Array) -> tuple[list[Hashable], Ints]:
     encoded = column.dictionary_encode()
     # Cells that differ, such as 0.0 and -0.0, may be one group.
@@ -52,7 +71,7 @@ def _group_codes(column: pa.Array) -> tuple[list[Hashable], Ints]:
 
 
 def _cells(column: pa.Array) -> list[object]:
-    if pa.types.is_float32(column.type):  # By way of its shortest form, 0.1 stays 0.1.
-        column = column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_float32(column.type):
+        return list(column.to_numpy())
     cells: list[object] = column.to_pylist()
     return cells

@@ -9,6 +9,7 @@ from onescan.core.errors import DataError
 from onescan.core.threads import end_if_unwanted
 from onescan.scan.clean import clean, request_for, split
 from onescan.sources.base import Block, Source
+from onescan.summary.levels import level_order
 from onescan.summary.plan import Key, Plan
 from onescan.summary.rows import Rows
 from onescan.summary.tally import Tally
@@ -78,12 +79,13 @@ def by_group(
 
 
 def _key_order(key: Key) -> tuple[object, ...]:
-    """Numbers, then other types, then gaps. Files may differ in a column's type."""
-    ranks = (
-        (value is None, "" if isinstance(value, int | float) else type(value).__name__, value)
-        for value in key.group
-    )
-    return (*ranks, key.fold)
+    return (*map(_rank, key.group), key.fold)
+
+
+def _rank(value: Hashable) -> tuple[object, ...]:
+    """Numbers, then other types, then missing values. Files may differ in a column's type."""
+    kind = "" if isinstance(value, int | float) else type(value).__name__
+    return value is None, kind, level_order(value) if isinstance(value, str) else value
 
 
 def _check_enough_rows(tally: Tally, source: Source, plan: Plan) -> None:

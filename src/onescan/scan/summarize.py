@@ -9,6 +9,7 @@ from onescan.scan.stacked import can_stack, stacked_sums
 from onescan.sources.base import Source
 from onescan.summary.accumulate import sums_of
 from onescan.summary.layout import Layout
+from onescan.summary.levels import lookalike_notes
 from onescan.summary.moments import Moments, check_squares
 from onescan.summary.plan import Plan
 from onescan.summary.summary import Summary
@@ -35,6 +36,7 @@ def summaries(source: Source, plan: Plan) -> dict[Group, Summary]:
 def _summary(folds: dict[int, Sums], tally: Tally, plan: Plan) -> Summary:
     total = reduce(operator.add, folds.values())
     check_squares(plan.numbers, total.moments.scatter.diagonal())
+    tally = tally.remarking(lookalike_notes(total.layout.levels))
     if not plan.folds:
         return Summary(total, tally)
     empty = Sums(total.layout, Moments.empty(total.layout.width))

@@ -1,9 +1,7 @@
 """Which column of a matrix stands for what."""
 
-import datetime
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -11,30 +9,9 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.names import without
+from onescan.summary.levels import level_order
 
 INTERCEPT = "(Intercept)"
-
-
-def group_value(cell: object) -> Hashable:
-    """A cell as a dictionary key that is the same from every source: 2.0 is 2."""
-    if cell is None or isinstance(cell, str | int | datetime.date):
-        return cell
-    if isinstance(cell, float | Decimal):
-        return int(cell) if float(cell).is_integer() else float(cell)
-    return str(cell)
-
-
-def level_name(cell: object) -> str:
-    return str(cell).lower() if isinstance(cell, bool) else str(group_value(cell))
-
-
-def level_order(level: str) -> tuple[float, str]:
-    """Sorts numeric codes by value, and then words."""
-    try:
-        value = float(level)
-    except ValueError:
-        return np.inf, level
-    return (value if np.isfinite(value) else np.inf), level
 
 
 def _made_distinct(labels: tuple[str, ...]) -> tuple[str, ...]:

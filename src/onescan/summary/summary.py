@@ -1,6 +1,6 @@
 """The summary that users hold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from onescan.core.names import Names
 from onescan.core.printable import printable, printable_lines
 from onescan.core.words import counted, listed
 from onescan.summary.layout import INTERCEPT, Layout
+from onescan.summary.levels import common_spellings, same_levels
 from onescan.summary.moments import Moments
 from onescan.summary.sums import Sums
 from onescan.summary.tally import Tally
@@ -120,12 +121,30 @@ class Summary(Saveable):
         folds = tuple(fold.keep(variables) for fold in self.folds)
         return Summary(sums, replace(self.tally, imputed=imputed), folds)
 
+    def respelt(self, spellings: Mapping[str, Mapping[str, str]]) -> "Summary":
+        """The same rows, with some of each factor's levels renamed."""
+        changes = [
+            f"Took the level {old!r} of {name!r} to be {spellings[name][old]!r}."
+            for name, levels in self.layout.levels.items()
+            for old in [level for level in levels if level in spellings[name]][:1]
+        ]
+        if not changes:
+            return self
+        folds = tuple(fold.respelt(spellings) for fold in self.folds)
+        return Summary(self.sums.respelt(spellings), self.tally.remarking(changes), folds)
+
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, Summary):
             return NotImplemented
         self._check_same_columns(other)
-        folds = self._merged_folds(other)
-        return Summary(self.sums + other.sums, self.tally + other.tally, folds)
+        spellings = {
+            name: common_spellings(levels, other.layout.levels[name])
+            for name, levels in self.layout.levels.items()
+        }
+        ours, theirs = self.respelt(spellings), other.respelt(spellings)
+        return Summary(
+            ours.sums + theirs.sums, ours.tally + theirs.tally, ours._merged_folds(theirs)
+        )
 
     def __radd__(self, zero: int) -> "Summary":
         """Lets the built-in `sum` merge summaries."""
@@ -135,6 +154,11 @@ class Summary(Saveable):
         if not isinstance(other, Summary):
             return NotImplemented
         self._check_same_columns(other)
+        pairs = {
+            name: same_levels(levels, other.layout.levels[name])
+            for name, levels in self.layout.levels.items()
+        }
+        other = other.respelt(pairs)
         # Folds are dropped: a row's fold depends on its place in the table that was scanned.
         return Summary((self.sums - other.sums).without_spent_columns(), self.tally - other.tally)
 

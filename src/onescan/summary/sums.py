@@ -11,6 +11,7 @@ from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import DataError
 from onescan.summary.layout import Layout
+from onescan.summary.levels import level_order
 from onescan.summary.moments import Moments, moved, overflow_is_checked_later
 
 
@@ -56,6 +57,15 @@ class Sums:
         layout = self.layout.keep(variables)
         fills = {name: fill for name, fill in self.fills.items() if name in layout.position}
         return Sums(layout, self.moments.take(self._places(layout, fills)), fills)
+
+    def respelt(self, spellings: Mapping[str, Mapping[str, str]]) -> "Sums":
+        levels = {
+            name: tuple(spellings[name].get(level, level) for level in found)
+            for name, found in self.layout.levels.items()
+        }
+        in_order = {name: tuple(sorted(found, key=level_order)) for name, found in levels.items()}
+        renamed = Sums(Layout(self.layout.numbers, levels), self.moments, self.fills)
+        return renamed.as_in(Layout(self.layout.numbers, in_order), self.fills)
 
     def without_spent_columns(self) -> "Sums":
         """Drop the levels and gap markers that no row has, as after a subtraction."""

@@ -1,7 +1,7 @@
 """The account of a scan: which rows and columns were used, and why the others were not."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -74,6 +74,9 @@ class Tally:
             gaps=dict(Counter(self.gaps) - Counter(other.gaps)),
             imputed=dict(Counter(self.imputed) - Counter(other.imputed)),
         )
+
+    def remarking(self, remarks: Sequence[str]) -> "Tally":
+        return self + Tally(remarks=tuple(remarks)) if remarks else self
 
     def worst_gaps(self, most: int = 5) -> str:
         """The columns that cost the most rows, with their counts."""

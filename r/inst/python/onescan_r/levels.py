@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 import onescan
 from onescan.sources.base import Block, Part, Request, Schema, Source
-from onescan.summary.layout import level_order
+from onescan.summary.levels import level_order
 
 Orders = Mapping[str, list[str]]
 

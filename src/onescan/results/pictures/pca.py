@@ -59,7 +59,7 @@ def scores(
     job = ScoringJob.of({(): two}, (), data, {"where": where})
     if color is not None:
         copies = {"color": job.source.names.one(color)}
-        job = replace(job, scoring=replace(job.scoring, copies=copies))
+        job = replace(job, scoring=replace(job.scoring, copies=copies), measures=[*copies.values()])
     sample, rows = _sample(job, titles)
     classes = None if color is None else sample["color"].rename(color)
     return draw.scores(canvas, sample[list(titles)], rows, classes)

@@ -12,7 +12,8 @@ from onescan.core.arrays import Floats
 from onescan.sources.sql.census import Census
 from onescan.sources.sql.products import check_counts
 from onescan.sources.sql.statements import Statements, Terms, count, term
-from onescan.summary.layout import Layout, level_order
+from onescan.summary.layout import Layout
+from onescan.summary.levels import level_order
 from onescan.summary.plan import Key
 from onescan.summary.sums import require_room
 

@@ -23,7 +23,7 @@ from onescan.sources.sql.session import Batches, Column, Session
 from onescan.sources.sql.source import DatabaseSource
 from onescan.sources.sql.statements import count, level_names
 from onescan.summary.crosses import Crosses
-from onescan.summary.layout import level_order
+from onescan.summary.levels import level_order
 from onescan.summary.plan import Key, Plan
 from onescan.summary.tally import Tally
 

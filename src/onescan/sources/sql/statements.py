@@ -15,7 +15,7 @@ from onescan.core import memory
 from onescan.core.errors import DataError, TooLargeError
 from onescan.sources.sql.relation import Relation
 from onescan.sources.sql.session import Column, Row, Session, cast
-from onescan.summary.layout import group_value, level_name
+from onescan.summary.levels import group_value, level_name
 from onescan.summary.plan import Key, Plan
 
 USED, DROPPED, WEIGHTLESS = range(3)

@@ -1,7 +1,7 @@
-"""What a column of text holds, and its cells in their own type."""
+"""What a column of text holds, and its cells as labels."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.arrays import Floats, Ints
 from onescan.core.words import listed
 from onescan.sources.base import Kind
 from onescan.sources.text.form import Form
@@ -19,7 +19,6 @@ from onescan.sources.text.records import Flaw, mask, matching
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d\d)?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?:[AP]M|Z|UTC|[+-]\d\d(?::?\d\d)?))?"
 _DATE = f"(?:{_DAY})(?:[T ]{_TIME})?|{_TIME}"
-_DATE_TYPES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _DIGITS, _SIGN = r"[\d.,' ]*\d", r"[\p{Sc}%‰°<>≤≥~]"
 # A number with something attached, as in $12, 12 %, (12), 12-, <12 and 12 kg.
 _AMOUNT = (
@@ -27,21 +26,6 @@ _AMOUNT = (
 )
 
 Convert = Callable[[pa.Array], pa.Array]
-
-
-class LateCode(Exception):
-    """A column whose cells were being given as numbers has one that must stay text."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-
-def are_codes(cells: pa.Array) -> Bools:
-    """Digits that a float would change: leading zeros, or more than it holds."""
-    digits = pc.ascii_ltrim(cells, "-")
-    lengths = pc.binary_length(digits).to_numpy()
-    padded = (lengths > 2) & mask(pc.starts_with(cells, "0"))
-    return np.asarray((padded | (lengths > 15)) & mask(pc.ascii_is_decimal(digits)))
 
 
 def unique_names(cells: Sequence[str], form: Form) -> tuple[str, ...]:
@@ -109,14 +93,10 @@ def numbers_of(
 
 
 class CellTypes:
-    """Chooses each column's type from `examples` of it, so that every block has the same.
+    """Chooses from `examples` of a column which cells are missing. The rest stay text."""
 
-    Numbers are text if a code or a word is among them. The columns in `coded` are known to have
-    one, and the others raise `LateCode` when they meet it.
-    """
-
-    def __init__(self, form: Form, coded: Container[str] = ()) -> None:
-        self._form, self._coded = form, coded
+    def __init__(self, form: Form) -> None:
+        self._form = form
 
     def converter(
         self, name: str, kind: Kind, is_boolean: bool, examples: pa.Array, notation: Notation
@@ -125,13 +105,11 @@ class CellTypes:
         if kind is Kind.LABEL:
             return partial(_text, gaps=[""])
         if kind is Kind.NUMBER:
-            if name in self._coded or _has_codes_or_words(examples, notation):
-                return partial(_text, gaps=notation.gaps)
-            return partial(_numbers, name=name, is_boolean=is_boolean, notation=notation)
+            if is_boolean and not (notation.classify(examples) == Cell.WORD).any():
+                return partial(_booleans, name=name, notation=notation)
+            return partial(_numerals, notation=notation)
         if kind is Kind.DATE:
-            for type_ in _DATE_TYPES:
-                if _casts(_text(examples, notation.gaps), type_):
-                    return partial(_dates, name=name, type_=type_, gaps=notation.gaps)
+            return partial(_text, gaps=notation.gaps)
         if stated == ("",):
             return partial(_text, gaps=[""])
         gaps = ["", *GAPS, *stated]
@@ -150,10 +128,6 @@ class CellTypes:
         places = sample.places(np.arange(self._form.width))
         numeric = is_numeric(self._form.notation.classify(sample.cells)[places]).any(axis=0)
         return sample.cells.take(places[:, numeric].ravel())
-
-
-def _has_codes_or_words(cells: pa.Array, notation: Notation) -> bool:
-    return bool(are_codes(cells).any() or (notation.classify(cells) == Cell.WORD).any())
 
 
 def _are_initials(examples: pa.Array) -> bool:
@@ -180,35 +154,24 @@ def _text_without_na(cells: pa.Array, name: str, gaps: list[str]) -> pa.Array:
     return _text(cells, gaps)
 
 
-def _numbers(cells: pa.Array, name: str, is_boolean: bool, notation: Notation) -> pa.Array:
-    if are_codes(cells).any():
-        raise LateCode(name)
-    try:
-        values = numbers_of(cells, [name], frozenset([name] if is_boolean else []), notation)[0]
-    except Flaw:
-        if _has_codes_or_words(cells, notation):
-            raise LateCode(name) from None
-        raise
-    column = pa.array(values, from_pandas=True)
-    return column.cast(pa.bool_()) if is_boolean else column
+def _booleans(cells: pa.Array, name: str, notation: Notation) -> pa.Array:
+    values = numbers_of(cells, [name], frozenset([name]), notation)[0]
+    return pa.array(values, from_pandas=True).cast(pa.bool_())
 
 
-def _casts(cells: pa.Array, type_: pa.DataType) -> bool:
-    try:
-        cells.cast(type_)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def _dates(cells: pa.Array, name: str, type_: pa.DataType, gaps: list[str]) -> pa.Array:
-    cells = _text(cells, gaps)
-    try:
-        return cells.cast(type_)
-    except pa.ArrowInvalid:
-        row = next(row for row in range(len(cells)) if not _casts(cells[row : row + 1], type_))
-        raise Flaw(
-            row,
-            f"Column {name!r} holds {cells[row].as_py()!r} in",
-            "It is not a date like the others. Correct it, or name it as a gap with `na`.",
-        ) from None
+def _numerals(cells: pa.Array, notation: Notation) -> pa.Array:
+    """Numbers with a decimal point and no thousands marks. No digit changes, and no word."""
+    cells = _text(cells, notation.gaps)
+    if notation.stated_gaps:
+        values, words = notation.parse(cells.fill_null(""))
+        missing = np.isnan(values)
+        missing[words] = False
+        cells = pc.if_else(missing, None, cells)
+    present, marks = bytes(cells.buffers()[2] or b""), notation.thousands + notation.decimal + "−"
+    changes = {**dict.fromkeys(notation.thousands, ""), notation.decimal: ".", "−": "-"}
+    if not any(mark.encode() in present for mark in marks if changes[mark] != mark):
+        return cells
+    plain = cells
+    for old, new in changes.items():
+        plain = pc.replace_substring(plain, old, new)
+    return pc.if_else(np.isnan(notation.parse(cells.fill_null(""))[0]), cells, plain)

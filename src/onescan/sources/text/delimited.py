@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
-from onescan.core import progress
 from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import labelled
-from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, Value
-from onescan.sources.text.columns import CellTypes, Convert, LateCode, Survey, unique_names
+from onescan.sources.base import Kind, Part, Request, Schema, Source
+from onescan.sources.text.columns import CellTypes, Survey, unique_names
 from onescan.sources.text.form import Form
 from onescan.sources.text.notation import Cell
 from onescan.sources.text.parse import Chunk, Parser
@@ -47,9 +45,6 @@ class DelimitedSource(Source):
         self._places = _places_in(self._first)
         self._booleans: set[str] = set()
         self._late_examples: dict[str, pa.Array] = {}
-        # Of the columns of numbers, those whose every cell has been seen, and those with codes.
-        self._seen: set[str] = set()
-        self._coded: set[str] = set()
 
     @cached_property
     def schema(self) -> Schema:
@@ -82,55 +77,8 @@ class DelimitedSource(Source):
             return remarks
         return (*remarks[:5], f"There are {len(remarks) - 5:,} more such notes on the files.")
 
-    def reduce(
-        self,
-        request: Request,
-        digest: Callable[[Iterator[Block]], Value],
-        merge: Callable[[Value, Value], Value],
-    ) -> Value:
-        """Takes the first rows' word that a column has no codes, and starts again if it has."""
-        unseen = self._unseen(request)
-        trusting = copy(self)
-        trusting._seen = set(request.cells)
-        try:
-            total = Source.reduce(trusting, request, digest, merge)
-        except LateCode as late:
-            self._coded.add(late.name)
-        else:
-            self._seen.update(unseen)
-            return total
-        return super().reduce(request, digest, merge)
-
-    def _unseen(self, request: Request) -> tuple[str, ...]:
-        schema, known = self.schema, self._seen | self._coded
-        if self._first.complete and len(self._forms) == 1:
-            return ()
-        return tuple(n for n in request.cells if schema.kind(n) is Kind.NUMBER and n not in known)
-
     def parts(self, request: Request) -> Iterator[Part]:
-        if unseen := self._unseen(request):  # What is given out cannot be taken back.
-            self._find_codes(replace(request, numbers=(), cells=unseen))
-        yield from self._parts(request, lambda convert: convert)
-
-    def _find_codes(self, request: Request) -> None:
-        """One pass, however many of the columns have a code."""
-
-        def noting(convert: Convert, cells: pa.Array) -> pa.Array:
-            try:
-                return convert(cells)
-            except LateCode as late:
-                self._coded.add(late.name)
-                return cells
-
-        parts = self._parts(request, lambda convert: partial(noting, convert))
-        counts = ordered_map(lambda part: sum(map(len, part())), parts, request.threads)
-        with progress.task(f"Reading {self.title}", self.estimated_rows()) as advance:
-            for rows in counts:
-                advance(rows)
-        self._seen.update(request.cells)
-
-    def _parts(self, request: Request, wrap: Callable[[Convert], Convert]) -> Iterator[Part]:
-        schema, types = self.schema, CellTypes(self._first, self._coded)
+        schema, types = self.schema, CellTypes(self._first)
         booleans, count = frozenset(self._booleans), None
         for form, places in self._files(request.numbers + request.cells):
             cells = {
@@ -139,7 +87,6 @@ class DelimitedSource(Source):
                 )
                 for name in request.cells
             }
-            cells = {name: wrap(convert) for name, convert in cells.items()}
             parse, earlier = Parser(form, places, request.numbers, booleans, cells), count
             for text in _chunks(form):
                 chunk = Chunk(partial(parse, text), count, earlier, form.title, request.block_rows)

@@ -8,10 +8,12 @@ import re
 import tempfile
 import threading
 import weakref
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +25,7 @@ from onescan.core.names import Names, unused_name
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
-from onescan.sources.text.columns import CellTypes, Survey, are_codes, numbers_of, unique_names
+from onescan.sources.text.columns import CellTypes, Survey, numbers_of, unique_names
 from onescan.sources.text.form import Form
 from onescan.sources.text.notation import Cell, is_numeric
 from onescan.sources.text.records import Flaw, matching
@@ -63,6 +65,7 @@ class TransposedSource(Source):
         self._ids = pa.array(list(ids), pa.string())
         self._tiles = _Tiles()
         self._texts: dict[str, pa.Array] = {}
+        self._written: dict[int, pa.Array] = {}
         self._booleans: set[str] = set()
 
     @cached_property
@@ -113,10 +116,18 @@ class TransposedSource(Source):
 
     def _cells(self, name: str, kind: Kind) -> pa.Array:
         if (text := self._texts.get(name)) is None:
-            values = self._tiles.reader(np.array([self._places[name]]))(0, len(self._ids))[0]
-            return pa.array(values, from_pandas=True)
+            text = self._as_written(self._places[name])
         types, notation = CellTypes(self._form), self._form.notation
         return types.converter(name, kind, name in self._booleans, text, notation)(text)
+
+    def _as_written(self, variable: int) -> pa.Array:
+        """A row's cells, from the file: the tiles hold only floats, in which 01 is 1."""
+        if variable not in self._written:
+            tile, row = self._tiles.place_of(variable)
+            chunks = self._form.chunks(_CHUNK)
+            rows = self._form.rows(next(islice(chunks, tile, None)))
+            self._written[variable] = rows.cells.take(rows.starts[row] + self._columns)
+        return self._written[variable]
 
     def _kinds(self) -> dict[str, Kind]:
         if not (names := list(self._texts)):
@@ -152,8 +163,6 @@ class TransposedSource(Source):
         names = rows.column(0).to_pylist() if self._columns[0] else [""] * len(rows)
         keep = np.asarray(np.isnan(values).all(axis=1))
         keep[odd // samples] = True
-        whole = np.flatnonzero(values == np.trunc(values))
-        keep[whole[are_codes(cells.take(whole))] // samples] = True
         if self._id is not None:
             keep |= np.array([name.casefold() == self._id.casefold() for name in names], bool)
         # Taking copies, where a slice would keep the whole chunk alive.
@@ -211,6 +220,11 @@ class _Tiles:
             ) from error
         self._samples = len(values)
         self._bounds.append(self._bounds[-1] + values.shape[1])
+
+    def place_of(self, variable: int) -> tuple[int, int]:
+        """Its tile, and its place there."""
+        tile = bisect_right(self._bounds, variable) - 1
+        return tile, variable - self._bounds[tile]
 
     def reader(self, variables: Ints) -> "partial[Floats]":
         """A function from a range of samples to these variables × those samples."""

@@ -1,0 +1,49 @@
+"""Which groups from two sources are the same. Each `by` column is matched as levels are."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import product
+
+from onescan.summary.levels import LevelIndex, common_spellings, level_name
+
+Group = tuple[Hashable, ...]
+
+
+def _labels(group: Group) -> tuple[str | None, ...]:
+    return tuple(None if value is None else level_name(value) for value in group)
+
+
+def _columns(groups: Iterable[Group]) -> list[dict[str, Hashable]]:
+    """Each column's values by their labels."""
+    return [
+        {level_name(value): value for value in column if value is not None}
+        for column in zip(*groups, strict=True)
+    ]
+
+
+class GroupIndex:
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._groups = {_labels(group): group for group in groups}
+        self._indexes = [*map(LevelIndex, _columns(groups))]
+
+    def fitting(self, group: Group) -> list[Group]:
+        """The groups that one from any source could be."""
+        choices: list[Sequence[str | None]] = [
+            [None] if value is None else index.fitting(level_name(value), isinstance(value, str))
+            for value, index in zip(group, self._indexes, strict=True)
+        ]
+        return [self._groups[labels] for labels in product(*choices) if labels in self._groups]
+
+
+def common_groups(ours: Sequence[Group], theirs: Sequence[Group]) -> dict[Group, Group]:
+    """For each group of either side, the key that both sides share for it."""
+    renamed = []
+    for our, their in zip(_columns(ours), _columns(theirs), strict=True):
+        values, spellings = their | our, common_spellings(our, their)
+        renamed.append({label: values[spellings.get(label, label)] for label in values})
+    return {
+        group: tuple(
+            None if label is None else keys[label]
+            for label, keys in zip(_labels(group), renamed, strict=True)
+        )
+        for group in (*ours, *theirs)
+    }

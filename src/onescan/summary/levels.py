@@ -1,0 +1,154 @@
+"""Labels: a cell's name as a level or group, and which names from two sources are the same.
+
+A label is text. Sources spell one value in different ways, such as 2010 and 2010.0, so a name
+that has no exact match is matched by its value, if only one level has that value.
+"""
+
+import contextlib
+import datetime as dt
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from onescan.core.words import listed
+
+# These are also read by SQL engines, so they keep to the syntax that all share.
+NUMBER = "[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9][0-9]?)?"
+_CLOCK = ":[0-9][0-9](:[0-9][0-9]([.][0-9]{1,6}0*)?)?"
+LOCAL_TIME = f"[0-9]{{4}}-[0-9][0-9]-[0-9][0-9]([T ][0-9][0-9]{_CLOCK})?"
+INSTANT = f"[0-9]{{4}}-[0-9][0-9]-[0-9][0-9][T ][0-9][0-9]{_CLOCK}(Z|[+-][0-9][0-9](:?[0-9][0-9])*)"
+DURATION = f"(-?[0-9]{{1,8}} days?,? [+]?)?[0-9]{{1,8}}{_CLOCK}"
+TRUTH = {"false": 0, "true": 1}
+_DIGITS_OF_A_DOUBLE = 17
+
+Value = int | float | Decimal | dt.datetime | dt.timedelta
+
+
+def group_value(cell: object) -> Hashable:
+    """A cell as a dictionary key that is the same from every typed source: 2.0 is 2."""
+    if cell is None or isinstance(cell, str | int | dt.date):
+        return cell
+    if isinstance(cell, np.float32):  # By way of its shortest form, 0.1 stays 0.1.
+        cell = float(str(cell))
+    if isinstance(cell, float):
+        return int(cell) if cell.is_integer() else float(cell)
+    if isinstance(cell, Decimal):
+        if cell.is_finite() and cell == int(cell):
+            return int(cell)
+        is_short = not cell.is_finite() or Decimal(repr(float(cell))) == cell
+        return float(cell) if is_short else f"{cell:f}".rstrip("0")
+    if isinstance(cell, pa.MonthDayNano):  # Counted as PostgreSQL's driver counts them.
+        days = 30 * cell.months + 5 * int(cell.months / 12) + cell.days
+        cell = dt.timedelta(days, microseconds=cell.nanoseconds // 1000)
+    return str(cell)
+
+
+def level_name(cell: object) -> str:
+    return str(cell).lower() if isinstance(cell, bool) else str(group_value(cell))
+
+
+def level_order(level: str) -> tuple[float, str]:
+    """Sorts numeric codes by value, and then words."""
+    try:
+        value = float(level)
+    except ValueError:
+        return np.inf, level
+    return (value if np.isfinite(value) else np.inf), level
+
+
+def value_of(label: str) -> Value | None:
+    """The number, time or duration that a label spells, if any. A date is its midnight."""
+    if re.fullmatch(NUMBER, label):
+        exact = Decimal(label)
+        if exact == int(exact):
+            return int(exact)
+        digits = "".join(map(str, exact.as_tuple().digits)).rstrip("0")
+        return float(exact) if len(digits) <= _DIGITS_OF_A_DOUBLE else exact
+    if re.fullmatch(f"{LOCAL_TIME}|{INSTANT}", label):
+        with contextlib.suppress(ValueError):
+            return dt.datetime.fromisoformat(label)
+    if re.fullmatch(DURATION, label):
+        days, _, clock = label.rpartition(" ")
+        parts = zip(("hours", "minutes", "seconds"), map(float, clock.split(":")), strict=False)
+        return dt.timedelta(int(days.partition(" ")[0] or 0), **dict(parts))
+    return TRUTH.get(label.lower())
+
+
+class LevelIndex:
+    """Finds the level that a label from any source stands for."""
+
+    def __init__(self, levels: Iterable[str]) -> None:
+        self.places = {level: place for place, level in enumerate(levels)}
+
+    @cached_property
+    def by_value(self) -> dict[Value, list[str]]:
+        """The levels that spell each value."""
+        spellings: dict[Value, list[str]] = {}
+        for level in self.places:
+            if (value := value_of(level)) is not None:
+                spellings.setdefault(value, []).append(level)
+        for value, levels in list(spellings.items()):
+            for twin in _float32_twins(value):
+                spellings.setdefault(twin, levels)
+        return spellings
+
+    @cached_property
+    def lookalikes(self) -> list[str]:
+        """Some levels that differ only in spelling, such as 250.1 and 250.10."""
+        return next((levels for levels in self.by_value.values() if len(levels) > 1), [])
+
+    def fitting(self, label: str, is_text: bool = True) -> Sequence[str]:
+        """The levels that `label` could be. A typed cell has a value but no spelling."""
+        own = [label] if label in self.places else []
+        if (own and is_text) or (value := value_of(label)) is None:
+            return own
+        return self.by_value.get(value, own)
+
+
+level_index = lru_cache(maxsize=64)(LevelIndex)
+
+
+def _float32_twins(value: Value) -> Iterator[float]:
+    """A float32's 0.1 becomes 0.10000000149011612 where it is stored as a double."""
+    if isinstance(value, float):
+        single = np.float32(value) if abs(value) < 2**24 else np.float32(0)
+        shortest, widened = float(str(single)), float(single)
+        if value in (shortest, widened) and not shortest.is_integer():
+            yield from (shortest, widened)
+
+
+def same_levels(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+    """For each of their levels that we spell in another way, our spelling.
+
+    There is none if either side has lookalikes, since its spellings then tell levels apart.
+    """
+    our, their = LevelIndex(ours), LevelIndex(theirs)
+    fits = {level: our.fitting(level) for level in their.places if level not in our.places}
+    pairs = {level: fit[0] for level, fit in fits.items() if fit and fit[0] not in their.places}
+    is_one_to_one = len(set(pairs.values())) == len(pairs)
+    return pairs if pairs and is_one_to_one and not (our.lookalikes or their.lookalikes) else {}
+
+
+def common_spellings(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+    """The renamings that give each level one name, whichever side comes first.
+
+    The longer name is kept, as 01 and true say more than 1, unless it is a widened float32.
+    """
+    renamed: dict[str, str] = {}
+    for pair in same_levels(ours, theirs).items():
+        shorter, longer = sorted(pair, key=lambda label: (len(label), label))
+        is_exact = value_of(shorter) == value_of(longer)
+        renamed |= {shorter: longer} if is_exact else {longer: shorter}
+    return renamed
+
+
+def lookalike_notes(levels: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(
+        f"Kept {listed(alike)} apart in {name!r}: labels are compared as written."
+        for name, found in levels.items()
+        if (alike := level_index(found).lookalikes)
+    )
