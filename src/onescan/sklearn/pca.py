@@ -4,8 +4,9 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse, stats
 from sklearn import decomposition
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import onescan
 from onescan.core.arrays import Floats
@@ -24,7 +25,7 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
     n_components : int, float or None
         A count, or a share of the variance to exceed. By default, min(rows, columns).
     whiten : bool
-        Divide each score by its standard deviation.
+        Divide each score by its standard deviation. Past the data's rank, the score is 0.
     threads : int or None
         By default, one for each core.
 
@@ -76,6 +77,41 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
     def fit_transform(self, X: Any, y: object = None) -> Any:
         """Fit to these rows, and give their scores."""
         return self.fit(X).transform(X)
+
+    def transform(self, X: Any) -> Any:
+        """The scores of these rows."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
+        weights = self._whitener() if self.whiten else self.components_.T
+        if sparse.issparse(X):
+            return X @ weights - self.mean_ @ weights
+        return (X - self.mean_) @ weights
+
+    def get_precision(self) -> Any:
+        """The inverse of the model's covariance, or its pseudo-inverse if it is singular."""
+        if not self._is_singular():
+            return super().get_precision()
+        whitener = self._whitener()
+        return whitener @ whitener.T
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log density. A singular model has one within its span, and −∞ outside."""
+        if not self._is_singular():
+            return super().score_samples(X)
+        X = validate_data(self, X, reset=False)
+        covariance = self.components_.T * self.explained_variance_ @ self.components_
+        normal = stats.multivariate_normal(self.mean_, covariance, allow_singular=True)
+        return np.atleast_1d(normal.logpdf(X))
+
+    def _whitener(self) -> Floats:
+        spread = np.sqrt(self.explained_variance_)
+        whitener: Floats = self.components_.T / np.where(spread > 0, spread, np.inf)
+        return whitener
+
+    def _is_singular(self) -> bool:
+        check_is_fitted(self)
+        rank = int(np.count_nonzero(self.explained_variance_))
+        return not self.noise_variance_ and rank < len(self.mean_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
