@@ -75,9 +75,12 @@ conventional_positive <- function(data, options) {
   if (!is.data.frame(data)) return(NULL)
   if (!is.null(options[["event"]])) {
     values <- data[[options[["event"]]]]
-    return(if (is.numeric(values) && setequal(values[!is.na(values)], 1:2)) 2)
+    present <- if (is.numeric(values)) as.character(unique(values[!is_missing(values)]))
+    return(if (setequal(present, c("1", "2"))) 2)
   }
   if (!identical(tolower(options[["family"]]), "probit")) return(NULL)
   values <- data[[options[["y"]]]]
-  if (is.factor(values) && nlevels(droplevels(values)) == 2) levels(droplevels(values))[2]
+  if (!is.factor(values)) return(NULL)
+  present <- level_names(values)[sort(unique(unclass(values)[!is_missing(values)]))]
+  if (length(present) == 2) present[2]
 }

@@ -47,7 +47,12 @@ scores <- function(object, newdata, options) {
   if (is.null(found)) return(invisible())
   rows <- found$rows
   if (is.data.frame(newdata) && found$numbered) {
-    row.names(rows) <- attr(newdata, "row.names")[attr(rows, "row.names")]
+    places <- attr(rows, "row.names")
+    # Taken from the data frame itself, kept columns keep their class and every digit.
+    for (name in intersect(found$kept, names(newdata))) {
+      rows[[name]] <- newdata[places, name, drop = FALSE][[1]]
+    }
+    row.names(rows) <- attr(newdata, "row.names")[places]
   }
   rows
 }

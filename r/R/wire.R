@@ -31,25 +31,47 @@ encode_frame <- function(data, needed) {
 }
 
 encode_column <- function(x, rows) {
+  if (inherits(x, "POSIXt")) x <- as.POSIXct(x)
+  if (!is.atomic(x) || length(unclass(x)) != rows) x <- complex(rows)
+  missing <- is_missing(x)
+  c(encode_values(x, missing), list(missing = as.raw(missing)))
+}
+
+# A class may have its own missing values, such as SPSS's 99 for a refusal.
+is_missing <- function(x) {
+  missing <- as.vector(is.na(x))
+  # Until bit64 is loaded, is.na() takes the bits of a negative integer for NaN.
+  bits <- inherits(x, "integer64") && identical(missing, as.vector(is.na(unclass(x))))
+  missing & !bits
+}
+
+encode_values <- function(x, missing) {
   doubles <- function(kind, values) list(kind = kind, values = writeBin(as.double(values), raw()))
-  if (inherits(x, "POSIXt")) return(doubles("time", as.POSIXct(x)))
-  if (!is.atomic(x) || length(unclass(x)) != rows) return(doubles("other", numeric(rows)))
-  if (is.factor(x) || is.character(x)) return(encode_factor(x))
-  if (inherits(x, "integer64")) return(doubles("integer64", unclass(x)))
-  if (inherits(x, "Date")) return(doubles("date", unclass(x) * seconds_a_day))
-  if (is.logical(x)) return(doubles("logical", x))
-  if (is.numeric(unclass(x))) doubles("number", unclass(x)) else doubles("other", numeric(rows))
+  values <- as.vector(unclass(x))
+  if (is.factor(x)) return(encode_factor(x))
+  if (is.character(values)) return(encode_factor(as_factor(replace(values, missing, NA))))
+  if (inherits(x, "integer64")) return(doubles("integer64", values))
+  if (inherits(x, "POSIXct")) return(doubles("time", values))
+  if (inherits(x, "Date")) return(doubles("date", values * seconds_a_day))
+  if (is.logical(values)) return(doubles("logical", values))
+  if (is.numeric(values)) doubles("number", values) else doubles("other", numeric(length(values)))
+}
+
+as_factor <- function(text) {
+  values <- unique(text)
+  factor(text, if (length(values) > most_levels_sorted) values else sort(values))
 }
 
 encode_factor <- function(x) {
-  if (!is.factor(x)) {
-    x <- as.vector(unclass(x))
-    values <- unique(x)
-    x <- factor(x, if (length(values) > most_levels_sorted) values else sort(values))
-  }
-  labels <- enc2utf8(levels(x))
-  labels[is.na(labels)] <- "<NA>"
-  list(kind = "factor", values = writeBin(as.integer(x), raw()), levels = as.list(labels))
+  codes <- writeBin(as.integer(unclass(x)), raw())
+  list(kind = "factor", values = codes, levels = as.list(level_names(x)))
+}
+
+# A level that is NA, as from addNA(), is not missing. It needs a name that no other level has.
+level_names <- function(x) {
+  names <- enc2utf8(levels(x))
+  unused <- make.unique(c(names[!is.na(names)], "<NA>"))
+  replace(names, is.na(names), unused[length(unused)])
 }
 
 encode_options <- function(options) {
@@ -73,7 +95,7 @@ encode_option <- function(value, name) {
   if (!is.atomic(value) || anyNA(value)) {
     fail("`", name, "` must be text, numbers, TRUE or FALSE, with no NA.")
   }
-  value <- as.vector(value)
+  value <- if (inherits(value, "integer64")) as.character(value) else as.vector(value)
   if (is.character(value)) value <- enc2utf8(value)
   if (length(value) == 1) value else as.list(value)
 }
@@ -102,6 +124,10 @@ decode_doubles <- function(value) {
 }
 
 as_row_names <- function(rows) {
-  whole <- is.numeric(rows) && !anyNA(rows) && all(rows %% 1 == 0 & abs(rows) < 2^31)
-  if (whole && !anyDuplicated(rows)) as.integer(rows) else make.unique(paste(rows))
+  whole <- is.numeric(rows) && all(rows %% 1 == 0, na.rm = TRUE)
+  if (whole && !anyNA(rows) && !anyDuplicated(rows) && all(abs(rows) < 2^31)) {
+    return(as.integer(rows))
+  }
+  # paste() would write an id as 1e+11.
+  make.unique(if (whole) sprintf("%.0f", rows) else paste(rows))
 }

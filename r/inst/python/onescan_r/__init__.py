@@ -9,6 +9,7 @@ import pandas as pd
 
 import onescan
 from onescan.core import archive, progress
+from onescan.core.names import Names
 from onescan.core.words import listed
 from onescan.sources.options import Opening, TextOptions
 
@@ -63,7 +64,9 @@ def _predict(saved: bytes, data: dict[str, Any], options: Any) -> object:
         return None
     scores = pd.DataFrame(scores)
     numbered = scores.index.name is None and scores.index.dtype.kind == "i"
-    return {"rows": scores.set_axis(scores.index + 1) if numbered else scores, "numbered": numbered}
+    rows = scores.set_axis(scores.index + 1) if numbered else scores
+    kept = Names(data["names"], "the data").all(options.get("keep")) if "names" in data else ()
+    return {"rows": rows, "numbered": numbered, "kept": kept}
 
 
 def _combine(operator: str, first: bytes, second: bytes) -> object:

@@ -4,6 +4,7 @@ reticulate converts arrays and frames only for the NumPy and pandas that it was 
 """
 
 from collections.abc import Mapping
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,8 @@ import pandas as pd
 from pandas.api import types
 
 _NO_INT64 = np.iinfo(np.int64).min
+# Python's dates span the years 1 to 9999. R's may be infinite, as max() of none is.
+_SECONDS = (-62_135_596_800, 253_402_300_799)
 
 
 def frame_of(data: dict[str, Any]) -> pd.DataFrame:
@@ -24,21 +27,22 @@ def level_orders(data: dict[str, Any]) -> dict[str, list[str]]:
     return {name: column["levels"] for name, column in columns if "levels" in column}
 
 
-def _column(kind: str, values: bytes, levels: Any = None) -> Any:
+def _column(kind: str, values: bytes, missing: bytes, levels: Any = None) -> Any:
+    absent = np.frombuffer(missing, bool)
     if kind == "factor":
-        codes = np.frombuffer(values, np.int32).clip(0) - 1
+        codes = np.where(absent, 0, np.frombuffer(values, np.int32).clip(0)) - 1
         return pd.Categorical.from_codes(codes, pd.Index(levels, dtype="str"))
     if kind == "integer64":
         wholes = np.frombuffer(values, np.int64)
-        return pd.arrays.IntegerArray(wholes, wholes == _NO_INT64)
+        return pd.arrays.IntegerArray(wholes, absent | (wholes == _NO_INT64))
     numbers = np.frombuffer(values)
     # R's NA is a signalling NaN, on which NumPy's arithmetic warns.
-    gaps = np.isnan(numbers)
-    numbers[gaps] = np.nan
+    absent = absent | np.isnan(numbers)
+    numbers[absent] = np.nan
     if kind == "logical":
-        return pd.arrays.BooleanArray(numbers == 1, gaps)
+        return pd.arrays.BooleanArray(numbers == 1, absent)
     if kind in ("date", "time"):
-        times = pd.to_datetime(numbers, unit="s")
+        times = pd.to_datetime(np.round(numbers.clip(*_SECONDS) * 1e6).astype("datetime64[us]"))
         return times.date if kind == "date" else times
     # onescan leaves out a complex column, as of a type that has no numbers.
     return numbers if kind == "number" else numbers.astype(complex)
@@ -64,18 +68,22 @@ def encoded(value: Any) -> Any:
 def _vector(values: Any) -> dict[str, Any]:
     held = types.infer_dtype(values)
     if held in ("date", "datetime", "datetime64"):
-        since = pd.Series(pd.to_datetime(values, utc=True)) - pd.Timestamp(0, tz="UTC")
+        since = pd.Series(pd.to_datetime(values, utc=True)) - pd.Timestamp("1970-01-01", tz="UTC")
         return _numbers("date" if held == "date" else "time", since.dt.total_seconds())
     if held == "boolean":
         return _numbers("logical", values)
-    if held in ("floating", "decimal") or (held == "integer" and _fits_doubles(values)):
+    if held == "floating" or (held in ("integer", "decimal") and _fits_doubles(values)):
         return _numbers("number", values)
     texts = [", ".join(item) if isinstance(item, tuple) else str(item) for item in values]
     return {"type": "text", "items": texts, "gaps": _numbers("logical", pd.Series(pd.isna(values)))}
 
 
-def _fits_doubles(wholes: Any) -> bool:
-    return not (abs(wholes.dropna()) > 2**53).any()
+def _fits_doubles(values: Any) -> bool:
+    """Whether R would hold every digit. Otherwise they go as text."""
+    present = values.dropna()
+    if types.infer_dtype(present) == "decimal":
+        return all(Decimal(repr(float(value))) == value for value in present)
+    return not ((present > 2**53) | (present < -(2**53))).any()
 
 
 def _numbers(kind: str, values: Any) -> dict[str, Any]:
