@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.words import counted
+from onescan.summary.moments import Moments, rounding_error
 
 # Fitted on others with standardised slopes b, a column's unexplained share is known only to
 # within a few ε · (1 + ‖b‖²). Below these multiples of 1 + ‖b‖², it is taken to be zero.
@@ -53,17 +54,20 @@ class LeastSquares:
         return [self.kept[row > 1e-7 * row.max(initial=0)] for row in slopes]
 
 
-def least_squares(scatter: Floats, predictors: Ints, response: int) -> LeastSquares:
+def least_squares(moments: Moments, predictors: Ints, response: int) -> LeastSquares:
     """Of columns that depend on each other, the last in `predictors` is the one left out."""
     job = f"A regression on {counted(len(predictors), 'column')}"
     memory.require(32.0 * len(predictors) ** 2, job, "Name fewer columns, or use select.")
+    scatter = moments.scatter
     spread = np.sqrt(scatter.diagonal())
     order = np.r_[predictors, response]
     unit = np.where(spread > 0, spread, 1.0)[order]
     correlation = scatter[np.ix_(order, order)]
     correlation /= unit
     correlation /= unit[:, None]
-    rows, free = _factorise(correlation)
+    errors = rounding_error(moments.mean[order]) * np.sqrt(moments.weight)
+    errors = np.divide(errors, unit, out=np.zeros(len(unit)), where=spread[order] > 0)
+    rows, free = _factorise(correlation, _ALIASED + errors**2)
     is_free = np.isin(np.arange(len(predictors)), free)
     factor, projection, kept = rows[free], rows[-1], predictors[is_free]
     standardised = _back_solve(factor, projection)
@@ -78,8 +82,11 @@ def least_squares(scatter: Floats, predictors: Ints, response: int) -> LeastSqua
     )
 
 
-def _factorise(correlation: Floats) -> tuple[Floats, list[int]]:
-    """Each column's row in the factor, and which are its pivots. The last is never one."""
+def _factorise(correlation: Floats, noise: Floats) -> tuple[Floats, list[int]]:
+    """Each column's row in the factor, and which are its pivots. The last is never one.
+
+    `noise` is the share of each column's variance that may be rounding, of sums or of values.
+    """
     count = len(correlation) - 1
     rows = np.zeros((count + 1, count))
     free: list[int] = []
@@ -90,17 +97,17 @@ def _factorise(correlation: Floats) -> tuple[Floats, list[int]]:
             recent = slice(done, len(free))
             rest = left[column - start, column - start :]
             rest -= rows[column:, recent] @ rows[column, recent]
-            if _is_free(rest[0], rows, free, column):
+            if _is_free(rest[0], rows, free, column, noise):
                 rows[column:, len(free)] = rest / np.sqrt(rest[0])
                 free.append(column)
     return rows[:, : len(free)], free
 
 
-def _is_free(unexplained: float, rows: Floats, free: list[int], column: int) -> bool:
+def _is_free(unexplained: float, rows: Floats, free: list[int], column: int, noise: Floats) -> bool:
     if not _ALIASED < unexplained < _PLAINLY_FREE:
         return unexplained > _ALIASED
     slopes = _back_solve(rows[free, : len(free)], rows[column, : len(free)])
-    return bool(unexplained > _ALIASED * (1 + slopes @ slopes))
+    return bool(unexplained > noise[column] + noise[free] @ slopes**2)
 
 
 def _back_solve(factor: Floats, right: Floats) -> Floats:

@@ -12,12 +12,12 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.archive import stored
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Bools, Floats
 from onescan.core.errors import DataError, Error
 from onescan.core.threads import interruptible
 from onescan.core.words import counted, listed
 from onescan.models.columns import FittedColumns
-from onescan.summary.moments import check_squares
+from onescan.summary.moments import check_squares, is_constant, rounding_error
 from onescan.summary.rows import stripes
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
@@ -109,8 +109,19 @@ def fit_components(
     find = _from_scatter if isinstance(data, Summary) else _from_rows
     found, directions = find(matrix, divisor, wanted)
     directions[squares == 0] = 0
+    if not (real := _above_rounding((found, directions), columns, divisor)).all():
+        found, directions = found[real], directions[:, real]
     _fix_signs(directions)
     return Components(columns, scale, found / (data.n - 1), directions, total / (data.n - 1))
+
+
+def _above_rounding(axes: Axes, columns: FittedColumns, divisor: Floats) -> Bools:
+    """Columns far from zero keep a linear relation only to within their values' rounding."""
+    squares, directions = axes
+    errors = np.where(columns.squares > 0, rounding_error(columns.mean) / divisor, 0) ** 2
+    noise = columns.weight * np.einsum("i,ij,ij->j", errors, directions, directions)
+    above: Bools = squares > np.minimum(noise, _CLEAR * squares[0])
+    return above
 
 
 def _check_variance(columns: FittedColumns) -> None:
@@ -127,7 +138,7 @@ def _centre(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     with np.errstate(over="ignore", invalid="ignore"):
         for stripe in stripes(*matrix.shape):
             values = matrix[stripe]
-            # Measured from one of its own values, a constant column is exactly zero.
+            # Measured from one of its own values, a column with a huge mean keeps its digits.
             first = values[:, 0].copy()
             values -= first[:, None]
             offset = values @ counts / counts.sum()
@@ -135,6 +146,8 @@ def _centre(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
             if weights is not None:
                 values *= np.sqrt(weights)
             mean[stripe], squares[stripe] = first + offset, np.einsum("ij,ij->i", values, values)
+    constant = is_constant(mean, squares, counts.sum())
+    matrix[constant] = squares[constant] = 0
     return mean, squares
 
 

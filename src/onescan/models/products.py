@@ -13,6 +13,7 @@ from onescan.core.names import Names
 from onescan.core.threads import ordered_map
 from onescan.models.screening import EXPLAINED, Residual, strongest
 from onescan.summary.design import centre
+from onescan.summary.moments import is_constant, overflow_is_checked_later
 from onescan.summary.rows import Rows
 
 Pair = tuple[str, str]
@@ -22,30 +23,49 @@ _TILE = 384
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """Each number's least and greatest value, how many rows hold each, and its weighted total."""
+    """Each number's least and greatest value, and how many rows hold each.
+
+    `sums` has the weighted sums of (value − least) to the powers 0, 1 and 2.
+    """
 
     ends: Floats
     counts: Ints
-    total: Floats
-    seen: Floats
+    sums: Floats
 
     @classmethod
+    @overflow_is_checked_later
     def of(cls, rows: Rows) -> "Ranges":
         values, weights = rows.values, rows.weights_or_ones
         low = np.fmin.reduce(values, axis=1, initial=np.inf)
         ends = np.array([low, np.fmax.reduce(values, axis=1, initial=-np.inf)])
         counts = (values == ends[:, :, None]).sum(axis=2)
-        return cls(ends, counts, np.nan_to_num(values) @ weights, ~np.isnan(values) @ weights)
+        above = centre(values, low)
+        sums = [~np.isnan(values) @ weights, above @ weights, np.square(above, out=above) @ weights]
+        return cls(ends, counts, np.array(sums))
 
     def __add__(self, other: "Ranges") -> "Ranges":
         low = np.minimum(self.ends[0], other.ends[0])
         ends = np.array([low, np.maximum(self.ends[1], other.ends[1])])
         counts = self.counts * (self.ends == ends) + other.counts * (other.ends == ends)
-        return Ranges(ends, counts, self.total + other.total, self.seen + other.seen)
+        return Ranges(ends, counts, self._sums_above(low) + other._sums_above(low))
+
+    @overflow_is_checked_later
+    def _sums_above(self, low: Floats) -> Floats:
+        seen, total, squares = self.sums
+        step = np.where(seen > 0, self.ends[0] - low, 0)
+        return np.array([seen, total + step * seen, squares + step * (2 * total + step * seen)])
 
     @property
     def mean(self) -> Floats:
-        return self.total / np.maximum(self.seen, np.finfo(float).tiny)
+        seen, total, _ = self.sums
+        return np.where(seen > 0, self.ends[0] + total / np.maximum(seen, np.finfo(float).tiny), 0)
+
+    @property
+    @overflow_is_checked_later
+    def constant(self) -> Bools:
+        seen, total, squares = self.sums
+        centred = squares - total * (total / np.maximum(seen, np.finfo(float).tiny))
+        return is_constant(self.mean, centred, seen)
 
     @property
     def span(self) -> Floats:
@@ -67,7 +87,7 @@ class Parents:
     def among(cls, names: Sequence[str], ranges: Ranges, present: Ints) -> "Parents":
         """`present` counts the rows in which each has a value of its own, not a filled gap."""
         squared = ranges.counts.sum(axis=0) < present
-        return cls(tuple(names), ranges.mean, ranges.span, squared)._at(ranges.span > 0)
+        return cls(tuple(names), ranges.mean, ranges.span, squared)._at(~ranges.constant)
 
     def keep(self, names: Container[str]) -> "Parents":
         return self._at(np.array([name in names for name in self.names], dtype=bool))

@@ -149,11 +149,11 @@ def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -
     response, places = whole.position[y], layout.places_in(whole)
     predictors = places[without_baselines(layout)]
     mean, squares = moments.mean, moments.scatter.diagonal()
-    solved = least_squares(moments.scatter, predictors, response)
+    solved = least_squares(moments, predictors, response)
     _check_fit(summary, y, solved)
 
     def slopes_of(training: Moments) -> Floats:
-        return least_squares(training.scatter, predictors, response).slopes
+        return least_squares(training, predictors, response).slopes
 
     return LinearFit(
         y,
@@ -198,5 +198,5 @@ def _gain(
 ) -> tuple[int, float]:
     """By a fit without the factor, which stays right where other columns stand in for it."""
     others = predictors[~np.isin(predictors, summary.layout.columns_of(factor))]
-    without = least_squares(summary.moments.scatter, others, response)
+    without = least_squares(summary.moments, others, response)
     return max(len(full.kept) - len(without.kept), 0), without.unexplained - full.unexplained

@@ -9,6 +9,7 @@ from onescan.core.arrays import Floats, Ints
 from onescan.summary.crosses import Crosses, sums_with_means
 from onescan.summary.design import centre
 from onescan.summary.layout import Layout
+from onescan.summary.moments import is_constant
 from onescan.summary.rows import Rows
 from onescan.summary.sums import Sums
 
@@ -34,7 +35,8 @@ def partial_correlations(crosses: Crosses, y: str, given: Sequence[str]) -> Floa
     if y_left <= EXPLAINED * scatter[response, response]:
         return None
     left = crosses.squares - np.einsum("ij,ij->i", fitted, fitted)
-    left[left <= EXPLAINED * crosses.squares] = np.nan
+    constant = is_constant(crosses.mean, crosses.squares, crosses.given.moments.weight)
+    left[constant | (left <= EXPLAINED * crosses.squares)] = np.nan
     shared = crosses.products[:, response] - fitted @ fitted_y
     correlations: Floats = np.clip(shared / np.sqrt(left) / np.sqrt(y_left), -1, 1)
     return correlations

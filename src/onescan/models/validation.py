@@ -50,7 +50,7 @@ def splits(summary: Summary) -> Iterator[Split]:
             name: summary.fills[name] if np.isnan(mean) else mean
             for name, mean in training.seen_means().items()
         }
-        yield Split(fold, training.imputed(means), held_out.imputed(means))
+        yield Split(fold, training.imputed(means).without_rounding(), held_out.imputed(means))
 
 
 def held_out_error(split: Split, response: int, slopes: Floats) -> float:

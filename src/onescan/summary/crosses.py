@@ -108,7 +108,7 @@ class Crosses:
 
 def sums_with_means(sums: Sums) -> Sums:
     """The sums with each column's mean in its gaps. A column with no value at all is constant."""
-    return Sums(sums.layout, sums.imputed(_means_for_gaps(sums)))
+    return Sums(sums.layout, sums.imputed(_means_for_gaps(sums)).without_rounding())
 
 
 def _means_for_gaps(sums: Sums) -> dict[str, float]:

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.archive import stored
-from onescan.core.arrays import Floats, Ints
+from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.words import listed
 
 # What is left of a sum after a subtraction, as a share of it, that rounding alone can explain.
 _ROUNDING = 1e-13
+# The standard deviation, as a share of the mean, that rounding may leave in a computed constant.
+# It covers a sum of a thousand shares, and is 3 microseconds in a timestamp.
+_VALUE_ROUNDING = 8 * float(np.finfo(float).eps)
 # Decorates arithmetic that may overflow: `check_squares` names the column instead.
 overflow_is_checked_later = np.errstate(over="ignore", invalid="ignore")
 _NOT_A_PART = "The summary being subtracted is not of a part of the other's rows"
@@ -56,6 +59,16 @@ class Moments:
         wider.scatter[np.ix_(positions, positions)] = self.scatter
         return Moments(self.weight, wider.origin, wider.offset, wider.scatter)
 
+    def without_rounding(self) -> "Moments":
+        """With no scatter in constant columns. For fitting only: more rows may make them vary."""
+        squares = self.scatter.diagonal()
+        noise = is_constant(self.mean, squares, self.weight) & (squares != 0)
+        if not noise.any():
+            return self
+        scatter = self.scatter.copy()
+        scatter[noise] = scatter[:, noise] = 0
+        return Moments(self.weight, self.origin, self.offset, scatter)
+
     def __add__(self, other: "Moments") -> "Moments":
         if not other.weight:
             return self
@@ -77,6 +90,9 @@ class Moments:
             raise DataError(f"{_NOT_A_PART}: a variance would be negative.")
         constant = left <= noise
         rest.scatter[constant] = rest.scatter[:, constant] = rest.offset[constant] = 0
+        # A mean of zero has no scale of its own, by which to tell it from rounding later.
+        mean_noise = _ROUNDING * np.sqrt(before * self.weight) / rest.weight
+        rest.origin[constant & (abs(rest.origin) <= mean_noise)] = 0
         return rest
 
     def _gap_to(self, other: "Moments") -> Floats:
@@ -99,6 +115,17 @@ class Moments:
         (np.add if sign > 0 else np.subtract)(self.scatter, scatter, out=scatter)
         origin, offset = moved(self.origin, self.offset, sign * other.weight / weight * gap)
         return Moments(weight, origin, offset, scatter)
+
+
+def rounding_error(mean: Floats) -> Floats:
+    """The largest standard deviation that rounding alone gives to values of this size."""
+    return _VALUE_ROUNDING * abs(mean)
+
+
+@overflow_is_checked_later
+def is_constant(mean: Floats, squares: Floats, weight: float | Floats) -> Bools:
+    """Whether each column varies by no more than rounding. `squares` are its centred squares."""
+    return np.isfinite(squares) & (np.sqrt(abs(squares)) <= rounding_error(mean) * np.sqrt(weight))
 
 
 def moved(origin: Floats, offset: Floats, step: Floats) -> tuple[Floats, Floats]:

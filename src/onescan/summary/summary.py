@@ -79,7 +79,7 @@ class Summary(Saveable):
     @cached_property
     def moments(self) -> Moments:
         """What the models are fitted to."""
-        return self.sums.imputed(self._fills)
+        return self.sums.imputed(self._fills).without_rounding()
 
     @property
     def mean(self) -> "pd.Series[float]":

@@ -16,6 +16,7 @@ from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert
 from onescan.models.selection.problem import Problem, evidence_of
 from onescan.summary.layout import Layout
+from onescan.summary.moments import is_constant
 from onescan.summary.rows import Rows, stripes
 from onescan.summary.sample import Sample
 
@@ -147,12 +148,20 @@ def _bounds(rows: Rows, outcome: Outcome, n: float) -> tuple[Ints, Floats, Float
     beyond = rows.values[rows.layout.position[outcome.event]]
     places = _repeated(rows, np.flatnonzero(beyond > 0))
     positives = round(n) - len(places)
-    if len(np.unique(response[beyond == 0])) < 2:
+    if not _differ(response[beyond == 0]):
         raise DataError(
             "Survival needs events at two different times or more, and the rows used have "
             f"{counted(positives, 'event')} ({outcome.event!r} is {outcome.positive!r})."
         )
     return places, (response - beyond)[places], np.ones(len(places)), positives
+
+
+def _differ(log_times: Floats) -> bool:
+    """A log has its time's relative error as an absolute one, and then its own rounding."""
+    if not len(log_times):
+        return False
+    size, variance = 1 + abs(log_times[:1]), np.var(log_times - log_times[0], keepdims=True)
+    return not is_constant(size, variance, 1).all()
 
 
 def _repeated(rows: Rows, places: Ints) -> Ints:

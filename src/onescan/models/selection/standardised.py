@@ -12,7 +12,7 @@ import numpy as np
 from onescan.core.arrays import Floats, Ints
 from onescan.core.threads import interruptible, ordered_map
 from onescan.models.selection.cholesky import forward_solve, independent
-from onescan.summary.moments import check_squares
+from onescan.summary.moments import check_squares, is_constant
 from onescan.summary.rows import Rows, stripes
 
 # A stripe and its few temporaries stay in the processor's cache.
@@ -25,7 +25,7 @@ Value = TypeVar("Value")
 class StandardisedRows:
     """X = root_weights · (values − values[0] − offset) · scale − basisᵀ·shared, rows × columns.
 
-    Measured from its first value, a constant column is exactly zero. `basis` is orthonormal.
+    A constant column has a `scale` of 0. `basis` is orthonormal.
     """
 
     values: Floats
@@ -112,7 +112,9 @@ def standardised(rows: Rows, always: Ints, threads: int) -> tuple[StandardisedRo
             centred = values[:, part] - values[0, part]
             offset[part] = weights @ centred / total
             centred -= offset[part]
-            lengths[part] = np.sqrt(weights @ np.square(centred, out=centred))
+            squares = weights @ np.square(centred, out=centred)
+            squares[is_constant(values[0, part] + offset[part], squares, total)] = 0
+            lengths[part] = np.sqrt(squares)
 
     table.each_stripe(measure)
     check_squares(rows.layout.labels, lengths)
