@@ -21,6 +21,7 @@ from onescan.sources.files import expand
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*_SEPARATORS, ".parquet")
 _ROW_GROUP_BYTES = 32 * 2**20
+_NUMERAL = r"^-?[0-9.]+$"
 _FORMULA = r"^\s*[=+\-@]"
 _SIGNED_NUMBER = r"^\s*[+\-]?[0-9]*\.?[0-9]*([eE][+\-]?[0-9]+)?$"
 
@@ -77,9 +78,16 @@ def as_text(batches: Iterable[pa.RecordBatch], separator: str = ",") -> Iterator
 
     for number, batch in enumerate(batches):
         names = _inert(pa.array(batch.schema.names)).to_pylist()
-        inert = pa.record_batch([_inert(column) for column in batch.columns], names=names)
+        inert = pa.record_batch([_inert(_in_full(one)) for one in batch.columns], names=names)
         buffer = pa.BufferOutputStream()
-        options = csv.WriteOptions(include_header=not number, delimiter=separator)
+        # Arrow quotes all text or none, and a spreadsheet's numbers have no quotes.
+        texts = (one for one in inert.columns if one.type == pa.string())
+        bare = all(pc.all(pc.match_substring_regex(one, _NUMERAL)).as_py() for one in texts)
+        options = csv.WriteOptions(
+            include_header=not number,
+            delimiter=separator,
+            quoting_style="none" if bare else "needed",
+        )
         try:
             csv.write_csv(inert, buffer, options)
         except pa.ArrowException as error:
@@ -99,6 +107,14 @@ def write_frame(frame: pd.DataFrame, path: PathLike) -> None:
 
 def tuple_as_text(cell: object) -> object:
     return ", ".join(map(str, cell)) if isinstance(cell, tuple) else cell
+
+
+def _in_full(column: pa.Array) -> pa.Array:
+    """Whole numbers as integers, since Arrow would write a float's 100000000000 as 1e+11."""
+    if column.type == pa.float64():
+        with contextlib.suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    return column
 
 
 def _inert(column: pa.Array) -> pa.Array:

@@ -9,9 +9,18 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from onescan.summary.levels import DURATION, INSTANT, LOCAL_TIME, NUMBER, LevelIndex, Value
+from onescan.summary.levels import (
+    DURATION,
+    INSTANT,
+    LOCAL_TIME,
+    NUMBER,
+    LevelIndex,
+    Value,
+    level_name,
+)
 
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
+_NUMBERS = ("number", "long_number")
 _TRUTH = "WHEN LOWER({t}) = 'true' THEN 1 WHEN LOWER({t}) = 'false' THEN 0"
 # JSON spells times as ISO does under any DateStyle.
 _ISO = "(TO_JSONB({c}) #>> '{{}}')"
@@ -70,7 +79,8 @@ _ENGINES = {
         f"CASE WHEN {{t}} REGEXP {_matches(LOCAL_TIME)} "
         "THEN TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {t}) END",
         "CASE WHEN CHARSET({c}) = 'binary' THEN 1000000 * UNIX_TIMESTAMP({c}) END",
-        f"CASE WHEN {{t}} REGEXP {_matches('-?' + DURATION)} THEN 1000000 * TIME_TO_SEC({{t}}) END",
+        f"CASE WHEN {{t}} REGEXP {_matches('-?' + DURATION)} "
+        "THEN TIMESTAMPDIFF(MICROSECOND, '2000-01-01', TIMESTAMP('2000-01-01', {t})) END",
     ),
     "sqlite": _Engine(
         "TYPEOF({c}) = 'text'",
@@ -89,27 +99,39 @@ def by_level(column: exp.Expr, outcomes: Mapping[str, exp.Expr], dialect: str) -
     index, engine = LevelIndex(outcomes), _ENGINES.get(dialect)
     text: exp.Expr = exp.Cast(this=column, to=exp.DataType(this=exp.DataType.Type.TEXT))
     names = {"c": column.sql(dialect), "t": text.sql(dialect)}
-    by_value: dict[str, list[exp.If]] = {}
     by_text = dict(outcomes)
     lookalikes: dict[str, exp.Expr] = {}
+    by_value: dict[str, list[exp.If]] = {}
     for value, levels in index.by_value.items():
         if len(levels) > 1:
             lookalikes |= {level: by_text.pop(level) for level in levels if level in by_text}
-        elif (found := _comparable(value)) and (engine or found[0] == "number"):
-            sort, literal = found
-            outcome = outcomes[levels[0]].copy()
-            by_value.setdefault(sort, []).append(exp.If(this=exp.var(literal), true=outcome))
-            if sort == "number" and engine:
-                by_text.pop(levels[0], None)
-    cases: list[exp.Expr] = [_by_text(text, by_text, dialect)] if by_text else []
+            continue
+        sort, literal = _comparable(value)
+        if engine or sort in _NUMBERS:
+            found = exp.If(this=exp.var(literal), true=outcomes[levels[0]].copy())
+            by_value.setdefault(sort, []).append(found)
+        if engine and sort == "number":
+            by_text.pop(levels[0], None)
+    cases = [_by_text(text, by_text, dialect)] if by_text else []
     if lookalikes:  # A typed 250.1 could be either of 250.1 and 250.10.
         is_text = exp.var(engine.is_text.format(**names)) if engine else exp.true()
         cases.append(exp.Case(ifs=[exp.If(this=is_text, true=_by_text(text, lookalikes, dialect))]))
     for sort, ifs in by_value.items():
-        as_number = exp.TryCast(this=text.copy(), to=exp.DataType.build("DOUBLE"))
-        cell = exp.var(f"({getattr(engine, sort).format(**names)})") if engine else as_number
+        cell: exp.Expr = exp.TryCast(this=text.copy(), to=exp.DataType.build("DOUBLE"))
+        if sort == "long_number":
+            cell = _without_trailing_zeros(text)
+        elif engine:
+            cell = exp.var(f"({getattr(engine, sort).format(**names)})")
         cases.append(exp.Case(this=cell, ifs=ifs))
     return cases[0] if len(cases) == 1 else exp.Coalesce(this=cases[0], expressions=cases[1:])
+
+
+def _without_trailing_zeros(text: exp.Expr) -> exp.Expr:
+    trimmed = text.copy()
+    for letter in "0.":
+        trimmed = exp.Trim(this=trimmed, expression=exp.Literal.string(letter), position="TRAILING")
+    has_point = exp.Like(this=text.copy(), expression=exp.Literal.string("%.%"))
+    return exp.Case(ifs=[exp.If(this=has_point, true=trimmed)], default=text.copy())
 
 
 def _by_text(text: exp.Expr, outcomes: Mapping[str, exp.Expr], dialect: str) -> exp.Expr:
@@ -123,8 +145,8 @@ def _by_text(text: exp.Expr, outcomes: Mapping[str, exp.Expr], dialect: str) -> 
     return exp.Case(this=cell, ifs=ifs)
 
 
-def _comparable(value: Value) -> tuple[str, str] | None:
-    """The value's sort and its literal, unless a double is too short for it."""
+def _comparable(value: Value) -> tuple[str, str]:
+    """The value's sort and its literal. A number too long for a double is compared as text."""
     if isinstance(value, dt.timedelta):
         return "duration", str(value // _MICROSECOND)
     if isinstance(value, dt.datetime):
@@ -132,4 +154,6 @@ def _comparable(value: Value) -> tuple[str, str] | None:
         return "instant" if value.tzinfo else "local_time", str(since // _MICROSECOND)
     if isinstance(value, float):
         return "number", repr(value) if "e" in repr(value) else f"{value!r}e0"
-    return ("number", str(value)) if isinstance(value, int) and abs(value) < 2**53 else None
+    if isinstance(value, int) and abs(value) < 2**53:
+        return "number", str(value)
+    return "long_number", f"'{level_name(value)}'"

@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from onescan.core.arrays import Ints
 from onescan.sources.base import Kind
-from onescan.sources.numerals import FORMS, typed
+from onescan.sources.numerals import FORMS, distinct_cells, typed
 from onescan.summary.levels import group_value, level_name, level_order
 
 
 def coded(column: pa.Array) -> tuple[tuple[str, ...], Ints]:
     """A factor's sorted levels, and each row's code. A gap's is −1."""
     encoded = column.dictionary_encode()
-    names = [level_name(cell) for cell in _cells(encoded.dictionary)]
+    names = [level_name(cell) for cell in distinct_cells(encoded)]
     levels = tuple(sorted(set(names), key=level_order))
     code_of = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(code_of[name] for name in names), -1])
@@ -63,15 +63,8 @@ def _group_codes(column: pa.Array) -> tuple[list[Hashable], Ints]:
     encoded = column.dictionary_encode()
     # Cells that differ, such as 0.0 and -0.0, may be one group.
     code_of: dict[Hashable, int] = {}
-    cells = [*_cells(encoded.dictionary), None]
+    cells = [*distinct_cells(encoded), None]
     codes = [code_of.setdefault(group_value(cell), len(code_of)) for cell in cells]
     # NumPy sorts narrow integers in linear time.
     narrow = np.array(codes, np.min_scalar_type(len(codes)))
     return [*code_of], narrow[encoded.indices.fill_null(-1).to_numpy()]
-
-
-def _cells(column: pa.Array) -> list[object]:
-    if pa.types.is_float32(column.type):
-        return list(column.to_numpy())
-    cells: list[object] = column.to_pylist()
-    return cells

@@ -1,5 +1,6 @@
-"""Cells that a source gives as written, in the numeric or date type that loses nothing of them."""
+"""Cells from text to numbers or dates and back, with nothing lost."""
 
+import contextlib
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.sources.base import Kind
+from onescan.summary.levels import level_name
 
 _SCIENTIFIC = r"^-?[1-9](\.\d{0,15}[1-9])?e[+-]\d\d$"
 
@@ -58,3 +60,20 @@ def forms_holding(cells: pa.Array, forms: Iterable[Form]) -> list[Form]:
 def typed(cells: pa.Array, forms: Iterable[Form]) -> pa.Array:
     """A whole column as numbers or dates, or as it is if that would change a cell, such as 007."""
     return next((cells.cast(type_) for type_, _ in forms_holding(cells, forms)), cells)
+
+
+def as_labels(cells: pa.Array) -> pa.Array:
+    """Cells as text, named as levels are: 100000000000, where Arrow would write 1e+11."""
+    if pa.types.is_float64(cells.type) or pa.types.is_decimal(cells.type):
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.int64())
+    if pa.types.is_integer(cells.type) or cells.type in (pa.string(), pa.large_string()):
+        return cells if cells.type == pa.large_string() else cells.cast(pa.string())
+    encoded = cells.dictionary_encode()
+    names = pa.array(map(level_name, distinct_cells(encoded)), pa.string())
+    return names.take(encoded.indices)
+
+
+def distinct_cells(encoded: pa.DictionaryArray) -> list[object]:
+    distinct = encoded.dictionary
+    return list(distinct.to_numpy() if distinct.type == pa.float32() else distinct.to_pylist())

@@ -8,15 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Ints
+from onescan.sources.numerals import as_labels
 
 
 def as_ids(cells: pa.Array) -> pa.Array:
-    """Text, with 7.0 as 7. A blank is no id."""
-    if pa.types.is_floating(cells.type) and pc.all(pc.equal(pc.trunc(cells), cells)).as_py():
-        cells = cells.cast(pa.int64(), safe=False)
-    text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
-    if pc.any(pc.ends_with(text, ".0")).as_py():
-        text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+    """Text as written, and other types as levels are named. A blank is no id."""
+    text = pc.utf8_trim_whitespace(as_labels(cells).cast(pa.large_string()))
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
@@ -34,9 +31,10 @@ class Ids:
 
     @cached_property
     def loose(self) -> pa.Array:
-        """Each id whatever its case and punctuation. None where two would become the same."""
+        """Each id whatever its case, punctuation and .0. None where two would be alike."""
         # R puts an X before a column name that starts with a digit.
         keys = pc.replace_substring_regex(self.cells, r"^X(\d)", r"\1")
+        keys = pc.replace_substring_regex(keys, r"^(0|-?[1-9]\d*)\.0$|[ T]00:00:00$", r"\1")
         keys = pc.utf8_lower(pc.utf8_normalize(keys, "NFC"))
         for mark in ".- ":
             keys = pc.replace_substring(keys, mark, "_")

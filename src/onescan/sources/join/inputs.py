@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +75,22 @@ class Input:
             if key.ids.distinct == len(key.ids)
         ]
 
+    def rivals_of(self, key: Key, other: "Input") -> list[Key]:
+        """Further columns of distinct whole numbers, if `key` may only count the rows."""
+        if self._stated is not None or not (key.weak or _counts(key.ids)):
+            return []
+        schema, tried = self.source.schema, {key.column for key in self.keys}
+        theirs = {name.casefold() for name in other.source.schema.names}
+        names = [name for name in schema.names if name.casefold() in theirs]
+        names += schema.names[:_MOST_CANDIDATES] if key.weak else ()
+        names = [name for name in names if schema.kind(name) is Kind.NUMBER and name not in tried]
+        found = self._read([*dict.fromkeys(names)][:_MOST_CANDIDATES])
+        return [
+            replace(one, weak=True)
+            for one in found
+            if one.ids.are_unique and _are_whole_or_text(one.ids)
+        ]
+
     @cached_property
     def header(self) -> Ids | None:
         """The column names as ids, if this could be a table with markers in rows."""
@@ -106,18 +122,12 @@ class Input:
         return [Key(sources[name], name, ids[name], flipped=self._flipped) for name in names]
 
     def _with_text_in(self, name: str) -> Source:
-        """A file is opened again with the column as its label, so that 007 stays 007."""
+        """A file is opened again with the stated column as its label, so that NA is an id."""
         location: object = self.source
         while isinstance(location, Source) and location.opened_from is not None:
-            location, opening = location.opened_from
-            # Its own `where` may compare the column as a number.
-            if name.casefold() in re.findall(r"\w+", (opening.where or "").casefold()):
-                return self.source
-        if self.source.schema.kind(name) is Kind.LABEL or not isinstance(
-            location, str | os.PathLike | list | tuple
-        ):
-            return self.source
-        if self.source.schema.kind(name) is Kind.NUMBER or name == self._stated:
+            location = location.opened_from[0]
+        is_file = isinstance(location, str | os.PathLike | list | tuple)
+        if is_file and name == self._stated and self.source.schema.kind(name) is Kind.TEXT:
             return open_location(self.source, Opening({}, id=name))
         return self.source
 
@@ -134,10 +144,10 @@ def _read_ids(source: Source, names: tuple[str, ...]) -> dict[str, Ids]:
 
 def _counts(ids: Ids) -> bool:
     """Whether these are the row numbers that pandas or R wrote, perhaps of a subset."""
-    if not pc.all(pc.match_substring_regex(ids.cells, r"^(0|[1-9]\d{0,9})$")).as_py():
+    if not pc.all(pc.match_substring_regex(ids.cells, r"^(0|[1-9]\d{0,9})(\.0)?$")).as_py():
         return False
-    return bool(np.max(ids.cells.drop_null().cast(pa.int64()).to_numpy()) < 10 * len(ids))
+    return bool(np.max(ids.cells.drop_null().cast(pa.float64()).to_numpy()) < 10 * len(ids))
 
 
 def _are_whole_or_text(ids: Ids) -> bool:
-    return not pc.any(pc.match_substring_regex(ids.cells, r"^-?\d*[.,]\d+$")).as_py()
+    return not pc.any(pc.match_substring_regex(ids.cells, r"^-?\d*[.,]\d*[1-9]\d*$")).as_py()

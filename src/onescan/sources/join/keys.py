@@ -28,6 +28,8 @@ def find_keys(sources: Sequence[Source], ids: Sequence[str | None]) -> list[Key]
     anchors, keys = first.keys, []
     for other in others:
         anchor, key = _best_pair(anchors, other.keys)
+        ours, theirs = first.rivals_of(anchor, other), other.rivals_of(key, first)
+        _check_rivals((anchor, key), [anchor, *ours], [key, *theirs])
         anchors = [anchor]
         keys.append(key)
     for key in (keys := [*anchors, *keys]):
@@ -105,16 +107,21 @@ def _best_pair(anchors: list[Key], keys: list[Key]) -> tuple[Key, Key]:
             f"{few} ids match between {anchor.place} ({listed(anchor.ids.examples())}) and "
             f"{key.place} ({listed(key.ids.examples())}). Name the id columns with `id`{other_way}."
         )
-    rows = best[0].ids.rows_in(best[1].ids)
-    for rival in shared:
-        if rival is not best and 2 * shared[rival] > shared[best] and _are_unique(rival):
+    _check_rivals(best, anchors, keys)
+    return best
+
+
+def _check_rivals(best: tuple[Key, Key], anchors: list[Key], keys: list[Key]) -> None:
+    """Refuse if another pair of columns matches about as many ids, but pairs other rows."""
+    rows, most = best[0].ids.rows_in(best[1].ids), _shared(*best)
+    for rival in product(anchors, keys):
+        if rival != best and 2 * _shared(*rival) > most and _are_unique(rival):
             other_rows = rival[0].ids.rows_in(rival[1].ids)
             if np.any((rows != other_rows) & (other_rows >= 0) & _are_unique(best)):
                 raise DataError(
                     f"{best[0].source.title} and {best[1].source.title} match by "
                     f"{_named(best)}, and differently by {_named(rival)}. Choose with `id`."
                 )
-    return best
 
 
 def _shared(anchor: Key, key: Key) -> int:
