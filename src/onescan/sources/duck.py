@@ -119,23 +119,35 @@ class DuckSource(Source):
         with _reading(self.title), self._connect() as connection:
             if self._capped:
                 self._cap(connection, len(self._types), request.threads)
-            rows = self._relation(connection).project(", ".join(map(self._selected, names)))
+            outputs = (self._selected(name, name in request.cells) for name in names)
+            rows = self._relation(connection).project(", ".join(outputs))
             # A relation has no public way to its connection.
             cancel = (connection or rows._con).interrupt
             with interruptible(partial(rows.to_arrow_reader, request.block_rows), cancel) as reader:
                 while (batch := interruptible(partial(next, reader, None), cancel)) is not None:
-                    yield batch
+                    yield _in_utc(batch) if request.cells else batch
 
-    def _selected(self, name: str) -> str:
+    def _selected(self, name: str, is_label: bool) -> str:
         column: exp.Expr = exp.column(name, quoted=True)
         if self._types[name] in _HUGE:
-            column = exp.alias_(exp.cast(column, "double"), name, quoted=True)
+            column = exp.alias_(
+                exp.cast(column, "text" if is_label else "double"), name, quoted=True
+            )
         return column.sql("duckdb")
 
     @staticmethod
     def _cap(connection: Any, columns: int, threads: int) -> None:
         megabytes = _SCAN_MEGABYTES + int(_MEGABYTES_PER_COLUMN_AND_THREAD * columns * threads)
         connection.execute(f"SET threads = {threads:d}; SET memory_limit = '{megabytes:d}MB'")
+
+
+def _in_utc(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """DuckDB gives instants the machine's time zone, which would then be part of their labels."""
+    for at, field in enumerate(batch.schema):
+        if pa.types.is_timestamp(field.type) and field.type.tz:
+            in_utc = batch.column(at).cast(pa.timestamp(field.type.unit, "UTC"))
+            batch = batch.set_column(at, field.name, in_utc)
+    return batch
 
 
 @contextmanager
