@@ -97,6 +97,20 @@ class TestTwoSpellings:
         assert all(first[group].mean["y"] == one.mean["y"] for group, one in second.items())
 
 
+@pytest.mark.parametrize(
+    "levels, cells",
+    [
+        (["1", "250.1"], ["01", "250.10"]),
+        (["0.10000000149011612", "2"], np.float32([0.1, 2])),
+        (["0.12345678901234568", "2"], ["0.1234567890123456789", "2"]),
+        (["2", "MonthDayNano(months=1, days=2, nanoseconds=0)"], ["2", "32 days, 0:00:00"]),
+    ],
+)
+def test_levels_as_format_1_names_them_still_predict(levels, cells):
+    fit = onescan.regress(table(levels), "y", factors="f")
+    assert_allclose(fit.predict(table(cells)), [2, 7, 2, 7])
+
+
 def test_respelling_keeps_each_level_with_its_column():
     first = pd.DataFrame({"f": ["true", "false", "true"], "y": [1.0, 2, 4]})
     second = pd.DataFrame({"f": [0, 1, 2, 2], "y": [8.0, 16, 32, 64]})

@@ -24,6 +24,9 @@ INSTANT = f"[0-9]{{4}}-[0-9][0-9]-[0-9][0-9][T ][0-9][0-9]{_CLOCK}(Z|[+-][0-9][0
 DURATION = f"(-?[0-9]{{1,8}} days?,? [+]?)?[0-9]{{1,8}}{_CLOCK}"
 TRUTH = {"false": 0, "true": 1}
 _DIGITS_OF_A_DOUBLE = 17
+_FORMAT_1_INTERVAL = (
+    r"MonthDayNano\(months=(-?\d{1,6}), days=(-?\d{1,8}), nanoseconds=(-?\d{1,19})\)"
+)
 
 Value = int | float | Decimal | dt.datetime | dt.timedelta
 
@@ -41,10 +44,12 @@ def group_value(cell: object) -> Hashable:
             return int(cell)
         is_short = not cell.is_finite() or Decimal(repr(float(cell))) == cell
         return float(cell) if is_short else f"{cell:f}".rstrip("0")
-    if isinstance(cell, pa.MonthDayNano):  # Counted as PostgreSQL's driver counts them.
-        days = 30 * cell.months + 5 * int(cell.months / 12) + cell.days
-        cell = dt.timedelta(days, microseconds=cell.nanoseconds // 1000)
-    return str(cell)
+    return str(_duration(*cell) if isinstance(cell, pa.MonthDayNano) else cell)
+
+
+def _duration(months: int, days: int, nanoseconds: int) -> dt.timedelta:
+    """A month has 30 days and a year 365, as PostgreSQL's driver counts them."""
+    return dt.timedelta(30 * months + 5 * int(months / 12) + days, microseconds=nanoseconds // 1000)
 
 
 def level_name(cell: object) -> str:
@@ -75,6 +80,8 @@ def value_of(label: str) -> Value | None:
         days, _, clock = label.rpartition(" ")
         parts = zip(("hours", "minutes", "seconds"), map(float, clock.split(":")), strict=False)
         return dt.timedelta(int(days.partition(" ")[0] or 0), **dict(parts))
+    if parts_of_interval := re.fullmatch(_FORMAT_1_INTERVAL, label):
+        return _duration(*map(int, parts_of_interval.groups()))
     return TRUTH.get(label.lower())
 
 
@@ -106,6 +113,8 @@ class LevelIndex:
         own = [label] if label in self.places else []
         if (own and is_text) or (value := value_of(label)) is None:
             return own
+        if isinstance(value, Decimal) and value not in self.by_value:
+            value = float(value)  # The levels may come from a source of doubles.
         return self.by_value.get(value, own)
 
 
