@@ -15,6 +15,7 @@ from onescan.core.errors import ColumnError
 from onescan.core.names import Names
 from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, numbered
+from onescan.sources.pandas_index import stored_index
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 # The last two are row numbers that pandas and readr named when they read them back.
@@ -46,19 +47,15 @@ def check_unique(names: Sequence[str], title: str) -> None:
         )
 
 
-def schema_of(fields: pa.Schema, title: str, id: str | None = None) -> Schema:
-    """The schema of Arrow data. Its label is `id`, or else an index that pandas stored."""
+def schema_of(
+    fields: pa.Schema, title: str, id: str | None = None, index: Sequence[str] = ()
+) -> Schema:
+    """The schema of Arrow data. Its label is `id`, or else `index` or one that pandas stored."""
     types = fields.types
     kind_by_type = {type_: kind_of(type_) for type_ in set(types)}
     kinds = dict(zip(fields.names, map(kind_by_type.__getitem__, types), strict=True))
-    index = (fields.pandas_metadata or {}).get("index_columns", [])
-    return labelled(
-        fields.names,
-        kinds,
-        title,
-        id,
-        [name for name in index if isinstance(name, str) and name in kinds],
-    )
+    levels = dict.fromkeys([*index, *stored_index(fields)[0]])
+    return labelled(fields.names, kinds, title, id, list(levels))
 
 
 def labelled(

@@ -3,17 +3,16 @@
 import contextlib
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from onescan.core.errors import ColumnError
+from onescan.core.errors import ColumnError, DataError
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import (
     block_of,
@@ -21,12 +20,13 @@ from onescan.sources.arrow import (
     columns_to_read,
     kind_of,
     parts_of,
-    plain,
     schema_of,
 )
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
 from onescan.sources.files import Format
+from onescan.sources.mixed_types import common_type, converted
 from onescan.sources.options import Opening
+from onescan.sources.pandas_index import UNNAMED, RangeIndex
 from onescan.sources.parquet import SHARE_ROWS, ArrowFile, ParquetFile, Share
 
 File = ParquetFile | ArrowFile
@@ -41,13 +41,8 @@ def open_columnar(paths: list[Path], root: Path, format_: Format, opening: Openi
     opening.allow_only(f"{format_}s", "id", "transposed")
     kind = ParquetFile if format_ is Format.PARQUET else ArrowFile
     title = str(paths[0]) if len(paths) == 1 else f"{counted(len(paths), 'file')} in {root}"
-    files: list[File] = []
-    for path in paths:
-        files.append(file := kind(path))
-        # Many files share one schema, which is then held and examined once.
-        if len(files) > 1 and file.fields.equals(files[-2].fields):
-            file.fields = files[-2].fields
-    opened = ColumnarSource(files, _partitions(paths, root), title, opening.id)
+    files = [*_with_shared_schemas(map(kind, paths))]
+    opened = ColumnarSource(files, _partitions(paths, root), title, opening)
     if not opening.transposed:
         return opened
     from onescan.sources.matrix import transpose
@@ -56,20 +51,22 @@ def open_columnar(paths: list[Path], root: Path, format_: Format, opening: Openi
 
 
 class ColumnarSource(Source):
-    """A column that a file lacks is a gap in that file's rows."""
+    """A column that a file lacks is missing in that file's rows."""
 
     def __init__(
-        self, files: list[File], partitions: Mapping[str, pa.Array], title: str, id: str | None
+        self, files: list[File], partitions: Mapping[str, pa.Array], title: str, opening: Opening
     ) -> None:
         self.title, self._files, self._partitions = title, files, partitions
         self._chosen: Sequence[int] = range(len(files))
         self._starts = [0, *accumulate(file.rows or 0 for file in files)]
+        # The type of each column's cells.
         self._types: dict[str, pa.DataType] = {}
         # Columns whose kind differs between files, each with a file of either kind.
         self._clashes: dict[str, str] = {}
-        self._unite_types()
-        fields = pa.schema(self._types.items(), files[0].fields.metadata)
-        self._schema = schema_of(fields, title, id)
+        self._ranges = _range_indexes(files, opening.transposed)
+        index = [index.name for index in self._ranges.values()]
+        index += [name for file in files for name in file.index_columns]
+        self._schema = schema_of(self._unite_types(), title, opening.id, index)
 
     @property
     def schema(self) -> Schema:
@@ -80,11 +77,16 @@ class ColumnarSource(Source):
         return None if None in counts else sum(filter(None, counts))
 
     def remarks(self) -> tuple[str, ...]:
-        shared = set.intersection(*(set(file.fields.names) for file in self._unlike_files()))
+        held = {
+            (id(file.fields), self._range_name(number)): file.fields
+            for number, file in enumerate(self._files)
+        }
+        shared = set.intersection(*({*fields.names, name} for (_, name), fields in held.items()))
         absent = [
             name for name in self._types if name not in shared and name not in self._partitions
         ]
-        return (f"Some files lack {listed(absent)}: their rows have gaps there.",) if absent else ()
+        note = f"Some files lack {listed(absent)}: their rows have missing values there."
+        return (note,) if absent else ()
 
     def filtered(self, condition: str) -> Source | None:
         """Skips the files whose folders' names rule them out."""
@@ -119,13 +121,23 @@ class ColumnarSource(Source):
                 yield partial(self._blocks, waiting, request)
                 waiting, rows = [], 0
             if is_large:
-                batches, origin = self._batches(number, share, request), self._files[number].path
-                before = starts.of(number)
-                if self._files[number].rows is None:
-                    batches = starts.counting(batches)
-                yield from parts_of(batches, request, str(origin), share.rows_before, before)
+                yield from self._parts_of_share(number, share, request, starts)
         if waiting:
             yield partial(self._blocks, waiting, request)
+
+    def _parts_of_share(
+        self, number: int, share: Share, request: Request, starts: "_Starts"
+    ) -> Iterator[Part]:
+        file, before = self._files[number], starts.of(number)
+        batches, stored = self._batches(number, share, request), self._stored(number, request)
+        if file.rows is None:
+            batches = starts.counting(batches)
+
+        def completed(part: Part) -> Iterator[Block]:
+            return (self._completed(block, number, request) for block in part())
+
+        for part in parts_of(batches, stored, str(file.path), share.rows_before, before):
+            yield partial(completed, part)
 
     def _shares(self, request: Request) -> Iterator[tuple[int, Share]]:
         wanted = columns_to_read(request)
@@ -140,47 +152,88 @@ class ColumnarSource(Source):
     def _blocks(self, shares: list[tuple[int, Share]], request: Request) -> Iterator[Block]:
         for number, share in shares:
             rows_before, origin = share.rows_before, str(self._files[number].path)
+            stored = self._stored(number, request)
             for batch in self._batches(number, share, request):
-                block = block_of(batch, request, origin, rows_before)
+                block = self._completed(
+                    block_of(batch, stored, origin, rows_before), number, request
+                )
                 yield replace(block, rows_before_origin=self._starts[number])
                 rows_before += batch.num_rows
 
+    def _stored(self, number: int, request: Request) -> Request:
+        """The request, less the cells that this file has no column for."""
+        place = self._files[number].fields.get_field_index
+        return replace(request, cells=tuple(name for name in request.cells if place(name) >= 0))
+
     def _batches(self, number: int, share: Share, request: Request) -> Iterator[pa.RecordBatch]:
-        """The share's batches, with every requested column."""
+        """The share's batches, with every requested number."""
         names = set(self._files[number].fields.names)
         constants = {
-            name: self._partitions[name][number]
-            if name in self._partitions
-            else pa.scalar(None, self._types[name])
-            for name in columns_to_read(request)
+            name: self._constant(name, number).cast(pa.float64(), safe=False)
+            for name in request.numbers
             if name not in names
         }
-        as_text = [name for name in request.cells if name in self._clashes]
         for batch in share.batches():
-            if constants or as_text:
+            if constants:
                 columns = dict(zip(batch.schema.names, batch.columns, strict=True))
                 columns |= {name: pa.repeat(cell, len(batch)) for name, cell in constants.items()}
-                columns |= {name: plain(columns[name]).cast(pa.string()) for name in as_text}
                 batch = pa.record_batch(columns)
             yield batch
+
+    def _completed(self, block: Block, number: int, request: Request) -> Block:
+        """The block with every requested cell, in a type that is the same for all files."""
+        cells = {}
+        for name in request.cells:
+            if name in block.cells:
+                column = block.cells[name]
+            elif name == self._range_name(number):
+                column = self._ranges[number].at(block.row_numbers)
+            else:
+                column = pa.repeat(self._constant(name, number), len(block))
+            try:
+                cells[name] = converted(column, self._types[name])
+            except pa.ArrowException as error:
+                raise DataError(
+                    f"Column {name!r} is {column.type} in {block.origin}, which does not go with "
+                    "its type in the other files. Give it one type."
+                ) from error
+        return replace(block, cells=cells)
+
+    def _constant(self, name: str, number: int) -> pa.Scalar:
+        return self._partitions[name][number] if name in self._partitions else pa.scalar(None)
+
+    def _range_name(self, number: int) -> str | None:
+        return self._ranges[number].name if number in self._ranges else None
 
     def _unlike_files(self) -> list[File]:
         return list({id(file.fields): file for file in self._files}.values())
 
-    def _unite_types(self) -> None:
-        seen_in: dict[str, Path] = {}
+    def _unite_types(self) -> pa.Schema:
+        """Sets `_types` and `_clashes`. Returns a type of the right kind for each column."""
+        found: dict[str, dict[pa.DataType, Path]] = {}
         for file in self._unlike_files():
             check_unique(file.fields.names, str(file.path))
             for name, type_ in zip(file.fields.names, file.fields.types, strict=True):
-                known = self._types.get(name)
-                if known is None or pa.types.is_null(known):
-                    self._types[name], seen_in[name] = _undictionaried(type_), file.path
-                elif known != type_ and kind_of(type_) not in (kind_of(known), Kind.EMPTY):
-                    self._clashes[name] = f"{known} in {seen_in[name]} and {type_} in {file.path}"
-                    if kind_of(type_) is Kind.NUMBER:
-                        self._types[name], seen_in[name] = type_, file.path
+                found.setdefault(name, {}).setdefault(type_, file.path)
+        for number, index in self._ranges.items():
+            found.setdefault(index.name, {}).setdefault(pa.int64(), self._files[number].path)
+        leading = {name: self._leading_type(name, types) for name, types in found.items()}
+        stored_types = {name: [*types] for name, types in found.items()}
         for name, values in self._partitions.items():
-            self._types.setdefault(name, values.type)
+            if any(file.fields.get_field_index(name) < 0 for file in self._unlike_files()):
+                stored_types.setdefault(name, []).append(values.type)
+                leading.setdefault(name, pa.float64() if _are_numerals(values) else values.type)
+        self._types = {name: common_type(tuple(types)) for name, types in stored_types.items()}
+        return pa.schema(leading.items())
+
+    def _leading_type(self, name: str, types: Mapping[pa.DataType, Path]) -> pa.DataType:
+        """The type that gives a column its kind: a numeric one, if any file has that."""
+        first, *others = [type_ for type_ in types if type_ != pa.null()] or [pa.null()]
+        for other in others:
+            if kind_of(other) is not kind_of(first):
+                self._clashes[name] = f"{first} in {types[first]} and {other} in {types[other]}"
+                first = other if kind_of(other) is Kind.NUMBER else first
+        return first
 
 
 class _Starts:
@@ -198,8 +251,33 @@ class _Starts:
             yield batch
 
 
-def _undictionaried(type_: pa.DataType) -> pa.DataType:
-    return pa.string() if pa.types.is_dictionary(type_) else type_
+def _with_shared_schemas(files: Iterable[File]) -> Iterator[File]:
+    """Many files share one schema, which is then held and examined once."""
+    fields = None
+    for file in files:
+        if fields is None or not file.fields.equals(fields):
+            fields = file.fields
+        file.fields = fields
+        yield file
+
+
+def _range_indexes(files: Sequence[File], transposed: bool) -> dict[int, RangeIndex]:
+    """The ranges that label rows, by file. A default one does only beside unnamed labels."""
+    ranges = {number: file.range_index for number, file in enumerate(files) if file.range_index}
+
+    def valid(keep: Callable[[RangeIndex], bool]) -> dict[int, RangeIndex]:
+        return {
+            number: index
+            for number, index in ranges.items()
+            if keep(index) and len(index.labels) == files[number].count_rows()
+        }
+
+    used = valid(lambda index: index.labels_rows(transposed))
+    if any(index.name == UNNAMED for index in used.values()) or any(
+        UNNAMED in file.index_columns for file in files
+    ):
+        used |= valid(lambda index: not index.labels_rows(transposed))
+    return used
 
 
 def _partitions(paths: Sequence[Path], root: Path) -> dict[str, pa.Array]:
@@ -216,13 +294,18 @@ def _partitions(paths: Sequence[Path], root: Path) -> dict[str, pa.Array]:
 
 
 def _typed(texts: list[str | None]) -> pa.Array:
+    """In a type that loses nothing of what was written, so 250.10 stays a string."""
     cells, present = pa.array(texts, pa.string()), {text for text in texts if text is not None}
-    type_: Any = pa.string()
-    if all(map(_NUMBER.fullmatch, present)):
-        type_ = pa.float64() if any("." in text for text in present) else pa.int64()
-    elif {text.lower() for text in present} <= {"true", "false"}:
-        type_ = pa.bool_()
-    else:
-        with contextlib.suppress(pa.ArrowInvalid):
-            return cells.cast(pa.date32())
-    return cells.cast(type_)
+    if _are_numerals(cells):
+        return cells if any("." in text for text in present) else cells.cast(pa.int64())
+    if {text.lower() for text in present} <= {"true", "false"}:
+        return cells.cast(pa.bool_())
+    with contextlib.suppress(pa.ArrowInvalid):
+        return cells.cast(pa.date32())
+    return cells
+
+
+def _are_numerals(cells: pa.Array) -> bool:
+    return cells.type == pa.string() and all(
+        map(_NUMBER.fullmatch, cells.drop_null().unique().to_pylist())
+    )

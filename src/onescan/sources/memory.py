@@ -1,6 +1,6 @@
 """Tables that a program already holds: which library's each is, and those that Arrow can read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from onescan.core.errors import DataError, Error
 from onescan.sources.arrow import columns_to_read, parts_of, schema_of
-from onescan.sources.base import Part, Request, Schema, Source
+from onescan.sources.base import Part, Request, Schema, Source, numbered
 from onescan.sources.frame import FrameSource
 from onescan.sources.matrix import open_matrix, transpose
 from onescan.sources.options import Opening
+from onescan.sources.pandas_index import stored_index
 
 Batches = Callable[[list[str]], Iterable[pa.RecordBatch]]
 
@@ -29,7 +30,7 @@ def open_object(data: Any, opening: Opening) -> Source:
         data = {name: data[name] for name in data.dtype.names}
     if library == "scipy" or isinstance(data, np.ndarray | list | tuple):
         return open_matrix(data, opening)
-    opened = _open_polars(data, opening.id) if library == "polars" else _open(data, opening.id)
+    opened = _open_polars(data, opening.id) if library == "polars" else _open(data, opening)
     return transpose(opened) if opening.transposed else opened
 
 
@@ -43,9 +44,10 @@ class ArrowSource(Source):
         rows: int | None = None,
         id: str | None = None,
         title: str = "the table",
+        index: Sequence[str] = (),
     ) -> None:
         self.title, self._batches, self._rows = title, batches, rows
-        self._schema = schema_of(fields, title, id)
+        self._schema = schema_of(fields, title, id, index)
 
     @property
     def schema(self) -> Schema:
@@ -62,7 +64,8 @@ class ArrowSource(Source):
             raise DataError(f"Cannot read {self.title}: {error}") from error
 
 
-def _open(data: Any, id: str | None) -> Source:
+def _open(data: Any, opening: Opening) -> Source:
+    id = opening.id
     if isinstance(data, Mapping):
         data = _frame_of(data)
     if isinstance(data, pd.Series):
@@ -74,16 +77,42 @@ def _open(data: Any, id: str | None) -> Source:
     if isinstance(data, pa.RecordBatchReader):
         return ArrowSource(data.schema, _Once(data), id=id, title="the stream")
     if type(data).__module__.startswith("pyarrow._dataset") and hasattr(data, "scanner"):
-        return ArrowSource(data.schema, partial(_dataset_batches, data), id=id, title="the dataset")
+        batches = partial(_dataset_batches, data)
+        return _indexed(data.schema, batches, None, data.count_rows, "the dataset", opening)
     if hasattr(data, "__arrow_c_stream__"):
         table = data if isinstance(data, pa.Table) else pa.table(data)
-        return ArrowSource(
-            table.schema, lambda names: table.select(names).to_batches(), len(table), id
-        )
+
+        def selected(names: list[str]) -> Any:
+            return table.select(names).to_batches()
+
+        return _indexed(table.schema, selected, len(table), table.__len__, "the table", opening)
     raise Error(
         f"Cannot read a {type(data).__name__} as a table. Give a path, a database's URL or "
         "connection, a data frame or an array."
     )
+
+
+def _indexed(
+    fields: pa.Schema,
+    batches: Batches,
+    rows: int | None,
+    count_rows: Callable[[], int],
+    title: str,
+    opening: Opening,
+) -> Source:
+    """The source, with a column for the labels of a RangeIndex that pandas recorded."""
+    index = stored_index(fields)[1]
+    if not (index and index.labels_rows(opening.transposed) and len(index.labels) == count_rows()):
+        return ArrowSource(fields, batches, rows, opening.id, title)
+
+    def labelled(names: list[str]) -> Iterator[pa.RecordBatch]:
+        rows_before = 0
+        for batch in batches([name for name in names if name != index.name] or fields.names[:1]):
+            yield batch.append_column(index.name, index.at(numbered(rows_before, len(batch))))
+            rows_before += len(batch)
+
+    wider = fields.append(pa.field(index.name, pa.int64()))
+    return ArrowSource(wider, labelled, rows, opening.id, title, [index.name])
 
 
 def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from onescan.core.errors import DataError
 from onescan.sources.base import Request
+from onescan.sources.pandas_index import stored_index
 
 SHARE_ROWS = 2**16
 
@@ -44,6 +45,10 @@ class ParquetFile:
         with _reading(path), pq.ParquetFile(path) as file:
             self.fields: pa.Schema = file.schema_arrow
             self.rows: int | None = file.metadata.num_rows
+        self.index_columns, self.range_index = stored_index(self.fields)
+
+    def count_rows(self) -> int:
+        return self.rows or 0
 
     def shares(self, columns: list[str], request: Request) -> Iterator[Share]:
         """Whole row groups, with small ones taken together."""
@@ -83,7 +88,13 @@ class ArrowFile:
             reader = (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(file)
             self.fields: pa.Schema = reader.schema
             if not self._is_stream and reader.num_record_batches == 1:
-                self.rows = sum(batch.num_rows for batch in self._read(self.fields.names[:1]))
+                self.rows = self.count_rows()
+        self.index_columns, self.range_index = stored_index(self.fields)
+
+    def count_rows(self) -> int:
+        if self.rows is not None:
+            return self.rows
+        return sum(batch.num_rows for batch in self._read(self.fields.names[:1]))
 
     def shares(self, columns: list[str], request: Request) -> Iterator[Share]:
         yield Share(partial(self._read, columns), 0, None)
