@@ -11,6 +11,7 @@ from pathlib import Path
 from onescan.core import archive
 from onescan.core.atomic import expanded
 from onescan.core.errors import DataError
+from onescan.sources.other_formats import HEAD_BYTES, refuse_other_format
 from onescan.sources.table_logs import refuse_logged_tables
 
 STANDARD_INPUT = Path("-")
@@ -64,6 +65,7 @@ def format_of(paths: Sequence[Path]) -> Format:
     first = _format(paths[0])
     for path in paths[1:]:
         if (other := _format(path)) is not first:
+            _name_other_format(paths[0] if first is Format.TEXT else path)
             raise DataError(
                 f"The files are of different kinds: {paths[0]} ({first}) and {path} ({other}). "
                 "Name those of one kind, with a pattern such as '*.parquet'."
@@ -124,6 +126,18 @@ def _format(path: Path) -> Format:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     if start.startswith(b"PK") and archive.is_saved(path):
         raise DataError(f"{path} is a saved result, which has no rows. Give the table itself.")
+    if kind := next((kind for kind, mark in _SIGNATURES.items() if mark.match(start)), None):
+        return kind
+    if path.suffix.lower() != ".parquet":
+        return Format.TEXT
     # A Parquet file that has lost its start is still told so, not parsed as text.
-    by_name = Format.PARQUET if path.suffix.lower() == ".parquet" else Format.TEXT
-    return next((kind for kind, mark in _SIGNATURES.items() if mark.match(start)), by_name)
+    _name_other_format(path)
+    return Format.PARQUET
+
+
+def _name_other_format(path: Path) -> None:
+    """The text reader does this for the files that reach it."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if not any(mark.match(file.peek()) for mark in _SIGNATURES.values()):
+                refuse_other_format(file.read(HEAD_BYTES), str(path))
