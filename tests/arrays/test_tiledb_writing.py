@@ -43,14 +43,17 @@ def test_a_table_keeps_its_numbers_gaps_and_labels(path, monkeypatch, capsys):
     assert_summarises(onescan.summarize(path), frame.dropna())
 
 
-def test_an_array_is_reduced_in_place_to_what_screening_kept(path):
+def test_an_array_is_reduced_to_what_screening_kept_but_not_in_place(path):
     frame = table()
     write_array(frame, path)
     kept = [*onescan.screen(path, "b", keep=2).index, "b"]
-    write_array(path, path, columns=kept, where="k = 1", replace=True)
-    expected = frame.loc[frame.k == 1, kept].reset_index(drop=True)
-    pd.testing.assert_frame_equal(stored(path), expected)
+    for thing in (path, onescan.summarize(path)):
+        with pytest.raises(onescan.Error, match="destroy the input"):
+            write_array(thing, path, columns=kept, replace=True)
     assert list(path.parent.iterdir()) == [path]
+    write_array(path, smaller := path.with_name("smaller"), columns=kept, where="k = 1")
+    expected = frame.loc[frame.k == 1, kept].reset_index(drop=True)
+    pd.testing.assert_frame_equal(stored(smaller), expected)
 
 
 def test_a_summary_is_gamma_to_tiledb_and_exact_to_onescan(path):

@@ -6,6 +6,7 @@ from typing import Any
 from onescan.core import archive, progress
 from onescan.core.atomic import PathLike
 from onescan.core.errors import Error
+from onescan.core.inputs import inputs_of
 from onescan.core.words import counted, listed
 from onescan.output.tiledb.arrays import write_chain, write_gamma, write_rows
 from onescan.output.tiledb.folder import drafting
@@ -34,6 +35,7 @@ def write_array(
     if not isinstance(thing, archive.Saveable):
         _write_table(thing, path, columns, {"exclude": exclude, "where": where}, replace)
         return
+    inputs_of(thing).check_output(path)
     if isinstance(thing, Summary) and columns is not None:
         thing, columns = thing[columns], None
     if any(option is not None for option in (columns, exclude, where)):
@@ -60,6 +62,7 @@ def _write_table(
 ) -> None:
     with drafting(path, replace) as (tiledb, draft):
         table = source(data, where=options.get("where"))
+        inputs_of(table).check_output(path)
         plan, label = make_plan(table, columns, options), table.schema.label
         if label in table.names.all(options.get("exclude")):
             label = None

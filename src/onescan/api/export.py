@@ -17,6 +17,7 @@ def export(thing: object, path: PathLike, table: str | None = None) -> None:
     default. Unlike with `to_csv`, a name that a spreadsheet would run as a formula stays text.
     """
     files.table_suffix(path)
+    files.check_not_input(path, [thing])
     if isinstance(thing, Saveable):
         name = chosen_table(kind_of(thing), table)
         frame = stacked_table(thing, name)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from onescan.core.errors import ColumnError, Error
+from onescan.core.inputs import inputs_of, with_inputs
 from onescan.core.words import counted
 from onescan.sources.base import Source
 from onescan.sources.join import open_join
@@ -22,7 +23,7 @@ def join(first: object, *others: object, id: str | Sequence[str | None] | None =
     ids = _id_of_each(sources, id)
     joined = open_join(sources, ids)
     joined.joined_from = sources, ids
-    return joined
+    return with_inputs(joined, inputs_of(*sources))
 
 
 def _id_of_each(sources: list[Source], id: str | Sequence[str | None] | None) -> list[str | None]:

@@ -1,11 +1,13 @@
 """What the public functions share: from `data` and options to what a model is fitted to."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from typing import TypeVar
 
 from onescan.core import archive, progress
 from onescan.core.errors import ColumnError, DataError, Error
+from onescan.core.inputs import Inputs, inputs_of, with_inputs
 from onescan.core.names import Names, as_names
 from onescan.core.threads import thread_count
 from onescan.core.words import counted, listed
@@ -18,7 +20,7 @@ from onescan.scan.run import Group
 from onescan.scan.summarize import summaries
 from onescan.scan.view import viewed
 from onescan.sources.base import Source
-from onescan.sources.locate import source
+from onescan.sources.locate import inputs_named, source
 from onescan.summary.plan import Plan
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
@@ -34,6 +36,7 @@ class Reading:
     data: Source | Mapping[Group, Summary]
     plan: Plan
     always: tuple[str, ...] = ()
+    read_from: Inputs = field(default_factory=Inputs)
 
     @property
     def y(self) -> str:
@@ -67,7 +70,7 @@ class Reading:
     ) -> Result | Groups[Result]:
         """The result, or with `by` one for each group. One that fails does not stop the rest."""
         if not self.plan.by:
-            return fit(inputs[()])
+            return with_inputs(fit(inputs[()]), self.read_from)
         results: dict[Hashable, Result] = {}
         failed: dict[Hashable, str] = {}
         groups = list(inputs)
@@ -76,7 +79,7 @@ class Reading:
         for group, value in zip(groups, inputs.values(), strict=True):
             key = group[0] if len(group) == 1 else group
             try:
-                results[key] = fit(value)
+                results[key] = with_inputs(fit(value), self.read_from)
             except DataError as error:
                 failed[key] = str(error)
         if failed:
@@ -85,7 +88,7 @@ class Reading:
                 raise DataError(f"No group could be fitted. In {key!r}: {reason}")
             count = counted(len(failed), "group")
             progress.note(f"No result for {count}: {listed(failed)}. In {key!r}: {reason}")
-        return Groups(self.plan.by, results, failed)
+        return with_inputs(Groups(self.plan.by, results, failed), self.read_from)
 
 
 def read(
@@ -99,15 +102,16 @@ def read(
     seed: int = 0,
 ) -> Reading:
     check_options(options)
-    data = archive.loaded(data)
-    if isinstance(data, archive.Saveable):
-        return _from_summaries(data, columns, options, y, always, folds)
+    if isinstance(saved := archive.loaded(data), archive.Saveable):
+        read_from = inputs_named([data]) if isinstance(data, str | PathLike) else inputs_of(data)
+        reading = _from_summaries(saved, columns, options, y, always, folds)
+        return replace(reading, read_from=read_from)
     opened = source(data, where=options.get("where"))
     responses, kept = _roles(opened.names, y, always)
     plan = make_plan(
         opened, columns, options, responses=responses, always=kept, folds=folds, seed=seed
     )
-    return Reading(opened, plan, kept)
+    return Reading(opened, plan, kept, inputs_of(opened))
 
 
 def _roles(names: Names, y: str | None, always: Columns) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from onescan.core.errors import Error
+from onescan.core.inputs import inputs_of, with_inputs
 from onescan.results.base import Result
 from onescan.results.groups import Groups
 from onescan.sources.base import Source
@@ -46,9 +47,12 @@ def recorded(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
 
 
 def with_call(result: Any, call: str) -> Any:
+    new: Any
     if isinstance(result, Groups):
-        return replace(result, results={key: with_call(one, call) for key, one in result.items()})
-    return replace(result, call=call) if isinstance(result, Result) else result
+        new = replace(result, results={key: with_call(one, call) for key, one in result.items()})
+    else:
+        new = replace(result, call=call) if isinstance(result, Result) else result
+    return with_inputs(new, inputs_of(result))
 
 
 def that_matter(function: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Storing results in a database."""
 
 import contextlib
+import re
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pyarrow as pa
 from onescan.api.tidy import loadings_of, pairs_of
 from onescan.core.archive import Saveable
 from onescan.core.errors import Error
+from onescan.core.inputs import inputs_of
 from onescan.output.database import SAVED, has_sql_type, saved_table, write_tables
 from onescan.output.files import tuple_as_text
 from onescan.output.json import labelled
@@ -16,9 +18,12 @@ from onescan.results.base import Result
 from onescan.results.draws import Draws
 from onescan.results.pca import PCA
 from onescan.results.views import by_group, kind_of, stacked
+from onescan.sources.locate import source
 from onescan.summary.summary import Summary
 
 Frames = dict[str, pd.DataFrame | None]
+
+_COLUMNS_OF_A_STORED_SUMMARY = {"variable", "other", "covariance"}
 
 
 def write(thing: object, location: object, table: str, *, replace: bool = False) -> tuple[str, ...]:
@@ -28,9 +33,25 @@ def write(thing: object, location: object, table: str, *, replace: bool = False)
     which also drops what is left of a result that was stored under this name.
     """
     tables = _tables(thing)
+    if replace and "" in tables and isinstance(thing, Saveable):
+        _check_not_input(thing, location, table)
     if isinstance(thing, Saveable) and issubclass(kind_of(thing), Saveable):
         tables[SAVED] = saved_table(thing)
     return write_tables(tables, location, table, replace, _tables)
+
+
+def _check_not_input(thing: object, location: object, table: str) -> None:
+    """Refuse to replace a table that the thing was read from, or that has a summary's columns."""
+    try:
+        held = set(source(location, table=table).schema.names)
+    except Error:  # There is no such table yet, or a fault that the write will report.
+        return
+    first = next(iter(by_group(thing)[1].values()))
+    name = re.escape(table.rpartition(".")[2].strip('"`'))
+    was_read = re.search(rf"(?i)(?<!\w){name}(?!\w)", " ".join(inputs_of(thing).relations))
+    has_columns = isinstance(first, Summary) and held >= {*first.layout.variables}
+    if (was_read or has_columns) and not held >= _COLUMNS_OF_A_STORED_SUMMARY:
+        raise Error(f"Replacing the table {table!r} would destroy the input. Choose another name.")
 
 
 def _tables(thing: object) -> dict[str, pa.Table]:

@@ -1,6 +1,9 @@
 """Where a command's result goes: the screen, JSON, a saved file and exported tables."""
 
+import contextlib
+import os
 import shutil
+import stat
 import sys
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -28,6 +31,7 @@ from onescan.results.views import (
     view_class,
     view_of,
 )
+from onescan.sources.locate import inputs_named
 
 # Without `by`, the one group is `()`.
 Views = Mapping[tuple[Hashable, ...], Result]
@@ -152,14 +156,21 @@ def _check_paths(
     paths = [path for path in (*exports, saved_as, report) if path is not None]
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise Error("Two outputs have the same file. Give each its own.")
+    check_not_inputs(paths, inputs)
     for path in paths:
         files.check_writable(path)
-        files.check_not_input(path, inputs)
     for path in exports:
         files.table_suffix(path)
-    if saved_as is None or archive.is_saved(saved_as):
-        return
-    # It could be data that only a URL names, such as a SQLite file.
-    target = Path(saved_as).expanduser()
-    if target.suffix != ".onescan" and target.exists() and target.stat().st_size:
-        raise Error(f"{saved_as} exists and is not a saved result. Remove it or name another file.")
+    if saved_as is not None:
+        archive.check_replaceable(saved_as)
+
+
+def check_not_inputs(paths: Sequence[str], inputs: Sequence[str]) -> None:
+    """Refuse output files that are among the inputs, and so a standard output that is."""
+    read_from = inputs_named(inputs)
+    for path in paths:
+        read_from.check_output(path)
+    with contextlib.suppress(OSError):  # A stream with no file.
+        output = sys.stdout.fileno()
+        if stat.S_ISREG(os.fstat(output).st_mode) and read_from.includes(output):
+            raise Error("Standard output goes to a file that is an input. Send it to another.")

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from onescan.cli.outputs import check_not_inputs
 from onescan.cli.terminal import Notes
 from onescan.core import progress
 from onescan.core.errors import Error
@@ -17,11 +18,11 @@ from onescan.results.views import by_group, kind_of
 
 
 def check_destination(output: str | None, json: bool, inputs: Sequence[str]) -> None:
+    check_not_inputs([] if output is None else [output], inputs)
     if output is None:
         return
     if json:
         raise Error("Give `output` or `json`, not both.")
-    files.check_not_input(output, inputs)
     files.table_suffix(output)
     files.check_writable(output)
 

@@ -20,9 +20,10 @@ from numpy.lib import format as npy
 
 from onescan.core import memory
 from onescan.core.agreement import check_agreement
-from onescan.core.atomic import PathLike, expanded, replacing
+from onescan.core.atomic import PathLike, expanded, file_to_write, replacing
 from onescan.core.errors import DataError, Error
 from onescan.core.fields import conformed
+from onescan.core.inputs import inputs_of
 from onescan.core.migration import migrated
 
 VERSION = 2
@@ -77,6 +78,8 @@ class Saveable:
 
     def save(self, path: PathLike) -> None:
         """Write to `path`, for `onescan.load`. A failed write leaves an earlier file whole."""
+        inputs_of(self).check_output(path)
+        check_replaceable(path)
         arrays: list[np.ndarray] = []
         manifest = {"version": VERSION, "content": _encode(self, arrays)}
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -84,6 +87,15 @@ class Saveable:
             for number, array in enumerate(arrays):
                 with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                     npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def check_replaceable(path: PathLike) -> None:
+    """Any other file could be the data, read in a way that left no trace of it."""
+    target = file_to_write(path)
+    if target.suffix == ".onescan" or is_saved(target):
+        return
+    if target.exists() and target.stat().st_size:
+        raise Error(f"{path} exists and is not a saved result. Remove it or name another file.")
 
 
 def is_saved(data: object) -> bool:

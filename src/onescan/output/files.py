@@ -1,7 +1,5 @@
 """Tables as CSV, TSV and Parquet files, written a batch at a time."""
 
-import contextlib
-import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -12,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onescan.core.atomic import PathLike, expanded, file_to_write, replacing
+from onescan.core import archive
+from onescan.core.atomic import PathLike, file_to_write, replacing
 from onescan.core.errors import DataError, Error
+from onescan.core.inputs import inputs_of
 from onescan.core.passwords import check_not_url
-from onescan.sources.base import Source
-from onescan.sources.files import expand
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*_SEPARATORS, ".parquet")
@@ -42,24 +40,11 @@ def check_writable(path: PathLike) -> None:
         raise Error(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def check_not_input(path: PathLike, inputs: Sequence[object]) -> None:
-    """Refuse to replace a file that one of `inputs`, a source or its location, reads."""
-    target = expanded(path)
-    if target.is_file() and any(map(target.samefile, filter(Path.exists, _files_of(inputs)))):
-        raise Error(f"Writing {path} would destroy the input. Name another file.")
-
-
-def _files_of(location: object) -> Iterator[Path]:
-    if isinstance(location, Source):
-        yield from _files_of(
-            [way[0] for way in (location.opened_from, location.joined_from) if way]
-        )
-    elif isinstance(location, list | tuple):
-        for item in location:
-            yield from _files_of(item)
-    elif isinstance(location, str | os.PathLike):
-        with contextlib.suppress(DataError):  # A URL, or a mistake that opening it will report.
-            yield from expand([location])[0]
+def check_not_input(path: PathLike, things: Sequence[object]) -> None:
+    """Refuse a path for a table that these sources or results were read from, or a saved model."""
+    inputs_of(*things).check_output(path)
+    if archive.is_saved(path):
+        raise Error(f"Writing {path} would destroy a saved result. Name another file.")
 
 
 def write_batches(batches: Iterable[pa.RecordBatch], path: PathLike) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from onescan.core.archive import Saveable
 from onescan.core.atomic import PathLike
+from onescan.core.inputs import inputs_of
 from onescan.core.markup import for_notebook, paragraphs
 from onescan.core.printable import printable_lines
 from onescan.output.html import table_html
@@ -50,6 +51,7 @@ class Pictured:
         """Write one self-contained HTML page, with the finding, the pictures and the tables."""
         from onescan.results.report import write_report
 
+        inputs_of(self).check_output(path)
         write_report(self, path)
 
 

@@ -1,8 +1,10 @@
 """From paths, folders and globs to files, and what kind of file each is."""
 
+import contextlib
 import glob
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from itertools import takewhile
@@ -11,6 +13,7 @@ from pathlib import Path
 from onescan.core import archive
 from onescan.core.atomic import expanded
 from onescan.core.errors import DataError
+from onescan.core.inputs import Inputs, is_hidden
 from onescan.sources.other_formats import HEAD_BYTES, refuse_other_format
 from onescan.sources.table_logs import refuse_logged_tables
 
@@ -60,6 +63,20 @@ def expand(locations: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], Pat
     return list(files.values()), Path(os.path.commonpath(roots))
 
 
+def inputs_at(locations: Sequence[str | os.PathLike[str]], paths: Sequence[Path]) -> Inputs:
+    """The `paths` that `expand` found, and the folders and globs that it found them in."""
+    files: set[str | int] = {str(path.absolute()) for path in paths if path != STANDARD_INPUT}
+    if STANDARD_INPUT in paths:
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # A stream with no file.
+            files.add(sys.stdin.fileno())
+    searches = set()
+    for path in map(expanded, locations):
+        if path != STANDARD_INPUT and (path.is_dir() or not path.exists()):
+            root = path if path.is_dir() else _root_of_glob(path)
+            searches.add((str(root.absolute()), path.relative_to(root).parts))
+    return Inputs(frozenset(files), frozenset(searches))
+
+
 def format_of(paths: Sequence[Path]) -> Format:
     """The one format that the files share."""
     first = _format(paths[0])
@@ -81,7 +98,7 @@ def _matches(typed: str) -> tuple[list[Path], Path]:
         return [path], path if path.is_dir() else path.parent
     if not _PATTERN.search(typed):
         raise DataError(f"There is no file or folder {typed}.")
-    root = Path(*takewhile(lambda part: not _PATTERN.search(part), path.parts))
+    root = _root_of_glob(path)
     found = [Path(match) for match in sorted(glob.glob(str(path), recursive=True))]  # noqa: PTH207
     found = [match for match in found if not _is_marker(match, root, path.name)]
     if not found:
@@ -89,14 +106,14 @@ def _matches(typed: str) -> tuple[list[Path], Path]:
     return found, root
 
 
+def _root_of_glob(path: Path) -> Path:
+    return Path(*takewhile(lambda part: not _PATTERN.search(part), path.parts))
+
+
 def _is_marker(match: Path, root: Path, pattern: str) -> bool:
     """Whether this is a writer's own, such as `_SUCCESS` or a draft in `_temporary`."""
     *folders, name = match.relative_to(root).parts or ("",)
-    return any(map(_is_hidden, folders)) or (_is_hidden(name) and not _is_hidden(pattern))
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_")) and "=" not in name
+    return any(map(is_hidden, folders)) or (is_hidden(name) and not is_hidden(pattern))
 
 
 def _files_of(path: Path) -> list[Path]:
@@ -109,7 +126,7 @@ def _files_of(path: Path) -> list[Path]:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if not _is_hidden(entry.name):
+        if not is_hidden(entry.name):
             yield from _walk(folder / entry.name) if entry.is_dir() else [folder / entry.name]
 
 

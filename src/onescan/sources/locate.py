@@ -3,6 +3,7 @@
 Each kind's module is imported only when it is needed, as some are slow to import.
 """
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -11,15 +12,17 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 from onescan.core.errors import DataError, Error
+from onescan.core.inputs import Inputs, inputs_of, with_inputs
 from onescan.core.names import as_names, no_such_option
 from onescan.core.passwords import may_hold_password
 from onescan.core.words import listed
 from onescan.sources.base import Source
-from onescan.sources.files import Format, expand, format_of
+from onescan.sources.files import Format, expand, format_of, inputs_at
 from onescan.sources.options import Opening, TextOptions
 
 _SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb")
 _URL = re.compile(r"\s*([A-Za-z][\w+.:-]*?):?//")
+_FILE_URL = re.compile(r"^(sqlite|duckdb)(\+\w+)?:///", re.IGNORECASE)
 
 
 def source(
@@ -61,12 +64,24 @@ def open_location(location: object, opening: Opening) -> Source:
         opened = location
     else:
         opened = _open(location, unfiltered)
+        if relation := opening.table or opening.query:
+            with_inputs(opened, inputs_of(opened) | Inputs(relations=frozenset([relation])))
     if opening.where is not None:
         from onescan.sources.where import filter_rows
 
-        opened = filter_rows(opened, opening.where)
+        opened = with_inputs(filter_rows(opened, opening.where), inputs_of(opened))
     opened.opened_from = location, opening
     return opened
+
+
+def inputs_named(locations: Iterable[str | os.PathLike[str]]) -> Inputs:
+    """What these paths and URLs stand for, without opening them."""
+    found = Inputs()
+    for location in locations:
+        path = _FILE_URL.sub("", os.fspath(location))
+        with contextlib.suppress(DataError):  # A server, or a mistake that opening will report.
+            found |= inputs_at([path], expand([path])[0])
+    return found
 
 
 def _reopened(location: object, before: Opening, opening: Opening) -> Source:
@@ -86,7 +101,7 @@ def _triple(long: Iterable[str] | None) -> tuple[str, str, str] | None:
 
 def _open(location: Any, opening: Opening) -> Source:
     if isinstance(location, str) and _is_url(location):
-        return _open_database(location, opening)
+        return with_inputs(_open_database(location, opening), inputs_named([location]))
     if isinstance(location, str | os.PathLike):
         return _open_files([location], opening)
     if isinstance(location, list | tuple) and all(
@@ -103,9 +118,9 @@ def _open(location: Any, opening: Opening) -> Source:
         return _open_duckdb(location, opening)
     if callable(getattr(type(location), "cursor", None)):
         return _open_database(location, opening)
-    from onescan.sources.memory import open_object
+    from onescan.sources.memory import files_behind, open_object
 
-    return open_object(location, opening)
+    return with_inputs(open_object(location, opening), inputs_named(files_behind(location)))
 
 
 def _is_url(text: str) -> bool:
@@ -142,6 +157,10 @@ def _open_files(locations: Sequence[str | os.PathLike[str]], opening: Opening) -
     if any(_is_url(os.fspath(location)) for location in locations):
         raise Error("A list can hold only files. Give a database's URL on its own.")
     paths, root = expand(locations)
+    return with_inputs(_open_paths(paths, root, opening), inputs_at(locations, paths))
+
+
+def _open_paths(paths: list[Path], root: Path, opening: Opening) -> Source:
     format_ = format_of(paths)
     if format_ is Format.TEXT:
         from onescan.sources.text import open_text

@@ -1,0 +1,156 @@
+"""No output takes the place of what it was made from."""
+
+import os
+import shlex
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from contract import table
+from pyarrow import dataset
+
+import onescan
+from onescan.cli import run
+
+
+@pytest.fixture(autouse=True)
+def inputs(tmp_path, monkeypatch):
+    """Makes the files, and afterwards finds each as it was."""
+    monkeypatch.chdir(tmp_path)
+    frame = table(30).rename(index="p{}".format)
+    Path("parts/deep").mkdir(parents=True)
+    for name in ("data.csv", "parts/0.csv", "text.onescan", "text.html"):
+        frame.to_csv(name)
+    frame[["a"]].add_prefix("more_").to_csv("more.csv")
+    frame.to_parquet("data.parquet")
+    onescan.write(frame, "data.sqlite", "t")
+    onescan.summarize("data.csv").save("summary.onescan")
+    onescan.regress("data.csv", "a", ["b"]).save("model")
+    Path("soft.csv").symlink_to("data.csv")
+    Path("model.csv").symlink_to("model")
+    Path("alias").symlink_to("parts")
+    os.link("data.csv", "hard.csv")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    yield
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def refused(message="destroy the input"):
+    return pytest.raises(onescan.Error, match=message)
+
+
+FITS = [
+    onescan.summarize,
+    onescan.pca,
+    lambda data: onescan.regress(data, "a", where="b < 9"),
+    lambda data: onescan.screen(data, "a", keep=1),
+    lambda data: onescan.pca(onescan.summarize(data)),
+    lambda data: onescan.pca(data, by="k"),
+    lambda data: onescan.pca(data, by="k")[1],
+    lambda data: onescan.pca(onescan.join("more.csv", data)),
+]
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_export(fit, monkeypatch):
+    result = fit("data.csv")
+    monkeypatch.chdir("parts")
+    for name in ("data.csv", "soft.csv", "hard.csv"):
+        with refused():
+            onescan.export(result, f"../{name}")
+    for _ in range(2):
+        onescan.export(result, "data.csv")
+
+
+def test_save_and_report():
+    for name in ("data.csv", "text.onescan", "summary.onescan"):
+        with refused():
+            onescan.pca(name).save(name)
+    with refused():
+        onescan.pca("text.html").report("text.html")
+    with refused():
+        onescan.summarize("sqlite:///data.sqlite").save("data.sqlite")
+    with refused("not a saved result"):
+        onescan.summarize(pd.read_csv("data.csv")).save("data.csv")
+
+
+def test_a_saved_summary_can_be_brought_up_to_date():
+    onescan.summarize("data.csv").save("total")
+    (onescan.load("total") + onescan.summarize("parts")).save("total")
+    onescan.load("total").save("total")
+    assert onescan.load("total").n == 60
+
+
+def test_predict():
+    model = onescan.load("model")
+    for data, output in [
+        ("soft.csv", "hard.csv"),
+        (onescan.source("data.csv", where="b < 9"), "soft.csv"),
+        (dataset.dataset("data.parquet"), "data.parquet"),
+    ]:
+        with refused():
+            model.predict(data, output=output)
+    with refused("destroy a saved result"):
+        model.predict("data.csv", output="model.csv")
+
+
+@pytest.mark.parametrize(
+    ("data", "inside", "outside"),
+    [
+        ("parts", "parts/deep/new.csv", "parts/_new.csv"),
+        ("parts", "alias/new.csv", "new.csv"),
+        ("alias/*.csv", "parts/new.csv", "parts/new.tsv"),
+        ("p*/*.csv", "parts/new.csv", "parts/deep/new.csv"),
+        ("parts/**/*.csv", "parts/deep/new.csv", "parts/deep/new.parquet"),
+        ("par*", "parts/deep/new.tsv", "new.csv"),
+    ],
+)
+def test_an_output_that_the_next_run_would_read(data, inside, outside):
+    model = onescan.load("model")
+    with refused("would become part of the input"):
+        model.predict(data, output=inside)
+    assert not Path(inside).exists()
+    for _ in range(2):
+        model.predict(data, output=outside)
+        assert len(model.predict(data)) == 30
+
+
+def test_a_summary_does_not_replace_the_table_that_it_sums():
+    logged = onescan.source("data.sqlite", query="SELECT a + b AS total FROM T")
+    with closing(sqlite3.connect("data.sqlite")) as connection:
+        for summary in map(onescan.summarize, ("data.sqlite", connection, logged)):
+            with refused():
+                onescan.write(summary, "data.sqlite", "t", replace=True)
+            for _ in range(2):
+                onescan.write(summary, "results.sqlite", "t", replace=True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict model - -o data.csv",
+        "predict model /dev/fd/{} -o hard.csv",
+        "pca - --export loadings=soft.csv",
+        "predict model data.csv -o model.csv",
+        "pca more.csv --join data.csv -o hard.csv",
+        "summarize sqlite:///data.sqlite -o data.sqlite",
+        "pca summary.onescan -o summary.onescan",
+        "summarize parts -o parts/summary.onescan",
+        "write summary.onescan data.sqlite --table t --replace",
+    ],
+)
+def test_the_command_line(line, monkeypatch, capsys):
+    with Path("data.csv").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert run(shlex.split(line.format(file.fileno()))) == 1
+    assert "the input" in capsys.readouterr().err
+
+
+def test_standard_output_is_not_appended_to_the_input(monkeypatch, capsys):
+    with Path("data.csv").open("a") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        assert run(["predict", "model", "data.csv"]) == 1
+    assert "is an input" in capsys.readouterr().err
