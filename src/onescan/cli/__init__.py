@@ -6,45 +6,19 @@ Nothing heavy is imported until a command runs, so that `--help` is quick.
 import gc
 import io
 import os
-import signal
-import socket
 import sys
 import threading
 from collections.abc import Sequence
-from types import FrameType
 
-INTERRUPTED = 130
+from onescan.cli.limits import OUT_OF_MEMORY, is_out_of_memory, spare_address_space
+from onescan.cli.signals import Signals, announce
+
 _BROKEN_PIPE = 141
-_SECONDS_TO_HEAR = 0.6
-
-
-class _CtrlC:
-    """Raises KeyboardInterrupt, or ends the process if native code keeps Python from doing so."""
-
-    def __init__(self) -> None:
-        self.heard = threading.Event()
-        self._signals, self._wakeup = socket.socketpair()
-        self._wakeup.setblocking(False)
-        signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
-        signal.signal(signal.SIGINT, self._interrupt)
-        self.watcher = threading.Thread(target=self._watch, daemon=True)
-        self.watcher.start()
-
-    def _interrupt(self, number: int, frame: FrameType | None) -> None:
-        self.heard.set()
-        raise KeyboardInterrupt
-
-    def _watch(self) -> None:
-        while signal.SIGINT not in self._signals.recv(1):
-            pass
-        if not self.heard.wait(_SECONDS_TO_HEAR):
-            # A progress bar would have hidden the cursor.
-            os.write(2, b"\x1b[?25h\n" * os.isatty(2) + b"Interrupted.\n")
-            os._exit(INTERRUPTED)
 
 
 def main() -> None:
-    ctrl_c = _CtrlC()
+    spare_address_space()
+    signals = Signals()
     # Imports make a great many objects and no garbage. Looking for it is a tenth of a short run.
     gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -54,13 +28,12 @@ def main() -> None:
     except BrokenPipeError:
         status = _BROKEN_PIPE
     except BaseException:
-        # Native code and imports may turn Ctrl-C into an error of their own.
-        if not ctrl_c.heard.is_set():
+        # Native code and imports may turn a signal's exception into an error of their own.
+        if signals.heard is None:
             raise
-        print("Interrupted.", file=sys.stderr, flush=True)
-        status = INTERRUPTED
-    busy = set(threading.enumerate()) - {threading.main_thread(), ctrl_c.watcher}
-    if status == INTERRUPTED and busy:
+        status = announce(signals.heard)
+    busy = set(threading.enumerate()) - {threading.main_thread(), signals.watcher}
+    if signals.heard is not None and status and busy:
         os._exit(status)  # A usual exit would wait for a thread that is still inside LAPACK.
     if status:  # Python would otherwise try again to flush what could not be written.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -77,10 +50,11 @@ def run(arguments: Sequence[str]) -> int:
     from onescan.core import progress
     from onescan.core.errors import Error, JoinedInputError
     from onescan.core.passwords import may_hold_password, without_passwords
+    from onescan.core.threads import starting_threads
 
     terminal = reporter()
     try:
-        with progress.reporting(terminal):
+        with progress.reporting(terminal), starting_threads():
             command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
             outcome = command(*bound.args, **bound.kwargs)
         sys.stdout.flush()
@@ -92,12 +66,12 @@ def run(arguments: Sequence[str]) -> int:
         status, message = 1, str(about_a_joined_file(error))
     except Error as error:
         status, message = 1, str(error)
-    except MemoryError:
-        status, message = 1, "Out of memory. Name fewer columns, or use fewer threads."
     except BrokenPipeError:
         raise
-    except OSError as error:
-        status, message = 1, f"{error}."
+    except Exception as error:
+        if not (is_out_of_memory(error) or isinstance(error, OSError)):
+            raise
+        status, message = 1, OUT_OF_MEMORY if is_out_of_memory(error) else f"{error}."
     else:
         return outcome if isinstance(outcome, int) else 0
     if any(map(may_hold_password, arguments)):  # A misplaced URL comes back in the complaint.

@@ -14,8 +14,8 @@ from typing import Any
 
 import pandas as pd
 
-from onescan.cli import INTERRUPTED
 from onescan.cli.options import Output
+from onescan.cli.signals import INTERRUPTED
 from onescan.core import archive, progress
 from onescan.core.errors import Error
 from onescan.core.printable import printable

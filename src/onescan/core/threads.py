@@ -1,6 +1,7 @@
 """A fixed pool of threads whose results arrive in a fixed order, and that Ctrl-C can stop."""
 
 import contextlib
+import mmap
 import os
 import sys
 import threading
@@ -13,12 +14,20 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from onescan.core.errors import Error
+from onescan.core.errors import Error, TooLargeError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 _WAITING_TASKS = 2
+# Twice the usual stack.
+_BYTES_TO_START = 2**24
+# As Python and Arrow put it.
+_REFUSALS = ("can't start new thread", "Failed to launch worker thread")
+_NO_THREAD = (
+    "Cannot start a thread within this process's limits. Raise the limit on its memory "
+    "(ulimit -v) or on its processes (ulimit -u), or ask for fewer `threads`."
+)
 _worker = threading.local()
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
@@ -32,6 +41,25 @@ def thread_count(asked: int | None) -> int:
     if not isinstance(asked, Integral) or asked < 1:
         raise Error(f"threads must be a whole number of at least 1, not {asked!r}.")
     return int(asked)
+
+
+@contextlib.contextmanager
+def starting_threads() -> Iterator[None]:
+    """Makes a plain error of the system's refusal to start a thread in this block."""
+    try:
+        yield
+    except Exception as error:
+        if any(words in str(error) for words in _REFUSALS):
+            raise TooLargeError(_NO_THREAD) from error
+        raise
+
+
+def _check_room_for_thread() -> None:
+    """Python would wait for ever for a thread that got its stack and then no more memory."""
+    try:
+        mmap.mmap(-1, _BYTES_TO_START, access=mmap.ACCESS_COPY).close()
+    except OSError as error:
+        raise TooLargeError(_NO_THREAD) from error
 
 
 def in_flight(threads: int) -> int:
@@ -54,9 +82,12 @@ def ordered_map(
     pool = ThreadPoolExecutor(threads, "onescan", lambda: setattr(_worker, "left", left))
     with single_threaded_blas(), pool:
         try:
-            for item in items:
+            for submitted, item in enumerate(items):
                 end_if_unwanted()
-                pending.append(pool.submit(work, item))
+                if submitted < threads:
+                    _check_room_for_thread()
+                with starting_threads():
+                    pending.append(pool.submit(work, item))
                 if len(pending) >= in_flight(threads):
                     yield pending.popleft().result()
             while pending:
@@ -95,7 +126,9 @@ def interruptible(work: Callable[[], Value], cancel: Callable[[], object] | None
 
     thread = threading.Thread(target=run, daemon=True)
     try:
-        thread.start()
+        _check_room_for_thread()
+        with starting_threads():
+            thread.start()
         return outcome.result()
     finally:
         left.set()

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from onescan.core.errors import DataError
+from onescan.core.threads import starting_threads
 from onescan.sources.base import Request
 from onescan.sources.pandas_index import stored_index
 
@@ -28,7 +29,8 @@ class Share:
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
-        yield
+        with starting_threads():
+            yield
     except MemoryError:
         raise
     except (pa.ArrowException, OSError) as error:
@@ -97,11 +99,11 @@ class ArrowFile:
         return sum(batch.num_rows for batch in self._read(self.fields.names[:1]))
 
     def shares(self, columns: list[str], request: Request) -> Iterator[Share]:
-        yield Share(partial(self._read, columns), 0, None)
+        yield Share(partial(self._read, columns, request.threads), 0, None)
 
-    def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    def _read(self, columns: list[str], threads: int = 1) -> Iterator[pa.RecordBatch]:
         wanted = [self.fields.get_field_index(name) for name in columns]
-        options = pa.ipc.IpcReadOptions(included_fields=wanted)
+        options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=threads > 1)
         with _reading(self.path), pa.OSFile(str(self.path)) as file:
             if self._is_stream:
                 batches = pa.ipc.open_stream(file, options=options)

@@ -22,11 +22,10 @@ def drafting(path: PathLike, replace: bool) -> Iterator[tuple[Any, Path]]:
             "An array is written to a local folder, not to a URL. Copy it there afterwards."
         )
     target = Path(path).expanduser().resolve()
-    with engine(f"Cannot write {path}") as tiledb:
+    with engine(f"Cannot write {path}") as tiledb, draft_beside(target) as workspace:
         _check_free(target, path, replace)
-        workspace = draft_beside(target)
-        workspace.mkdir()
         try:
+            workspace.mkdir()
             draft = workspace / "array"
             yield tiledb, draft
             _check_free(target, path, replace)
@@ -53,9 +52,11 @@ def _exchange(draft: Path, target: Path) -> None:
     swap = getattr(ctypes.pythonapi, "renameat2", None)
     if swap and not swap(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(target), _RENAME_EXCHANGE):
         return
-    earlier = target.rename(draft.with_name("earlier"))
+    # Not in the draft's folder, which a kill between the two steps would have removed.
+    earlier = target.rename(draft.parent.with_suffix(".earlier"))
     try:
         draft.rename(target)
     except BaseException:
         earlier.rename(target)
         raise
+    earlier.rename(draft)
