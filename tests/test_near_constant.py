@@ -161,6 +161,14 @@ def test_a_small_spread_is_still_a_variable(mean, spread):
     assert "t^2" in onescan.select(table, "y", interactions=True, sweeps=100).inclusion.index
 
 
+def test_single_precision_is_judged_as_it_would_be_from_a_text_file():
+    table = TABLE[["x2", "y"]].assign(t=1.7e9 + 200 * TABLE.x0, k=0.1).astype(np.float32)
+    fit = onescan.regress(table, "y")
+    expected = ols(table.astype(float).assign(t=lambda rows: rows.t - 1.7e9), ["x2", "t"]).params
+    assert fit.aliased == ("k",)
+    assert_allclose(fit.coefficients["estimate"][1:3], expected[1:])
+
+
 def test_a_relation_holds_up_to_the_rounding_of_huge_values():
     table = TABLE[["y"]].assign(start=1.7e18 + 1e7 * TABLE.x0, length=1e7 * TABLE.x2)
     table["end"] = table.start + table.length

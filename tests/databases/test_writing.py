@@ -315,3 +315,14 @@ def test_scoring_sql_equals_predict_and_transform(store, missing):
         scores = store.run(model.sql(store.dialect, name, keep="id")).set_index("id").sort_index()
         assert_allclose(scores.astype(float).squeeze(), np.squeeze(expected), rtol=0, atol=1e-9)
         assert list(expected.index) == list(scores.index)
+
+
+def test_scoring_sql_is_null_where_a_relation_is_broken(store):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(40, 2)), columns=["a", "y"])
+    frame = frame.assign(id=np.arange(40), kind=["u", "v"] * 20, k=0.0)
+    frame["b"] = frame.a / 3 + (frame.kind == "v")
+    fit = onescan.regress(frame, "y", ["a", "b", "k"], factors="kind")
+    frame.loc[0, "k"], frame.loc[1, "b"], frame.loc[2, "kind"] = 1, 9, "v"
+    scores = store.run(fit.sql(store.dialect, store.put(frame), keep="id"))
+    assert sorted(scores.id[scores.prediction.isna()]) == [0, 1, 2]

@@ -12,7 +12,7 @@ KINDS = (
     *("summary", "groups", "rankings", "pca", "regression", "exact", "sampled", "interactions"),
     *("survival", "probit", "sensitivity"),
 )
-FOLDER_2, KINDS_2 = FOLDER.with_name("format-2"), ("few", "copies")
+FOLDER_2, KINDS_2 = FOLDER.with_name("format-2"), ("few", "copies", "aliased", "always")
 ROWS = pd.read_csv(FOLDER / "rows.csv")
 COPIES = pd.read_csv(FOLDER_2 / "copies.csv")
 
@@ -34,6 +34,7 @@ def use(result):
     if isinstance(result, onescan.PCA):
         result.transform(ROWS[:3])
     if isinstance(result, onescan.Regression | onescan.Selection):
-        result.predict(ROWS[:3].join(COPIES.drop(columns="kind")), interval=0.9)
+        rows = ROWS[:3].join(COPIES.drop(columns="kind")).assign(twice=0, one=1)
+        result.predict(rows, interval=0.9)
     if isinstance(result, onescan.Selection):
         result.draws.to_frame(), result.draws.indicators()

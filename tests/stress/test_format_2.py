@@ -1,4 +1,4 @@
-"""Selections saved in format 2 still open, and those of format 1 are migrated."""
+"""Models saved in format 2 still open, and those of format 1 are migrated."""
 
 import json
 import zipfile
@@ -43,6 +43,12 @@ def test_a_set_is_found_from_the_saved_factor():
     ((names, _, purity),) = result.credible_sets.itertuples(index=False)
     assert result.fit.posterior.correlations.factor.shape[1] == len(COPIES) - 1
     assert purity == pytest.approx(COPIES[list(names)].corr().abs().min(axis=None), abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["aliased", "always"])
+def test_saved_relations_are_checked(kind):
+    rows = pd.DataFrame({"a": 1, "c": 0, "twice": [2, 3, 2], "one": [1, 1, 0]})
+    assert onescan.load(path_of(kind)).predict(rows).isna().tolist() == [False, True, True]
 
 
 def test_a_name_given_twice_is_refused(tmp_path):

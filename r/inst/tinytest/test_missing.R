@@ -80,4 +80,10 @@ expect_identical(some["word"], plain[plain$x > 3, "word", drop = FALSE])
 plain$day <- c(as.Date("9999-12-31"), .Date(c(Inf, NaN, 0)))
 expect_identical(predict(fit, plain, keep = "day")$day, plain$day)
 
+# A row that the fit cannot estimate is NA, with a message.
+plain$twice <- 2 * plain$x
+fit <- onescan_regress(y ~ x + twice, plain)
+expect_message(found <- predict(fit, data.frame(x = 1, twice = 2:3)), "1 of 2 rows")
+expect_equivalent(found$prediction, c(predict(lm(y ~ x, plain), data.frame(x = 1)), NA))
+
 expect_equal(onescan:::as_row_names(c(1e11, 2^53 - 1)), c("100000000000", "9007199254740991"))

@@ -78,6 +78,7 @@ def _linear_fit(it: Any) -> bool:
         and _distinct(it.kept)
         and _positive(it.df, it.y_squares, it.resolution)
         and it.unexplained >= 0
+        and (it.relations is None or _alike(it.relations.centre, it.slopes))
         and all(it.columns.layout.levels.values())
     )
 
@@ -89,6 +90,18 @@ def _linear_map(it: Any) -> bool:
         and it.weights.shape == (width + len(it.products), len(it.outputs))
         and _alike(it.intercept, it.outputs)
         and all(0 <= place < width for pair in it.products for place in pair)
+        and (it.relations is None or _alike(it.relations.centre, it.centre))
+    )
+
+
+def _relations(it: Any) -> bool:
+    return (
+        _alike(it.columns, it.weights)
+        and len(it.starts) == len(it.tolerances) + 1 > 1
+        and (it.starts[0], it.starts[-1]) == (0, len(it.columns))
+        and bool((it.starts[:-1] < it.starts[1:]).all())
+        and _within(it.columns, len(it.centre))
+        and all(np.isfinite(part).all() for part in (it.centre, it.weights, it.tolerances))
     )
 
 
@@ -142,6 +155,7 @@ _RULES: dict[str, Callable[[Any], bool]] = {
     "linear-fit": _linear_fit,
     "regression": lambda it: 0 < it.level < 1,
     "linear-map": _linear_map,
+    "relations": _relations,
     "lists": lambda it: _within(it.sizes, len(it.items) + 1),
     "inclusion": lambda it: _alike(it.pip, it.mcse, it.rhat),
     "models": lambda it: (

@@ -16,6 +16,8 @@ Make = Callable[[str, Fields], object]
 def migrated(tag: str, fields: Fields, version: int, make: Make) -> Fields:
     if version < 2 and tag == "posterior":
         fields = _posterior_from_1(fields, make)
+    if version < 2 and tag in ("linear-fit", "linear-map"):
+        fields = fields | {"relations": None}  # They cannot be recovered, so no row is checked.
     return fields
 
 

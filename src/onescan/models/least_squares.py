@@ -6,13 +6,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from onescan.core import memory
-from onescan.core.arrays import Floats, Ints
+from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.words import counted
 from onescan.summary.moments import Moments, rounding_error
 
 # Fitted on others with standardised slopes b, a column's unexplained share is known only to
 # within a few ε · (1 + ‖b‖²). Below these multiples of 1 + ‖b‖², it is taken to be zero.
-_ALIASED = 1e-13
+ALIASED = 1e-13
 _PERFECT = 4e-15
 # An unexplained share above this cannot be rounding, whatever the slopes.
 _PLAINLY_FREE = 1e-3
@@ -48,10 +48,16 @@ class LeastSquares:
         inverse /= self.spread[self.kept]
         return inverse
 
-    def dependencies(self) -> list[Ints]:
-        """For each aliased column, the kept columns that make it up. A constant has none."""
-        slopes = np.abs(_back_solve(self.factor, self.aliased_rows.T)).T
-        return [self.kept[row > 1e-7 * row.max(initial=0)] for row in slopes]
+    def aliased_fits(self) -> tuple[Floats, Floats]:
+        """Each aliased column's standardised slopes on the kept ones, and its 1 − R²."""
+        rows = self.aliased_rows
+        return _back_solve(self.factor, rows.T).T, 1 - np.vecdot(rows, rows)
+
+
+def involved(slopes: Floats) -> Bools:
+    """Which of an aliased column's standardised slopes are more than rounding."""
+    sizes = abs(slopes)
+    return sizes > 1e-7 * float(sizes.max(initial=0))
 
 
 def least_squares(moments: Moments, predictors: Ints, response: int) -> LeastSquares:
@@ -67,7 +73,7 @@ def least_squares(moments: Moments, predictors: Ints, response: int) -> LeastSqu
     correlation /= unit[:, None]
     errors = rounding_error(moments.mean[order]) * np.sqrt(moments.weight)
     errors = np.divide(errors, unit, out=np.zeros(len(unit)), where=spread[order] > 0)
-    rows, free = _factorise(correlation, _ALIASED + errors**2)
+    rows, free = _factorise(correlation, ALIASED + errors**2)
     is_free = np.isin(np.arange(len(predictors)), free)
     factor, projection, kept = rows[free], rows[-1], predictors[is_free]
     standardised = _back_solve(factor, projection)
@@ -104,8 +110,8 @@ def _factorise(correlation: Floats, noise: Floats) -> tuple[Floats, list[int]]:
 
 
 def _is_free(unexplained: float, rows: Floats, free: list[int], column: int, noise: Floats) -> bool:
-    if not _ALIASED < unexplained < _PLAINLY_FREE:
-        return unexplained > _ALIASED
+    if not ALIASED < unexplained < _PLAINLY_FREE:
+        return unexplained > ALIASED
     slopes = _back_solve(rows[free, : len(free)], rows[column, : len(free)])
     return bool(unexplained > noise[column] + noise[free] @ slopes**2)
 

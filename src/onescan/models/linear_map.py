@@ -8,11 +8,15 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
+from onescan.models.relations import Relations
 from onescan.summary.layout import Layout
 
 
 class Scorer(Protocol):
-    """Turns the layout's columns × rows into outputs × rows. `fills` stand in for gaps."""
+    """Turns the layout's columns × rows into outputs × rows.
+
+    `fills` stand in for missing values. A row that breaks one of the `relations` has no outputs.
+    """
 
     @property
     def layout(self) -> Layout: ...
@@ -22,6 +26,9 @@ class Scorer(Protocol):
 
     @property
     def outputs(self) -> tuple[str, ...]: ...
+
+    @property
+    def relations(self) -> Relations | None: ...
 
     def __call__(self, matrix: Floats) -> Floats: ...
 
@@ -42,6 +49,7 @@ class LinearMap:
     outputs: tuple[str, ...]
     fills: Mapping[str, float] = field(default_factory=dict)
     products: tuple[tuple[int, int], ...] = ()
+    relations: Relations | None = None
 
     def terms(self, matrix: Floats) -> Floats:
         centred = matrix - self.centre[:, None]

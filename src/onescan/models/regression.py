@@ -12,8 +12,9 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.words import counted
 from onescan.models.columns import FittedColumns
-from onescan.models.least_squares import LeastSquares, least_squares
+from onescan.models.least_squares import LeastSquares, involved, least_squares
 from onescan.models.linear_map import LinearMap
+from onescan.models.relations import Relations, relations_of
 from onescan.models.validation import CrossValidation, cross_validate
 from onescan.summary.layout import Layout
 from onescan.summary.moments import Moments
@@ -43,6 +44,7 @@ class LinearFit:
     # The columns that each factor adds to all the other variables, and the R² that it adds.
     factor_gains: Mapping[str, tuple[int, float]]
     validation: CrossValidation | None
+    relations: Relations | None
 
     def __post_init__(self) -> None:
         square = (len(self.kept),) * 2
@@ -60,10 +62,8 @@ class LinearFit:
     @cached_property
     def linear_map(self) -> LinearMap:
         columns, intercept = self.columns, np.array([self.y_mean])
-        weights = self.slopes[:, None]
-        return LinearMap(
-            columns.layout, columns.mean, weights, intercept, ("prediction",), columns.fills()
-        )
+        parts = columns.layout, columns.mean, self.slopes[:, None], intercept
+        return LinearMap(*parts, ("prediction",), columns.fills(), relations=self.relations)
 
     def estimates(self) -> Floats:
         """The intercept, then the kept columns' slopes."""
@@ -124,6 +124,10 @@ class PredictionInterval:
     def fills(self) -> Mapping[str, float]:
         return self.fit.linear_map.fills
 
+    @property
+    def relations(self) -> Relations | None:
+        return self.fit.relations
+
     def __call__(self, matrix: Floats) -> Floats:
         (centre,) = self.fit.linear_map(matrix)
         spread = self.fit.sigma * np.sqrt(1 + self.fit.leverage(matrix))
@@ -155,19 +159,25 @@ def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -
     def slopes_of(training: Moments) -> Floats:
         return least_squares(training, predictors, response).slopes
 
+    columns = FittedColumns(
+        layout, summary.n, mean[places], squares[places], summary.tally, imputes
+    )
+    kept, aliased = (np.flatnonzero(np.isin(places, of)) for of in (solved.kept, solved.aliased))
+    aliased_slopes, aliased_unexplained = solved.aliased_fits()
     return LinearFit(
         y,
         float(mean[response]),
         float(squares[response]),
-        FittedColumns(layout, summary.n, mean[places], squares[places], summary.tally, imputes),
-        np.flatnonzero(np.isin(places, solved.kept)),
+        columns,
+        kept,
         solved.slopes[places],
         solved.whitener(),
         solved.unexplained,
         solved.resolution,
-        _dependencies(whole, solved),
+        _dependencies(whole, solved, aliased_slopes),
         {name: _gain(summary, name, predictors, response, solved) for name in layout.levels},
         cross_validate(summary, response, slopes_of) if validate else None,
+        relations_of(columns, aliased, kept, aliased_slopes, aliased_unexplained),
     )
 
 
@@ -184,12 +194,14 @@ def _check_fit(summary: Summary, y: str, solved: LeastSquares) -> None:
         )
 
 
-def _dependencies(layout: Layout, solved: LeastSquares) -> dict[str, tuple[str, ...]]:
+def _dependencies(
+    layout: Layout, solved: LeastSquares, slopes: Floats
+) -> dict[str, tuple[str, ...]]:
     labels = layout.labels
     constant_factors = {name: () for name, found in layout.levels.items() if len(found) == 1}
     return {
-        labels[column]: tuple(labels[at] for at in others)
-        for column, others in zip(solved.aliased, solved.dependencies(), strict=True)
+        labels[column]: tuple(labels[at] for at in solved.kept[involved(own)])
+        for column, own in zip(solved.aliased, slopes, strict=True)
     } | constant_factors
 
 

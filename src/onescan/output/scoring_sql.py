@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from sqlglot import Dialect, exp
 
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import Error
 from onescan.core.names import as_names
 from onescan.models.linear_map import LinearMap
+from onescan.models.relations import NEW_ROUNDING
 from onescan.output.level_sql import by_level
 
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql"}
@@ -27,7 +28,7 @@ def scoring_sql(
     keep: str | Iterable[str] | None = None,
     binary: Collection[str] = (),
 ) -> str:
-    """A gap without a fill, or a level not seen in fitting, makes the row's outputs NULL."""
+    """A row's outputs are NULL where `predict` would leave them missing."""
     dialect = _known(dialect)
     if not np.isfinite(linear_map.weights).all():
         raise Error("This model has no finite coefficients to write as SQL.")
@@ -59,12 +60,37 @@ class _Writer:
         for weight, (left, right) in zip(weights[layout.width :], self.model.products, strict=True):
             weighted = exp.Mul(this=_number(weight), expression=self._centred(left))
             yield exp.Mul(this=weighted, expression=self._centred(right))
+        if relations := self.model.relations:
+            for relation in relations:
+                yield exp.case().when(self._keeps(relations.centre, *relation), _number(0))
+
+    def _keeps(self, centre: Floats, columns: Ints, weights: Floats, tolerance: float) -> exp.Expr:
+        """The test that `Relations.broken` makes."""
+        layout, dense = self.model.layout, np.zeros(self.model.layout.width)
+        dense[columns] = weights
+        terms: list[exp.Expr] = [
+            exp.Mul(this=_number(dense[at]), expression=self._less(layout.numbers[at], centre[at]))
+            for at in columns[columns < len(layout.numbers)]
+        ]
+        allowed = [
+            exp.Mul(this=_number(NEW_ROUNDING), expression=exp.Abs(this=term.copy()))
+            for term in terms
+        ]
+        for name in layout.levels:
+            if dense[own := layout.columns_of(name)].any():
+                terms.append(self._by_level(name, dense[own] - dense[own] @ centre[own]))
+        return exp.LTE(
+            this=exp.Abs(this=_sum(terms)), expression=_sum([_number(tolerance), *allowed])
+        )
 
     def _centred(self, column: int) -> exp.Expr:
         layout, centre = self.model.layout, self.model.centre[column]
         name = layout.variables[np.searchsorted(layout.starts, column, "right") - 1]
         if name in layout.levels:
             return self._by_level(name, (np.array(layout.columns_of(name)) == column) - centre)
+        return self._less(name, centre)
+
+    def _less(self, name: str, centre: float) -> exp.Expr:
         shifted = exp.Sub if centre >= 0 else exp.Add
         return exp.Paren(this=shifted(this=self._value(name), expression=_number(abs(centre))))
 

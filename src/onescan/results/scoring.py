@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from onescan.core import archive, memory
+from onescan.core import archive, memory, progress
 from onescan.core.arrays import Ints
 from onescan.core.atomic import PathLike
 from onescan.core.errors import ColumnError, DataError, Error
@@ -21,6 +21,7 @@ from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap, Scorer
 from onescan.output import files
 from onescan.results.base import Result
+from onescan.results.inestimable import Inestimable
 from onescan.results.scoring_blocks import Scoring
 from onescan.scan.options import Columns, not_numeric
 from onescan.sources.base import Block, Kind, Request, Source
@@ -114,7 +115,13 @@ def score(
     if (output := options.get("output")) is not None:
         return job.write(output)
     in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring)
-    return job.frame() if in_place is None else in_place
+    if in_place is None:
+        return job.frame()
+    if scorer.relations is not None:  # The engine scores later, so the rows cannot be counted.
+        progress.note(
+            f"Results are null for any row where {scorer.relations.breaches(scorer.layout)}."
+        )
+    return in_place
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,15 +251,18 @@ class ScoringJob:
         return frame
 
     def _numbered_batches(self) -> Generator[tuple[pa.RecordBatch, Ints], None, None]:
-        def digest(blocks: Iterator[Block]) -> list[tuple[pa.RecordBatch, Ints]]:
-            return [(self.scoring(block), block.row_numbers) for block in blocks if len(block)]
+        def digest(blocks: Iterator[Block]) -> list[tuple[pa.RecordBatch, Inestimable, Ints]]:
+            return [(*self.scoring.scored(one), one.row_numbers) for one in blocks if len(one)]
 
-        schema = None
+        schema, total = None, Inestimable()
         with closing(self.source.map(self.scoring.request(self.threads), digest)) as parts:
             for part in parts:
-                for batch, row_numbers in part:
+                for batch, inestimable, row_numbers in part:
+                    total.update(inestimable)
                     schema = schema or batch.schema
                     yield _in_types_of(schema, batch), row_numbers
+        if total.missing:
+            progress.note(total.note())
         if schema is None:
             yield pa.RecordBatch.from_pylist([], self.fields()), np.empty(0, dtype=int)
 

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from onescan.core.arrays import Floats, Ints
+from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.words import listed
 from onescan.models.linear_map import Scorer
+from onescan.results.inestimable import Inestimable
 from onescan.scan.clean import gaps_in
 from onescan.scan.labels import coded, grouped
 from onescan.sources.base import BLOCK_ROWS, Block, Request
@@ -22,6 +23,7 @@ _BLOCK_CELLS = 2**22
 # The widths that stripes are cut for. A narrow scorer may build many terms of its own, and a very
 # wide one would spend its time fetching weights if it took a row or two at once.
 _STRIPE_WIDTHS = (256, 2**17)
+_UNSEEN = -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,47 +49,56 @@ class Scoring:
         )
 
     def __call__(self, block: Block) -> pa.RecordBatch:
+        return self.scored(block)[0]
+
+    def scored(self, block: Block) -> tuple[pa.RecordBatch, Inestimable]:
         gaps_in(block, tuple(self.numbers.values()))
         scores = np.full((len(self.outputs), len(block)), np.nan)
-        for scorer, rows, piece in self._pieces(block):
-            scores[: len(scorer.outputs), rows] = self._scores(scorer, piece)
+        inestimable = Inestimable(len(block))
+        for scorer, rows, piece in self._pieces(block, inestimable):
+            scores[: len(scorer.outputs), rows] = self._scores(scorer, piece, inestimable)
         copied = [block.cells[name] for name in self.copies.values()]
         scored = [pa.array(output, from_pandas=True) for output in scores]
-        return pa.record_batch([*copied, *scored], names=[*self.copies, *self.outputs])
+        return pa.record_batch([*copied, *scored], names=[*self.copies, *self.outputs]), inestimable
 
-    def _pieces(self, block: Block) -> Iterator[tuple[Scorer, Ints | slice, Block]]:
+    def _pieces(
+        self, block: Block, inestimable: Inestimable
+    ) -> Iterator[tuple[Scorer, Ints | slice, Block]]:
         if not self.by:
             yield self.scorers[()], slice(None), block
         elif len(block):
             for group, rows in grouped(block.cells[name] for name in self.by):
-                yield self._scorer_of(group, block, rows[0]), rows, block.take(rows)
+                if len(fits := self._groups.fitting(group)) == 1:
+                    yield self.scorers[fits[0]], rows, block.take(rows)
+                    continue
+                held = f"{listed(group)} in {block.place(rows[0])}"
+                if fits:
+                    names = [", ".join(map(str, fit)) for fit in fits]
+                    raise _ambiguous(f"The group is {held}", names)
+                inestimable.add(f"the group of {listed(self.by)} has no model", len(rows), held)
+                inestimable.missing += len(rows)
 
     @cached_property
     def _groups(self) -> GroupIndex:
         return GroupIndex([*self.scorers])
 
-    def _scorer_of(self, group: tuple[Hashable, ...], block: Block, row: int) -> Scorer:
-        if len(fits := self._groups.fitting(group)) > 1:
-            held = f"The group is {listed(group)} in {block.place(row)}"
-            raise _ambiguous(held, [", ".join(map(str, fit)) for fit in fits])
-        if not fits:
-            raise DataError(
-                f"There is no model for the group {listed(group)}, which is in "
-                f"{block.place(row)}. Leave its rows out with `where`."
-            )
-        return self.scorers[fits[0]]
-
-    def _scores(self, scorer: Scorer, block: Block) -> Floats:
+    def _scores(self, scorer: Scorer, block: Block, inestimable: Inestimable) -> Floats:
         layout = scorer.layout
         values = self._filled(scorer, block.values)
-        codes = {name: self._codes(block, name, found) for name, found in layout.levels.items()}
+        codes = {
+            name: self._codes(block, name, levels, inestimable)
+            for name, levels in layout.levels.items()
+        }
+        inestimable.missing += int(np.any([c == _UNSEEN for c in codes.values()], axis=0).sum())
         whole = np.all([~np.isnan(values).any(axis=0), *(c >= 0 for c in codes.values())], axis=0)
         rows = Rows(layout, values, codes)
         scores = np.full((len(scorer.outputs), len(block)), np.nan)
         for stripe in stripes(len(block), int(np.clip(layout.width, *_STRIPE_WIDTHS))):
             kept = stripe if whole[stripe].all() else stripe.start + np.flatnonzero(whole[stripe])
             if whole[stripe].any():
-                scores[:, kept] = scorer(rows.take(kept).matrix())
+                matrix = rows.take(kept).matrix()
+                scores[:, kept] = scorer(matrix)
+                scores[:, _breaking(scorer, matrix, block, kept, inestimable)] = np.nan
         return scores
 
     def _filled(self, scorer: Scorer, values: Floats) -> Floats:
@@ -100,23 +111,43 @@ class Scoring:
                 values[at, np.isnan(values[at])] = scorer.fills.get(names[at], np.nan)
         return values
 
-    def _codes(self, block: Block, name: str, levels: tuple[str, ...]) -> Ints:
-        """Each row's place among the model's levels. A gap's is −1."""
+    def _codes(
+        self, block: Block, name: str, levels: tuple[str, ...], inestimable: Inestimable
+    ) -> Ints:
+        """Each row's place among the model's levels, or −1 for a missing value, or `_UNSEEN`."""
         cells = block.cells[self.factors[name]]
         (found, codes), index = coded(cells), level_index(levels)
         fits = [index.fitting(label, cells.type == pa.string()) for label in found]
-        places = [index.places[fit[0]] if len(fit) == 1 else -2 for fit in fits]
+
+        def first_of(rows: Bools) -> str:
+            row = int(rows.argmax())
+            return f"{found[codes[row]]!r} in {block.place(row)}"
+
+        for code, several in enumerate(fits):
+            if len(several) > 1 and (codes == code).any():
+                raise _ambiguous(f"Column {name!r} holds {first_of(codes == code)}", several)
+        places = [index.places[fit[0]] if fit else _UNSEEN for fit in fits]
         recoded: Ints = np.array([*places, -1])[codes]
-        if (unseen := recoded == -2).any():
-            row = int(unseen.argmax())
-            held = f"Column {name!r} holds {found[codes[row]]!r} in {block.place(row)}"
-            if several := fits[codes[row]]:
-                raise _ambiguous(held, several)
-            raise DataError(
-                f"{held}, a level that the model has not seen. It knows {listed(levels)}. "
-                "Leave such rows out with `where`, or fit again with them."
-            )
+        if (unseen := recoded == _UNSEEN).any():
+            reason = f"{name!r} has a level that the model has not seen"
+            inestimable.add(reason, int(unseen.sum()), first_of(unseen))
         return recoded
+
+
+def _breaking(
+    scorer: Scorer, matrix: Floats, block: Block, rows: Ints | slice, inestimable: Inestimable
+) -> Ints:
+    """Count and return those of the block's `rows`, held in `matrix`, that break a relation."""
+    if scorer.relations is None:
+        return np.empty(0, int)
+    places, broken = np.arange(len(block))[rows], scorer.relations.broken(scorer.layout, matrix)
+    for relation in np.flatnonzero(broken.any(axis=1)).tolist():
+        own = places[broken[relation]]
+        reason = scorer.relations.breach(scorer.layout, relation)
+        inestimable.add(reason, len(own), block.place(own[0]))
+    breaking: Ints = places[broken.any(axis=0)]
+    inestimable.missing += len(breaking)
+    return breaking
 
 
 def _ambiguous(held: str, levels: Sequence[str]) -> DataError:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 import onescan
 from onescan.core.arrays import Bools, Floats
 from onescan.core.names import unused_name
+from onescan.core.words import counted
 from onescan.models.selection.priors import Bernoulli, MarinRobert
 from onescan.sklearn.errors import FitError, as_fit_errors
 from onescan.summary.layout import Layout
@@ -104,10 +105,23 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The posterior mean of each row's response. `threshold` plays no part."""
+        """The posterior mean of each row's response. `threshold` plays no part.
+
+        It is NaN for a row that breaks a linear relation among the `always` features.
+        """
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
         predictions: Floats = X @ self.coef_ + self.intercept_
+        if relations := self.selection_.linear_map.relations:
+            layout = self.selection_.linear_map.layout
+            inputs = X[:, pd.Index(self._names()).get_indexer(pd.Index(layout.numbers))]
+            matrix = (inputs.toarray() if sparse.issparse(inputs) else inputs).T
+            if (broken := relations.broken(layout, matrix).any(axis=0)).any():
+                predictions[broken] = np.nan
+                rows = counted(int(broken.sum()), "row")
+                warnings.warn(
+                    f"Predicted NaN for {rows} where {relations.breaches(layout)}.", stacklevel=2
+                )
         return predictions
 
     @property
@@ -134,12 +148,15 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
             raise FitError(f"threshold={self.threshold!r} must be a probability, from 0 to 1.")
         return float(self.threshold)
 
+    def _names(self) -> list[str]:
+        positional = [f"x{at}" for at in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", positional))
+
     def _table(self, X: Any, y: Floats) -> tuple[object, list[str], str]:
         """The features and the response as one table, with the names that onescan gives them."""
-        names = [f"x{at}" for at in range(X.shape[1])]
+        names = self._names()
         if sparse.issparse(X):
             return sparse.hstack([X, y[:, None]], format="csr"), names, f"x{len(names)}"
-        names = list(getattr(self, "feature_names_in_", names))
         response = unused_name("y", names)
         table = pd.DataFrame(X, columns=names, copy=False)
         table[response] = y

@@ -1,4 +1,4 @@
-"""Write the selections that stand for format 2, which changed no other result: python make.py
+"""Write the models that stand for format 2, which changed no other result: python make.py
 
 Once that format is released, they must never be made again: a later onescan has to go on reading
 these very bytes.
@@ -28,6 +28,9 @@ def main():
     copies().to_csv("copies.csv", index=False)
     onescan.select("../format-1/rows.csv", "won", ["a", "b", "c"], **CHAINS).save("few.onescan")
     onescan.select("copies.csv", "high", factors="kind", **CHAINS).save("copies.onescan")
+    rows = pd.read_csv("../format-1/rows.csv").assign(twice=lambda rows: 2 * rows["a"], one=1)
+    onescan.regress(rows, "b", ["a", "twice", "one"]).save("aliased.onescan")
+    onescan.select(rows, "b", "c", always=["a", "twice", "one"]).save("always.onescan")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,11 @@ from onescan.models.linear_map import LinearMap
 from onescan.models.selection.averaging import Averages, Contrasts, Parameters
 from onescan.models.selection.cholesky import inverse_of
 from onescan.models.selection.design import Design, columns_of
+from onescan.models.selection.estimability import aliasing_of
 from onescan.models.selection.inputs import Inputs, inputs_of
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.lists import Lists, joined
+from onescan.models.selection.posterior import Posterior
 from onescan.models.selection.predictive import Predictive
 from onescan.models.selection.problem import Problem
 from onescan.summary.layout import INTERCEPT
@@ -75,13 +77,20 @@ def mixed(parts: list[Estimates], weights: Floats) -> Estimates:
 
 
 def coefficients_of(
-    found: Estimates, design: Design, candidates: Candidates, always: tuple[str, ...], imputes: bool
+    found: Estimates,
+    posterior: Posterior,
+    design: Design,
+    candidates: Candidates,
+    always: tuple[str, ...],
+    imputes: bool,
 ) -> Coefficients:
     variables, slopes, draws = always + candidates.chosen, found.mean[:-1], found.draws
     used = slopes != 0
     used[draws.columns.items] = True
+    if aliasing := aliasing_of(design, always, posterior):
+        used[aliasing.aliased] = used[aliasing.kept] = True
     inputs = inputs_of(design, candidates, variables, used, imputes)
-    linear = inputs.linear_map(np.array([found.level]), slopes)
+    linear = inputs.linear_map(np.array([found.level]), slopes, aliasing)
     shown = columns_of(design.layout, variables)
     return Coefficients(
         (INTERCEPT, *map(design.layout.labels.__getitem__, shown.tolist())),

@@ -115,7 +115,14 @@ def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
         data.design.n,
         solution.method,
         solution.posterior,
-        coefficients_of(estimates, data.design, data.candidates, question.always, question.imputes),
+        coefficients_of(
+            estimates,
+            solution.posterior,
+            data.design,
+            data.candidates,
+            question.always,
+            question.imputes,
+        ),
         solution.doubts,
         verdict.remarks(problem, solution.posterior, question.always) + solution.mixture.notes,
     )

@@ -10,7 +10,9 @@ from onescan.core.arrays import Bools, Floats, Ints
 from onescan.models.candidates import Candidates
 from onescan.models.columns import FittedColumns
 from onescan.models.linear_map import LinearMap
+from onescan.models.relations import Relations, relations_of
 from onescan.models.selection.design import Design
+from onescan.models.selection.estimability import Aliasing
 
 # With more variables, those that no draw used are not asked for.
 _MOST_IDLE_VARIABLES = 1000
@@ -27,13 +29,23 @@ class Inputs:
     terms: Ints
     shift: Floats
 
-    def linear_map(self, at_the_means: Floats, slopes: Floats) -> LinearMap:
+    def relations(self, aliasing: Aliasing) -> Relations | None:
+        order = np.argsort(self.terms)
+        aliased, kept = (
+            order[np.searchsorted(self.terms, of, sorter=order)] for of in aliasing[:2]
+        )
+        return relations_of(self.columns, aliased, kept, aliasing.slopes, aliasing.unexplained)
+
+    def linear_map(
+        self, at_the_means: Floats, slopes: Floats, aliasing: Aliasing | None
+    ) -> LinearMap:
         """`slopes` has an entry for each of the design's columns."""
         layout, own = self.columns.layout, slopes[self.terms]
         pairs = tuple((layout.position[a], layout.position[b]) for a, b in self.products.values())
         intercept, fills = at_the_means + self.shift @ own, self.columns.fills()
+        relations = None if aliasing is None else self.relations(aliasing)
         return LinearMap(
-            layout, self.centre, own[:, None], intercept, ("prediction",), fills, pairs
+            layout, self.centre, own[:, None], intercept, ("prediction",), fills, pairs, relations
         )
 
 

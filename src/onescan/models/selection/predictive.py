@@ -10,6 +10,7 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
 from onescan.models.linear_map import LinearMap
+from onescan.models.relations import Relations
 from onescan.models.selection.lists import Lists
 from onescan.summary.layout import Layout
 from onescan.summary.rows import stripes
@@ -94,6 +95,10 @@ class DrawScorer:
     @property
     def fills(self) -> Mapping[str, float]:
         return self.predictive.linear.fills
+
+    @property
+    def relations(self) -> Relations | None:
+        return self.predictive.linear.relations
 
     def __call__(self, matrix: Floats) -> Floats:
         scores = np.empty((len(self.outputs), matrix.shape[1]))

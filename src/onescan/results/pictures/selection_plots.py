@@ -11,6 +11,7 @@ import pandas as pd
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.models.linear_map import Scorer
+from onescan.models.relations import Relations
 from onescan.output.plots import estimates, posterior
 from onescan.output.plots.canvas import Canvas, NothingToDrawError
 from onescan.output.plots.grid import heat_map
@@ -119,16 +120,22 @@ class _FirstOfBlock:
     layout: Layout
     fills: Mapping[str, float]
     outputs: tuple[str, ...]
+    relations: Relations | None
 
     def __call__(self, matrix: Floats) -> Floats:
-        first = np.flatnonzero(np.isfinite(matrix).all(axis=0))[: self.count]
+        usable = np.isfinite(matrix).all(axis=0)
+        if self.relations is not None:
+            usable &= ~self.relations.broken(self.layout, matrix).any(axis=0)
+        first = np.flatnonzero(usable)[: self.count]
         scores = np.full((len(self.outputs), matrix.shape[1]), np.nan)
         scores[:, first] = self.scorer(matrix[:, first])
         return scores
 
 
 def _first_rows(scorer: Scorer, data: object, where: str | None, count: int) -> pd.DataFrame:
-    few = _FirstOfBlock(scorer, count, scorer.layout, scorer.fills, scorer.outputs)
+    few = _FirstOfBlock(
+        scorer, count, scorer.layout, scorer.fills, scorer.outputs, scorer.relations
+    )
     job, found, seen = ScoringJob.of({(): few}, (), data, {"where": where}), [], 0
     with closing(job.labelled_frames()) as frames:
         for frame in frames:
@@ -136,5 +143,5 @@ def _first_rows(scorer: Scorer, data: object, where: str | None, count: int) -> 
             if (seen := seen + len(found[-1])) >= count:
                 break
     if not seen:
-        raise DataError("`data` has no row with a value in every variable of the model.")
+        raise DataError("`data` has no row that the model can predict.")
     return pd.concat(found).head(count)

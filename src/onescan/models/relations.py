@@ -1,0 +1,105 @@
+"""Estimability: the linear relations that aliased columns, which a new row must keep too.
+
+An aliased column's coefficient is set to 0 by convention. For a row that keeps the relation, every
+other choice gives the same prediction. For a row that breaks it, any prediction fits the data.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.words import listed
+from onescan.models.columns import FittedColumns
+from onescan.models.least_squares import ALIASED, involved
+from onescan.summary.layout import Layout
+from onescan.summary.moments import rounding_error
+
+# A new value may have passed through single precision, or been written with seven digits.
+NEW_ROUNDING = 1e-6
+# A row may be this many standard deviations of rounding error from a relation.
+_DEVIATIONS = 10
+# Whatever its mean, rounding does not move a column by more than this share of its standard
+# deviation, nor a constant, such as a date written as 20240131, towards another whole number.
+_MOST_OF_SPREAD, _MOST_OF_UNIT = 1e-4, 0.25
+
+
+@stored("relations")
+@dataclass(frozen=True, eq=False)
+class Relations:
+    """Σ weight · (column − centre) was 0 in every training row, for each aliased column.
+
+    Relation i has the entries `starts[i]` up to `starts[i + 1]` of `columns` and `weights`, the
+    first being the aliased column. A row keeps it if the sum is no larger than `tolerances[i]`
+    plus `NEW_ROUNDING` times the sizes of its numeric terms.
+    """
+
+    centre: Floats
+    starts: Ints
+    columns: Ints
+    weights: Floats
+    tolerances: Floats
+
+    def __iter__(self) -> Iterator[tuple[Ints, Floats, float]]:
+        """Each relation's columns, weights and tolerance."""
+        cuts = self.starts[1:-1]
+        parts = np.split(self.columns, cuts), np.split(self.weights, cuts)
+        return zip(*parts, self.tolerances.tolist(), strict=True)
+
+    @cached_property
+    def _sparse(self) -> tuple[Ints, Any]:
+        """The columns in any relation, and the weights as relations × those."""
+        from scipy import sparse  # Slow to import, and only aliased fits need it.
+
+        used, places = np.unique(self.columns, return_inverse=True)
+        return used, sparse.csr_array(
+            (self.weights, places, self.starts), copy=True
+        ).sorted_indices()
+
+    def broken(self, layout: Layout, matrix: Floats) -> Bools:
+        """Relations × rows, for the layout's columns × rows."""
+        used, weights = self._sparse
+        centred = matrix[used] - self.centre[used, None]
+        sizes = abs(centred) * (used < len(layout.numbers))[:, None]
+        allowed = self.tolerances[:, None] + NEW_ROUNDING * (abs(weights) @ sizes)
+        broken: Bools = abs(weights @ centred) > allowed
+        return broken
+
+    def breach(self, layout: Layout, relation: int) -> str:
+        """What is wrong with a row that breaks this relation."""
+        columns = self.columns[self.starts[relation] : self.starts[relation + 1]]
+        aliased, *others = (layout.labels[at] for at in columns)
+        what = f"linear function of {listed(others)}" if others else "constant"
+        return f"{aliased!r} is not the {what} that it was in fitting"
+
+    def breaches(self, layout: Layout) -> str:
+        """The same for any of them."""
+        aliased = [layout.labels[at] for at in self.columns[self.starts[:-1]]]
+        return f"an aliased column ({listed(aliased)}) breaks the relation that it had in fitting"
+
+
+def relations_of(
+    columns: FittedColumns, aliased: Ints, kept: Ints, slopes: Floats, unexplained: Floats
+) -> Relations | None:
+    """From each aliased column's fit on the kept ones: its standardised slopes, and its 1 − R²."""
+    if not len(aliased):
+        return None
+    spread = np.sqrt(columns.squares / columns.weight)
+    most = np.where(spread > 0, _MOST_OF_SPREAD * spread, _MOST_OF_UNIT)
+    errors = np.minimum(NEW_ROUNDING * abs(columns.mean), most)
+    errors = np.maximum(errors, _DEVIATIONS * rounding_error(columns.mean))
+    terms, weights, tolerances = [], [], []
+    for column, own, left in zip(aliased, slopes, unexplained, strict=True):
+        used = involved(own)
+        terms.append(np.r_[column, kept[used]])
+        weights.append(np.r_[1, -own[used] * spread[column] / spread[kept[used]]])
+        residual = spread[column] * np.sqrt(max(left, ALIASED * (1 + own @ own)))
+        tolerances.append(_DEVIATIONS * residual + abs(weights[-1]) @ errors[terms[-1]])
+    starts = np.cumsum([0, *map(len, terms)])
+    return Relations(
+        columns.mean, starts, np.concatenate(terms), np.concatenate(weights), np.array(tolerances)
+    )
