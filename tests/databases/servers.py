@@ -77,7 +77,7 @@ def postgres():
 
 
 @contextlib.contextmanager
-def mariadb():
+def mariadb(*settings):
     install, daemon = program("mariadb-install-db"), program("mariadbd")
     with _place("mariadb", "tester") as (server, launch):
         folder = server.folder
@@ -86,10 +86,12 @@ def mariadb():
             "--innodb-flush-log-at-trx-commit=0",
             "--innodb-file-per-table=0",
             "--sync-frm=0",
+            *settings,
         ]
         _finish(launch([install, *common, "--skip-test-db"]), server)
         start = folder / "start.sql"
-        start.write_text(f"GRANT ALL ON *.* TO tester@'%' IDENTIFIED BY '{PASSWORD}';\n")
+        account = f"tester@'%' IDENTIFIED BY '{PASSWORD}'"
+        start.write_text(f"GRANT ALL ON *.* TO {account} WITH GRANT OPTION;\n")
         start.chmod(0o644)
         options = [
             f"--port={server.port}",

@@ -219,9 +219,19 @@ def _create(session: Session, table: exp.Table, rows: pa.Table) -> None:
         + next(names[is_mysql] for test, *names in _TYPES if test(field.type))
         for field in rows.schema
     ]
+    if session.needs_primary_key():
+        columns.append(_hidden_key(rows.column_names))
     session.rows(f"CREATE TABLE {session.sql(table)} ({', '.join(columns)})")
     for batch in rows.to_batches(_BATCH_ROWS):
         session.insert(table, _without_infinities(batch) if is_mysql else batch)
+
+
+def _hidden_key(taken: list[str]) -> str:
+    """A primary key that neither `SELECT *` nor INSERT sees."""
+    name = "onescan_row"
+    while name in map(str.lower, taken):
+        name += "_"
+    return f"{name} BIGINT NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
 
 
 def _without_infinities(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -116,7 +116,7 @@ def _open(location: Any, opening: Opening) -> Source:
         return open_frame(location, opening)
     if library == "duckdb":
         return _open_duckdb(location, opening)
-    if callable(getattr(type(location), "cursor", None)):
+    if library == "sqlalchemy" or callable(getattr(type(location), "cursor", None)):
         return _open_database(location, opening)
     from onescan.sources.memory import files_behind, open_object
 

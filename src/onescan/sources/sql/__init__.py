@@ -1,5 +1,7 @@
 """Tables in SQL engines: summed where they lie, or streamed."""
 
+from dataclasses import replace
+
 from onescan.sources.base import Source
 from onescan.sources.options import Opening
 from onescan.sources.sql.database import locate_database
@@ -14,6 +16,7 @@ def open_database(location: object, opening: Opening) -> Source:
     database = locate_database(location)
     with database.session() as session:
         relation = find_relation(session, database.title, opening.table, opening.query)
+        relation = replace(relation, source=session.readable(relation.source))
         if opening.long:
             return open_long(database, session, relation, opening)
     return TableSource(database, relation, opening.method, opening.id)

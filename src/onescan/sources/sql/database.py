@@ -5,7 +5,9 @@ import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,13 +18,15 @@ import sqlglot
 from onescan.core.errors import DataError, Error
 from onescan.core.passwords import may_hold_password
 from onescan.sources.files import Format, format_of
+from onescan.sources.sql.alchemy import driver_connection, driver_of
 from onescan.sources.sql.embedded import connect_duckdb, connect_sqlite
 from onescan.sources.sql.login import parse_login
 from onescan.sources.sql.session import NaNSession, Session
 
 # For each driver that we know: its dialect, and its session's module and class.
 _DRIVERS = {
-    "psycopg": ("postgres", "postgres", "Postgres"),
+    "psycopg": ("postgres", "psycopg3", "Psycopg3"),
+    "psycopg2": ("postgres", "psycopg2", "Psycopg2"),
     "pymysql": ("mysql", "mysql", "MySQL"),
     "sqlite3": ("sqlite", "embedded", "SQLite"),
     "duckdb": ("duckdb", "embedded", "DuckDB"),
@@ -35,7 +39,6 @@ _SERVERS = {
 }
 # Other drivers that are not named after their dialect.
 _DIALECTS = {
-    "psycopg2": "postgres",
     "pg8000": "postgres",
     "adbc_driver_postgresql": "postgres",
     "MySQLdb": "mysql",
@@ -63,22 +66,20 @@ class Database:
 
     title: str
     driver: str
-    connect: Callable[[bool], Any] = field(repr=False)
+    connect: Callable[[bool], AbstractContextManager[Any]] = field(repr=False)
     owned: bool = True
 
     @contextlib.contextmanager
     def session(self, writing: bool = False) -> Iterator[Session]:
         kind, dialect = self._session_class()
-        connection = self._connection(writing)
-        try:
-            session = kind(connection, dialect, self.owned)
-            with session.transaction(writing):
-                yield session
-        except self._driver_error(connection) as error:
-            raise self._failure("write to" if writing else "read from", error) from None
-        finally:
-            if self.owned:
-                connection.close()
+        with contextlib.ExitStack() as stack:
+            connection = self._connection(stack, writing)
+            try:
+                session = kind(connection, dialect, self.owned)
+                with session.transaction(writing):
+                    yield session
+            except self._driver_error(connection) as error:
+                raise self._failure("write to" if writing else "read from", error) from None
 
     def _session_class(self) -> tuple[type[Session], str]:
         if self.driver in _DRIVERS:
@@ -87,9 +88,9 @@ class Database:
         dialect = _DIALECTS.get(self.driver, self.driver)
         return (NaNSession if dialect == "postgres" else Session), dialect
 
-    def _connection(self, writing: bool) -> Any:
+    def _connection(self, stack: contextlib.ExitStack, writing: bool) -> Any:
         try:
-            return self.connect(writing)
+            return stack.enter_context(self.connect(writing))
         except Error:
             raise
         except Exception as error:
@@ -110,7 +111,7 @@ class Database:
         if self.driver == "duckdb" and "different configuration" in reason:
             reason = "this program has it open already. Give onescan that connection instead"
         failure = EngineError(f"Cannot {action} {self.title}: {reason}.")
-        failure.state = getattr(error, "sqlstate", None)
+        failure.state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
         return failure
 
 
@@ -128,7 +129,10 @@ def locate_database(location: object, create: bool = False) -> Database:
         if driver := _driver_of_file(path):
             return _file(path, driver, create)
     elif hasattr(location, "cursor"):
-        return _borrowed(location)
+        return _borrowed(getattr(location, "driver_connection", location))
+    elif type(location).__module__.startswith("sqlalchemy."):
+        driver, title = _known([driver_of(location)]), f"the SQLAlchemy {type(location).__name__}"
+        return Database(title, driver, partial(driver_connection, location), owned=False)
     # The location is not repeated: it may be a mistyped URL with a password.
     raise Error(
         "That is not a database. Give a connection, a .sqlite or .duckdb file, or a URL that "
@@ -139,7 +143,7 @@ def locate_database(location: object, create: bool = False) -> Database:
 def _server(url: str, driver: str) -> Database:
     login = parse_login(url)
     module = import_module(f"onescan.sources.sql.{_DRIVERS[driver][1]}")
-    return Database(login.title, driver, lambda writing: module.connect(login))
+    return Database(login.title, driver, lambda writing: closing(module.connect(login)))
 
 
 def _driver_of_file(path: Path) -> str | None:
@@ -153,11 +157,18 @@ def _file(typed: Path, driver: str, create: bool) -> Database:
     if not create and not path.is_file():
         raise DataError(f"There is no file {path}.")
     connect = connect_sqlite if driver == sqlite3.__name__ else connect_duckdb
-    return Database(str(typed), driver, lambda writing: connect(path, writing))
+    return Database(str(typed), driver, lambda writing: closing(connect(path, writing)))
 
 
 def _borrowed(connection: object) -> Database:
     drivers = [cls.__module__.partition(".")[0].lstrip("_") for cls in type(connection).__mro__]
+    driver = _known(drivers)
+    return Database(
+        f"the {driver} connection", driver, lambda writing: nullcontext(connection), owned=False
+    )
+
+
+def _known(drivers: list[str]) -> str:
     known = {*_DRIVERS, *_DIALECTS, *(dialect.value for dialect in sqlglot.Dialects)}
     driver = next((name for name in drivers if name and name in known), None)
     if driver is None:
@@ -165,4 +176,4 @@ def _borrowed(connection: object) -> Database:
             f"The SQL dialect behind a {drivers[0]} connection is unknown. "
             "Give a URL, or the connection of the engine's own driver."
         )
-    return Database(f"the {driver} connection", driver, lambda writing: connection, owned=False)
+    return driver

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,11 +70,19 @@ class SQLite(Session):
                 raise KeyboardInterrupt from None
             raise
 
-    @contextlib.contextmanager
-    def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
-        with contextlib.closing(self.connection.cursor()) as cursor:
-            cursor.row_factory = None
-            yield cursor.execute(self.sql(statement))
+    def cursor(self) -> Any:
+        cursor = self.connection.cursor()
+        cursor.row_factory = None
+        return cursor
+
+    def columns(self, source: exp.Expr) -> list[Column]:
+        """Text that is not UTF-8 matters only in a column that is used."""
+        own = self.connection.text_factory
+        self.connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+        try:
+            return super().columns(source)
+        finally:
+            self.connection.text_factory = own
 
     def tables(self) -> list[str]:
         found = self.rows("""
@@ -176,6 +185,9 @@ class DuckDB(NaNSession):
 
     def tables(self) -> list[str]:
         return [name for (name,) in self.rows("SHOW TABLES")]
+
+    def ignores_case_of_tables(self) -> bool:
+        return True
 
     def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
         self.connection.register("onescan_rows", pa.table(rows))

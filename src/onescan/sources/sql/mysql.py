@@ -12,7 +12,7 @@ from sqlglot import exp
 from onescan.core.errors import Error
 from onescan.core.extras import import_extra
 from onescan.sources.sql.login import Login, check_options
-from onescan.sources.sql.session import Column, Row, Session, cast, decimal_column
+from onescan.sources.sql.session import Column, Row, Session, cast, decimal_column, python_rows
 
 pymysql = import_extra("pymysql", "mysql")
 
@@ -37,6 +37,9 @@ _VIA = {
 }
 _OPTIONS = {"unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file"}
 _UNSIGNED_FLAG = 32
+_BINARY_CHARSET = 63
+# Access denied to a table, and to a column.
+_DENIED = (1142, 1143)
 _EVERY_ROW = 2**64 - 1
 
 
@@ -66,7 +69,10 @@ def _column(field: Any) -> Column:
         return decimal_column(field.name, max(precision, 1), field.scale)
     if (code == _FIELD.LONGLONG and unsigned) or (code == _FIELD.BIT and field.length == 64):
         return Column(field.name, pa.uint64(), _VIA.get(code))
-    return Column(field.name, _TYPES.get(code, pa.string()), _VIA.get(code))
+    # Text and bytes have the same type codes. MySQL marks its JSON as binary.
+    is_bytes = field.charsetnr == _BINARY_CHARSET and code != _FIELD.JSON
+    other = pa.binary() if is_bytes else pa.string()
+    return Column(field.name, _TYPES.get(code, other), _VIA.get(code))
 
 
 class MySQL(Session):
@@ -146,20 +152,34 @@ class MySQL(Session):
     def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
         marks = ", ".join(["%s"] * rows.num_columns)
         statement = f"INSERT INTO {self.sql(table).replace('%', '%%')} VALUES ({marks})"
-        values = list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
-        pymysql.cursors.Cursor(self.connection).executemany(statement, values)
+        pymysql.cursors.Cursor(self.connection).executemany(statement, python_rows(rows))
         self.connection.commit()
 
+    def needs_primary_key(self) -> bool:
+        rules = "'sql_require_primary_key', 'innodb_force_primary_key'"
+        found = self.rows(f"SHOW VARIABLES WHERE Variable_name IN ({rules})")
+        return any(setting == "ON" for _, setting in found)
+
+    def ignores_case_of_tables(self) -> bool:
+        return bool(self.rows("SELECT @@lower_case_table_names LIMIT 1")[0][0])
+
+    def granted_columns(self, table: exp.Table) -> list[str]:
+        try:
+            self.rows(exp.select("*").from_(table).limit(0))
+        except pymysql.OperationalError as error:
+            if error.args[0] not in _DENIED:
+                raise
+            described = self.rows(f"SHOW FULL COLUMNS FROM {self.sql(table)}")
+            return [
+                name
+                for name, *_, extra, privileges, _ in described
+                if "select" in privileges.split(",") and "INVISIBLE" not in extra
+            ]
+        return []
+
     def columns(self, source: exp.Expr) -> list[Column]:
-        with self.executed(exp.select("*").from_(source).limit(0)) as cursor:
-            columns = [_column(field) for field in cursor._result.fields]
-        # The driver gives text and bytes the same type codes.
-        charsets = [exp.func("CHARSET", exp.Max(this=column.ref)) for column in columns]
-        (found,) = self.rows(exp.select(*charsets).from_(source).where(exp.false()))
-        return [
-            Column(one.name, pa.binary()) if (one.type, charset) == (pa.string(), "binary") else one
-            for one, charset in zip(columns, found, strict=True)
-        ]
+        with self.executed(exp.select("*").from_(self.readable(source)).limit(0)) as cursor:
+            return [_column(field) for field in cursor._result.fields]
 
     def value(self, column: Column) -> exp.Expr:
         """The zero date, 0000-00-00, is a missing value."""

@@ -1,29 +1,26 @@
-"""PostgreSQL, through psycopg 3."""
+"""PostgreSQL, whichever driver carries the statements."""
 
 import contextlib
 import secrets
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.arrays import Floats
-from onescan.core.extras import import_extra
-from onescan.sources.sql.login import Login, check_options
 from onescan.sources.sql.session import (
     Batches,
     Column,
     NaNSession,
+    Row,
     cast,
     cell_arrays,
     decimal_column,
     null_if,
 )
-
-psycopg = import_extra("psycopg", "postgres")
 
 # Compiling thousands of sums takes minutes, and cannot be cancelled.
 _SETTINGS = """
@@ -49,18 +46,8 @@ _MONEY_DIGITS = 19
 # Of pg_type: strings, enums and network addresses.
 _TEXT_CATEGORIES = "SEI"
 _ARRAY_HEADER_BYTES = 20
-
-
-def connect(login: Login) -> Any:
-    check_options(login, {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()})
-    user, database = quote(login.user, safe=""), quote(login.database, safe="")
-    return psycopg.connect(
-        f"postgresql://{user}@{login.hosts}/{database}",
-        autocommit=True,
-        **{"fallback_application_name": "onescan", "client_encoding": "utf8"}
-        | login.options
-        | login.secrets,
-    )
+# libpq's PQTRANS_IDLE.
+_IDLE = 0
 
 
 def sent(array: exp.Expr) -> exp.Expr:
@@ -76,29 +63,36 @@ def received(arrays: Sequence[bytes]) -> Floats:
     return np.frombuffer(b"".join(arrays), layout)["elements"]["value"].astype(float)
 
 
-class Postgres(NaNSession):
+class Postgres(NaNSession, ABC):
     offset_is_fence = True
+
+    @abstractmethod
+    def atomic(self, commit: bool) -> contextlib.AbstractContextManager[object]:
+        """A transaction, or a savepoint within the user's."""
+
+    @abstractmethod
+    def script(self, statements: str) -> None: ...
+
+    def is_idle(self) -> bool:
+        return bool(self.connection.info.transaction_status == _IDLE)
 
     @contextlib.contextmanager
     def transaction(self, writing: bool) -> Iterator[None]:
-        """Within a user's transaction this is a savepoint, whose rollback undoes our settings."""
-        idle = self.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+        """A read ends in a rollback, which undoes our settings and closes our cursors."""
+        idle = self.is_idle()
         if not idle:
             self.rows("SELECT 1")  # A failed transaction says so here, and is left as it is.
-        with self.connection.transaction(force_rollback=not writing):
+        with self.atomic(commit=writing):
             if not writing:
                 snapshot = "ISOLATION LEVEL REPEATABLE READ, " if idle else ""
                 self.script(f"SET TRANSACTION {snapshot}READ ONLY; {_SETTINGS}")
             yield
 
-    def script(self, statements: str) -> None:
-        psycopg.Cursor(self.connection).execute(statements, prepare=False)
-
-    @contextlib.contextmanager
-    def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
-        # Binary results are exact, whatever the session's extra_float_digits.
-        with psycopg.Cursor(self.connection, row_factory=psycopg.rows.tuple_row) as cursor:
-            yield cursor.execute(self.sql(statement), prepare=False, binary=True)
+    def fetched(self, select: exp.Expr, size: int) -> Generator[Sequence[Row], None, None]:
+        name = f"onescan_{secrets.token_hex(8)}"
+        self.rows(f"DECLARE {name} NO SCROLL CURSOR FOR {self.sql(select)}")
+        while rows := self.rows(f"FETCH {size:d} FROM {name}"):
+            yield rows
 
     def tables(self) -> list[str]:
         found = self.rows("""
@@ -109,10 +103,20 @@ class Postgres(NaNSession):
 
     def kind_of_table(self, table: exp.Table) -> str | None:
         # A write leaves standard_conforming_strings alone, so the driver must quote the names.
-        query = psycopg.sql.SQL("""
+        query = """
             SELECT table_type::text FROM information_schema.tables
-            WHERE table_schema = {} AND table_name = {}""").format(table.db, table.name)
-        return next((kind for (kind,) in self.rows(query.as_string(self.connection))), None)
+            WHERE table_schema = %s AND table_name = %s"""
+        with self.cursor() as cursor:
+            cursor.execute(query, (table.db, table.name))
+            return next((kind for (kind,) in cursor.fetchall()), None)
+
+    def granted_columns(self, table: exp.Table) -> list[str]:
+        found = self.rows(f"""
+            SELECT attname::text FROM pg_attribute
+            WHERE attrelid = {self.sql(exp.convert(self.sql(table)))}::regclass
+              AND attnum > 0 AND NOT attisdropped AND NOT has_table_privilege(attrelid, 'SELECT')
+              AND has_column_privilege(attrelid, attnum, 'SELECT') ORDER BY attnum""")
+        return [name for (name,) in found]
 
     def estimated_rows(self, source: exp.Expr) -> int:
         plans = self.rows(f"EXPLAIN (FORMAT JSON) {self.sql(exp.select('1').from_(source))}")
@@ -132,13 +136,8 @@ class Postgres(NaNSession):
     def keep_row_order(self) -> None:
         self.script("SET LOCAL max_parallel_workers_per_gather = 0")
 
-    def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
-        with psycopg.Cursor(self.connection).copy(f"COPY {self.sql(table)} FROM STDIN") as copy:
-            for row in zip(*(column.to_pylist() for column in rows.columns), strict=True):
-                copy.write_row(row)
-
     def columns(self, source: exp.Expr) -> list[Column]:
-        with self.executed(exp.select("*").from_(source).limit(0)) as cursor:
+        with self.executed(exp.select("*").from_(self.readable(source)).limit(0)) as cursor:
             described = list(cursor.description)
         codes = ", ".join({"0", *(str(entry.type_code) for entry in described)})
         types = {
@@ -174,9 +173,6 @@ class Postgres(NaNSession):
         nan = cast(exp.Literal.string("NaN"), "DOUBLE")
         filled = [exp.Coalesce(this=self.raw_number(one), expressions=[nan]) for one in numbers]
         select = rows.select(sent(exp.Array(expressions=filled or [nan])), *map(self.cell, cells))
-        name, factory = f"onescan_{secrets.token_hex(8)}", psycopg.rows.tuple_row
-        with psycopg.ServerCursor(self.connection, name, row_factory=factory) as cursor:
-            cursor.execute(self.sql(select), binary=True)
-            while batch := cursor.fetchmany(size):
-                arrays, *found = zip(*batch, strict=True)
-                yield received(arrays).T[: len(numbers)], cell_arrays(found, cells)
+        for batch in self.fetched(select, size):
+            arrays, *found = zip(*batch, strict=True)
+            yield received(arrays).T[: len(numbers)], cell_arrays(found, cells)

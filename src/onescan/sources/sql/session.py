@@ -113,9 +113,13 @@ class Session:
         found = [[row[place] for row in rows] for place in range(len(labels))]
         return cell_arrays(found, labels), [row[len(labels) :] for row in rows]
 
+    def cursor(self) -> Any:
+        """One that gives rows as tuples."""
+        return self.connection.cursor()
+
     @contextlib.contextmanager
     def executed(self, statement: exp.Expr | str) -> Iterator[Any]:
-        with contextlib.closing(self.connection.cursor()) as cursor:
+        with contextlib.closing(self.cursor()) as cursor:
             cursor.execute(self.sql(statement))
             yield cursor
 
@@ -133,8 +137,29 @@ class Session:
             .where(exp.column("table_schema").eq(exp.convert(table.db)))
             .where(exp.func("LOWER", "table_name").eq(exp.func("LOWER", exp.convert(table.name))))
         )
-        alike = (kind for name, kind in found if name == table.name or self.dialect == "duckdb")
+        alike = (
+            kind for name, kind in found if name == table.name or self.ignores_case_of_tables()
+        )
         return next(alike, None)
+
+    def granted_columns(self, table: exp.Table) -> list[str]:
+        """The columns that the user may read, if that is not granted on the whole table."""
+        return []
+
+    def readable(self, source: exp.Expr) -> exp.Expr:
+        """The source without the columns for which `SELECT *` would be denied."""
+        if not isinstance(source, exp.Table):
+            return source
+        table = exp.table_(source.name, source.db or None, source.catalog or None, quoted=True)
+        granted = [exp.column(name, quoted=True) for name in self.granted_columns(table)]
+        return exp.select(*granted).from_(table).subquery(source.alias) if granted else source
+
+    def needs_primary_key(self) -> bool:
+        """Whether the server refuses to make a table without one."""
+        return False
+
+    def ignores_case_of_tables(self) -> bool:
+        return False
 
     def estimated_rows(self, source: exp.Expr) -> int | None:
         return None
@@ -240,6 +265,10 @@ class NaNSession(Session):
         ref = self.sql(column.ref)
         year = "(INTERVAL '365 days' - INTERVAL '1 year')"
         return exp.var(f"({ref} + date_part('year', {ref}) * {year})")
+
+
+def python_rows(batch: pa.RecordBatch) -> list[Row]:
+    return list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
 
 
 def cell_arrays(found: Sequence[Sequence[object]], cells: Sequence[Column]) -> list[pa.Array]:
