@@ -5,6 +5,7 @@ import datetime as dt
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -198,3 +199,36 @@ def test_a_late_value_of_another_storage_class(sqlite, method, late, level):
     sqlite.run(f"INSERT INTO t VALUES {'(1), ' * 1499} ({late})")
     means = onescan.summarize(onescan.source(sqlite.location, method=method), factors="k").mean
     assert means.to_dict() == pytest.approx({"k[1]": 1499 / 1500, f"k[{level}]": 1 / 1500})
+
+
+@pytest.mark.parametrize("digits", [3, 20, 50])
+def test_written_decimals_keep_their_digits(store, digits):
+    keys = [Decimal(f"{10**digits}.{tenths}") for tenths in (1, 2)]
+    frame = pd.DataFrame({"k": [*keys, None], "price": Decimal("0.10")})
+    onescan.write(frame, store.location, name := store.new_name())
+    stored = store.run(f"SELECT k FROM {name} WHERE k IS NOT NULL ORDER BY k").k
+    assert [Decimal(str(key)) for key in stored] == keys
+    groups = onescan.summarize(onescan.source(store.location, table=name), "price", by="k")
+    assert [one.mean.item() for one in groups.values()] == pytest.approx([0.1] * 3)
+
+
+@pytest.mark.parametrize("method", ["stream", "sql"])
+def test_a_date_with_no_month_is_shown(mariadb, method):
+    mariadb.run(f"CREATE TABLE {(name := mariadb.new_name())} (day DATE, y INT)")
+    mariadb.run(f"INSERT INTO {name} VALUES ('2020-01-01', 1), ('2020-00-00', 2)")
+    with pytest.raises(onescan.DataError, match="'day' holds '2020-00-00' among its dates"):
+        onescan.summarize(onescan.source(mariadb.location, table=name, method=method), by="day")
+    query = f"SELECT CAST(day AS CHAR) AS day, y FROM {name}"
+    data = onescan.source(mariadb.location, query=query, method=method)
+    assert list(onescan.summarize(data, by="day")) == ["2020-00-00", "2020-01-01"]
+
+
+def test_ids_and_kept_columns_come_out_whole(mariadb):
+    name, keys = mariadb.new_name(), [BIG, BIG + 1, 2**64 - 1]
+    mariadb.run(f"CREATE TABLE {name} (k BIGINT UNSIGNED, account DECIMAL(22, 1), x INT, y INT)")
+    rows = ", ".join(f"({key}, {key}.5, {at}, {at**2})" for at, key in enumerate(keys))
+    mariadb.run(f"INSERT INTO {name} VALUES {rows}")
+    data = onescan.source(mariadb.location, table=name, id="k")
+    found = onescan.regress(data, "y", "x").predict(data, keep="account")
+    assert found.index.tolist() == keys
+    assert found.account.tolist() == [Decimal(f"{key}.5") for key in keys]

@@ -121,8 +121,8 @@ def _widened(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     type_ = column.type
-    if pa.types.is_floating(type_) or pa.types.is_decimal(type_):
-        return column.cast(pa.float64(), safe=False)
+    if pa.types.is_floating(type_):
+        return column.cast(pa.float64())
     if pa.types.is_timestamp(type_) and type_.tz:  # MariaDB would drop the zone.
         return column.cast(pa.timestamp(type_.unit, "UTC"))
     return column.cast(pa.int64()) if pa.types.is_integer(type_) else column

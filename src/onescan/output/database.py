@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,7 +26,10 @@ SAVED = "_saved"
 _PIECE_BYTES = 2**18
 _BATCH_ROWS = 2**16
 _LONGEST_NAME = 63
+# DuckDB's limit on digits, and MySQL's on those after the point.
+_MOST_DIGITS, _MOST_PLACES = 38, 30
 _TYPES = (
+    (pa.types.is_decimal, "DECIMAL({0.precision}, {0.scale})", "DECIMAL({0.precision}, {0.scale})"),
     (pa.types.is_boolean, "BOOLEAN", "BOOLEAN"),
     (pa.types.is_integer, "BIGINT", "BIGINT"),
     (pa.types.is_floating, "DOUBLE PRECISION", "DOUBLE"),
@@ -214,9 +218,10 @@ def _create(session: Session, table: exp.Table, rows: pa.Table) -> None:
     is_mysql = session.dialect == "mysql"
     if session.dialect == "postgres":  # It would cut a long name short without a word.
         _check_lengths(rows.column_names, "Rename the column.")
+    rows = pa.table([_storable(session, cells) for cells in rows.columns], rows.column_names)
     columns = [
         f"{session.sql(exp.to_identifier(field.name, quoted=True))} "
-        + next(names[is_mysql] for test, *names in _TYPES if test(field.type))
+        + next(names[is_mysql] for test, *names in _TYPES if test(field.type)).format(field.type)
         for field in rows.schema
     ]
     if session.needs_primary_key():
@@ -224,6 +229,21 @@ def _create(session: Session, table: exp.Table, rows: pa.Table) -> None:
     session.rows(f"CREATE TABLE {session.sql(table)} ({', '.join(columns)})")
     for batch in rows.to_batches(_BATCH_ROWS):
         session.insert(table, _without_infinities(batch) if is_mysql else batch)
+
+
+def _storable(session: Session, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Decimals that the engine has no type for are doubles if that changes none, or else text."""
+    if not pa.types.is_decimal(type_ := cells.type):
+        return cells
+    fits = type_.precision <= _MOST_DIGITS and 0 <= type_.scale <= min(
+        type_.precision, _MOST_PLACES
+    )
+    if fits and session.dialect != "sqlite":
+        return cells
+    values = cells.to_pylist()
+    numerals = pa.chunked_array([[None if one is None else f"{one:f}" for one in values]], "string")
+    is_short = all(one is None or Decimal(repr(float(one))) == one for one in values)
+    return numerals.cast(pa.float64()) if is_short else numerals
 
 
 def _hidden_key(taken: list[str]) -> str:

@@ -47,7 +47,6 @@ def open_long(
     sample, variable = (session.as_label(one, table.source) for one in (sample, variable))
     cells = Cells(table, sample, variable, value)
     variables = _variables(session, cells)
-    check_unique([sample.name, *variables], table.title)
     return LongSource(database, replace(cells, variables=variables), opening.method)
 
 
@@ -66,8 +65,9 @@ def _variables(session: Session, cells: Cells) -> dict[str, str]:
     if typed.null_count or any(with_sample < size for _, size, with_sample, _ in found):
         lacking = cells.variable if typed.null_count else cells.sample
         raise DataError(f"Rows of {title} lack a {lacking.name!r}. Leave them out with `query`.")
-    variables: dict[str, str] = {}
-    for level, (spelt, size, _, distinct) in zip(level_names(typed), found, strict=True):
+    names, variables = level_names(typed), dict[str, str]()
+    check_unique([cells.sample.name, *names], title)
+    for level, (spelt, size, _, distinct) in zip(names, found, strict=True):
         if distinct < size:
             own = exp.select("s").from_(cells.all(session))
             own = own.where(exp.column("v").eq(exp.convert(spelt)))

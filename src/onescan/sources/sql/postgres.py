@@ -25,7 +25,7 @@ from onescan.sources.sql.session import (
 # Compiling thousands of sums takes minutes, and cannot be cancelled.
 _SETTINGS = """
 SET LOCAL jit = off; SET LOCAL synchronize_seqscans = off; SET LOCAL cursor_tuple_fraction = 1;
-SET LOCAL standard_conforming_strings = on
+SET LOCAL standard_conforming_strings = on; SET LOCAL extra_float_digits = 3
 """
 _TYPES = {
     "bool": pa.bool_(),

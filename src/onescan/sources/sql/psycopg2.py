@@ -12,9 +12,6 @@ from sqlglot import exp
 from onescan.sources.sql.postgres import Postgres
 from onescan.sources.sql.session import python_rows
 
-# Results come as text, which must be whole and in the form that the driver parses.
-_SETTINGS = "SET LOCAL extra_float_digits = 3; SET LOCAL IntervalStyle = postgres"
-
 
 class Psycopg2(Postgres):
     @contextlib.contextmanager
@@ -30,7 +27,7 @@ class Psycopg2(Postgres):
             keep, drop = self.connection.commit, self.connection.rollback
         try:
             if not commit:
-                self.script(_SETTINGS)
+                self.script("SET LOCAL IntervalStyle = postgres")  # The one that it parses.
             yield
         except BaseException:
             if not self.connection.closed:

@@ -280,10 +280,13 @@ def _cell_array(values: Sequence[Any], column: Column) -> pa.Array:
         values = [_numeral(value) if isinstance(value, Decimal) else value for value in values]
     with contextlib.suppress(*_CONVERSION_ERRORS):
         return pa.array(values, column.cell_type)
-    # A type that was taken from the first rows may not fit these, and MariaDB allows 30 February.
-    with contextlib.suppress(*_CONVERSION_ERRORS):
-        return pa.array(values)
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    if words := [value for value in values if isinstance(value, str | bytes)]:
+        expected = "dates" if pa.types.is_temporal(column.type) else "numbers"
+        raise DataError(
+            f"Column {column.name!r} holds {repr(words[0])[:60]} among its {expected}. "
+            "Correct it, or read the column as text with a CAST in `query`."
+        )
+    return pa.array(values)  # A type that was taken from the first rows may not fit these.
 
 
 def _numeral(value: Decimal) -> str:
