@@ -10,6 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from onescan.core.errors import ColumnError, DataError
@@ -59,8 +60,8 @@ class ColumnarSource(Source):
         self.title, self._files, self._partitions = title, files, partitions
         self._chosen: Sequence[int] = range(len(files))
         self._starts = [0, *accumulate(file.rows or 0 for file in files)]
-        # The type of each column's cells.
-        self._types: dict[str, pa.DataType] = {}
+        # The types that each column has, and a file for each.
+        self._types: dict[str, list[tuple[pa.DataType, Path]]] = {}
         # Columns whose kind differs between files, each with a file of either kind.
         self._clashes: dict[str, str] = {}
         self._ranges = _range_indexes(files, opening.transposed)
@@ -163,21 +164,18 @@ class ColumnarSource(Source):
     def _stored(self, number: int, request: Request) -> Request:
         """The request, less the cells that this file has no column for."""
         place = self._files[number].fields.get_field_index
-        return replace(request, cells=tuple(name for name in request.cells if place(name) >= 0))
+        cells = tuple(name for name in request.cells if place(name) >= 0)
+        return request if cells == request.cells else replace(request, cells=cells)
 
     def _batches(self, number: int, share: Share, request: Request) -> Iterator[pa.RecordBatch]:
         """The share's batches, with every requested number."""
         names = set(self._files[number].fields.names)
-        constants = {
-            name: self._constant(name, number).cast(pa.float64(), safe=False)
-            for name in request.numbers
-            if name not in names
-        }
+        absent = [name for name in request.numbers if name not in names]
+        numbers = np.array([self._constant(name, number).as_py() for name in absent], float)
         for batch in share.batches():
-            if constants:
-                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                columns |= {name: pa.repeat(cell, len(batch)) for name, cell in constants.items()}
-                batch = pa.record_batch(columns)
+            if absent:
+                columns = [pa.array(np.full(len(batch), value)) for value in numbers]
+                batch = pa.record_batch([*batch.columns, *columns], [*batch.schema.names, *absent])
             yield batch
 
     def _completed(self, block: Block, number: int, request: Request) -> Block:
@@ -191,13 +189,13 @@ class ColumnarSource(Source):
             else:
                 column = pa.repeat(self._constant(name, number), len(block))
             try:
-                cells[name] = converted(column, self._types[name])
+                cells[name] = converted(column, common_type(tuple(t for t, _ in self._types[name])))
             except pa.ArrowException as error:
                 raise DataError(
                     f"Column {name!r} is {column.type} in {block.origin}, which does not go with "
                     "its type in the other files. Give it one type."
                 ) from error
-        return replace(block, cells=cells)
+        return replace(block, cells=cells) if cells else block
 
     def _constant(self, name: str, number: int) -> pa.Scalar:
         return self._partitions[name][number] if name in self._partitions else pa.scalar(None)
@@ -210,29 +208,38 @@ class ColumnarSource(Source):
 
     def _unite_types(self) -> pa.Schema:
         """Sets `_types` and `_clashes`. Returns a type of the right kind for each column."""
-        found: dict[str, dict[pa.DataType, Path]] = {}
+
+        def add(name: str, type_: pa.DataType, path: Path) -> None:
+            if name not in self._types:
+                self._types[name] = [(type_, path)]
+            elif all(type_ != known for known, _ in self._types[name]):
+                self._types[name].append((type_, path))
+
         for file in self._unlike_files():
             check_unique(file.fields.names, str(file.path))
             for name, type_ in zip(file.fields.names, file.fields.types, strict=True):
-                found.setdefault(name, {}).setdefault(type_, file.path)
+                add(name, type_, file.path)
         for number, index in self._ranges.items():
-            found.setdefault(index.name, {}).setdefault(pa.int64(), self._files[number].path)
-        leading = {name: self._leading_type(name, types) for name, types in found.items()}
-        stored_types = {name: [*types] for name, types in found.items()}
+            add(index.name, pa.int64(), self._files[number].path)
+        leading = {
+            name: types[0][0] if len(types) == 1 else self._leading_type(name)
+            for name, types in self._types.items()
+        }
         for name, values in self._partitions.items():
-            if any(file.fields.get_field_index(name) < 0 for file in self._unlike_files()):
-                stored_types.setdefault(name, []).append(values.type)
-                leading.setdefault(name, pa.float64() if _are_numerals(values) else values.type)
-        self._types = {name: common_type(tuple(types)) for name, types in stored_types.items()}
+            leading.setdefault(name, pa.float64() if _are_numerals(values) else values.type)
+            for file in self._unlike_files():
+                if file.fields.get_field_index(name) < 0:
+                    add(name, values.type, file.path)
         return pa.schema(leading.items())
 
-    def _leading_type(self, name: str, types: Mapping[pa.DataType, Path]) -> pa.DataType:
-        """The type that gives a column its kind: a numeric one, if any file has that."""
-        first, *others = [type_ for type_ in types if type_ != pa.null()] or [pa.null()]
-        for other in others:
+    def _leading_type(self, name: str) -> pa.DataType:
+        """Which of its types gives a column its kind: a numeric one, if there is any."""
+        (first, path), *others = (pair for pair in self._types[name] if pair[0] != pa.null())
+        for other, other_path in others:
             if kind_of(other) is not kind_of(first):
-                self._clashes[name] = f"{first} in {types[first]} and {other} in {types[other]}"
-                first = other if kind_of(other) is Kind.NUMBER else first
+                self._clashes[name] = f"{first} in {path} and {other} in {other_path}"
+                if kind_of(other) is Kind.NUMBER:
+                    first, path = other, other_path
         return first
 
 

@@ -1,7 +1,8 @@
 """The index of a DataFrame, as pandas records it in an Arrow schema."""
 
+import json
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -33,7 +34,7 @@ def stored_index(fields: pa.Schema) -> tuple[list[str], RangeIndex | None]:
 
     A slice keeps its table's metadata, so a range counts only if it is as long as the rows.
     """
-    names, levels = fields.names, (fields.pandas_metadata or {}).get("index_columns", [])
+    names, levels = fields.names, _levels(fields)
     columns = [level for level in levels if isinstance(level, str) and level in names]
     columns += [name for name in filter(_UNNAMED_LEVEL.fullmatch, names) if name not in columns]
     match levels:
@@ -42,3 +43,9 @@ def stored_index(fields: pa.Schema) -> tuple[list[str], RangeIndex | None]:
             if not columns and name not in names:
                 return [], RangeIndex(name, range(start, stop, step))
     return columns, None
+
+
+def _levels(fields: pa.Schema) -> Any:
+    """Only this member is parsed: the rest describes every column, in every file."""
+    _, found, rest = (fields.metadata or {}).get(b"pandas", b"").partition(b'"index_columns":')
+    return json.JSONDecoder().raw_decode(rest.decode().lstrip())[0] if found else []
