@@ -13,7 +13,7 @@ import os
 import zipfile
 from collections.abc import Callable, Mapping
 from tokenize import TokenError
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -80,13 +80,18 @@ class Saveable:
         """Write to `path`, for `onescan.load`. A failed write leaves an earlier file whole."""
         inputs_of(self).check_output(path)
         check_replaceable(path)
-        arrays: list[np.ndarray] = []
-        manifest = {"version": VERSION, "content": _encode(self, arrays)}
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
-            for number, array in enumerate(arrays):
-                with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                    npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+        with replacing(path) as file:
+            write_to(file, self)
+
+
+def write_to(file: IO[bytes], content: Saveable) -> None:
+    arrays: list[np.ndarray] = []
+    manifest = {"version": VERSION, "content": _encode(content, arrays)}
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
 def check_replaceable(path: PathLike) -> None:
@@ -124,8 +129,14 @@ def read(path: PathLike) -> Saveable:
         file = expanded(path).open("rb")
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    with file:
+        return read_from(file, path)
+
+
+def read_from(file: IO[bytes], path: PathLike) -> Saveable:
+    """The object in an open file, which messages call `path`."""
     try:
-        with file, zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(file) as archive:
             _check_sizes(archive, os.fstat(file.fileno()).st_size, path)
             manifest = json.loads(archive.read(_MANIFEST))
             if (version := conformed(manifest["version"], int)) > VERSION:

@@ -5,7 +5,6 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,10 +50,10 @@ def has_sql_type(type_: pa.DataType) -> bool:
 
 def saved_table(result: archive.Saveable) -> pa.Table:
     """The result's saved file, in pieces that fit any server's packets."""
-    with tempfile.TemporaryDirectory() as folder:
-        result.save(Path(folder, "result"))
-        with Path(folder, "result").open("rb") as file:
-            pieces = list(iter(lambda: file.read(_PIECE_BYTES), b""))
+    with tempfile.TemporaryFile() as file:
+        archive.write_to(file, result)
+        file.seek(0)
+        pieces = list(iter(lambda: file.read(_PIECE_BYTES), b""))
     return pa.table({"piece": range(len(pieces)), "content": pieces})
 
 
@@ -65,16 +64,11 @@ def read_saved(location: object, table: str) -> archive.Saveable:
 
 
 def _read_saved(session: Session, place: str, named: exp.Table) -> archive.Saveable:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "result")
-        with path.open("wb") as file:
-            for (piece,) in session.rows(exp.select("content").from_(named).order_by("piece")):
-                file.write(piece if isinstance(piece, bytes | memoryview) else b"")
-        try:
-            return archive.read(path)
-        except DataError as error:
-            title = f"Table {named.name!r} of {place}"
-            raise DataError(str(error).replace(str(path), title)) from None
+    with tempfile.TemporaryFile() as file:
+        for (piece,) in session.rows(exp.select("content").from_(named).order_by("piece")):
+            file.write(piece if isinstance(piece, bytes | memoryview) else b"")
+        file.flush()
+        return archive.read_from(file, f"Table {named.name!r} of {place}")
 
 
 def _find_saved(session: Session, place: str, table: str) -> exp.Table:

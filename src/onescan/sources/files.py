@@ -5,8 +5,9 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -48,12 +49,13 @@ def expand(locations: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], Pat
     roots = []
     # A link may lead into a table, or out of one to where its files are kept.
     places: list[str] = []
+    real_folder = cache(os.path.realpath)
     for location in locations:
         try:
             matches, root = _matches(os.fspath(location))
             for match in matches:
                 for path in _files_of(match):
-                    files.setdefault(real := os.path.realpath(path), path)
+                    files.setdefault(real := _real_path(path, real_folder), path)
                     if path != STANDARD_INPUT:
                         places += real, os.path.abspath(path)  # noqa: PTH100 (it drops `..`)
         except OSError as error:
@@ -88,6 +90,14 @@ def format_of(paths: Sequence[Path]) -> Format:
                 "Name those of one kind, with a pattern such as '*.parquet'."
             )
     return first
+
+
+def _real_path(path: Path, real_folder: Callable[[str], str]) -> str:
+    """As `realpath`, which would look at every folder again for each file."""
+    folder, name = os.path.split(path)
+    if name in ("", "..") or path.is_symlink():
+        return os.path.realpath(path)
+    return f"{real_folder(folder).rstrip(os.sep)}{os.sep}{name}"
 
 
 def _matches(typed: str) -> tuple[list[Path], Path]:
