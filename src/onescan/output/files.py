@@ -1,5 +1,6 @@
 """Tables as CSV, TSV and Parquet files, written a batch at a time."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
