@@ -1,6 +1,6 @@
 import pytest
 
-from onescan.sources.text import delimited, form, records, transposed
+from onescan.sources.text import delimited, dialect, transposed
 
 
 @pytest.fixture
@@ -14,8 +14,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(form, "_SAMPLE", 2000)
-    monkeypatch.setattr(records, "_SHORTEST_LAST_CHUNK", 500)
+    monkeypatch.setattr(dialect, "_SAMPLE", 2000)
     monkeypatch.setattr(delimited, "_SMALLEST_CHUNK", 3000)
     monkeypatch.setattr(delimited, "_LARGEST_CHUNK", 3000)
     monkeypatch.setattr(transposed, "_CHUNK", 3000)

@@ -6,8 +6,8 @@ import pytest
 from contract import assert_summarises
 
 import onescan
+from onescan.sources.text.dialect import Dialect
 from onescan.sources.text.files import TextFile
-from onescan.sources.text.form import Form
 
 ROWS = 2000
 RNG = np.random.default_rng(0)
@@ -70,9 +70,13 @@ class TestTotals:
     def test_without_a_label(self, save, rows, shift, labels):
         table = LABELLED[:rows] + shift
         total = table.sum().round(2).to_frame("").T.to_csv(header=False, index=labels)
-        summary = onescan.summarize(save(table.to_csv(index=labels) + total))
+        path = save(table.to_csv(index=labels) + total)
+        if not labels:
+            with pytest.raises(onescan.DataError, match="skip_footer=1"):
+                onescan.summarize(path)
+        summary = onescan.summarize(onescan.source(path, skip_footer=None if labels else 1))
         assert_summarises(summary, table)
-        assert any("totals" in note for note in summary.notes)
+        assert any(total.strip() in note for note in summary.notes)
 
     @pytest.mark.parametrize("names", [["std"], ["min", "max"], ["count", "sem", "var", "median"]])
     def test_other_statistics(self, save, rows, names):
@@ -85,20 +89,24 @@ class TestTotals:
         assert_summarises(onescan.summarize(save(table.to_csv(index=False))), table)
 
     @pytest.mark.parametrize("at", [0, -1])
-    def test_a_firm_named_total_stays(self, save, rows, at):
+    def test_a_firm_named_total_is_asked_about(self, save, rows, at):
+        option = "skip_footer" if at else "skip_after_header"
         table = (LABELLED[:rows] + 50).rename({LABELLED[:rows].index[at]: "Total"})
-        assert_summarises(onescan.summarize(save(table.to_csv())), table)
+        with pytest.raises(onescan.DataError, match=f"'Total,.*{option}=0"):
+            onescan.summarize(path := save(table.to_csv()))
+        assert_summarises(onescan.summarize(onescan.source(path, **{option: 0})), table)
 
 
 @pytest.mark.parametrize("rows", range(30, 36))
 def test_totals_of_a_wide_table_wherever_its_chunks_end(save, rows):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 120)).round(3)).add_prefix("m")
-    text = pd.concat([table, table.agg(["sum"]).round(3)]).to_csv(index=False)
+    text = pd.concat([table, table.agg(["sum"]).round(3)]).to_csv()
     assert_summarises(onescan.summarize(save(text)), table)
 
 
 def test_a_clean_file_is_read_once(save, monkeypatch):
     data = onescan.source(save(NUMBERS.assign(k=[1, 2] * 1000, time=range(ROWS)).to_csv()))
+    data.estimated_rows()
     opened, open_ = [], TextFile.open
     monkeypatch.setattr(TextFile, "open", lambda file: opened.append(file) or open_(file))
     assert list(onescan.summarize(data, by="k", where="a > 0")) == [1, 2]
@@ -118,7 +126,12 @@ def test_ids_and_years_do_not_make_a_last_row_a_statistic(save, rows, name, colu
         index=[*map("p{}".format, at[:-1]), name],
     )[columns]
     table.loc[name, "score"] = 12.5
-    summary = onescan.summarize(save(table.to_csv()))
+    data = save(table.to_csv())
+    if name == "Total":
+        with pytest.raises(onescan.DataError, match="skip_footer=0"):
+            onescan.summarize(data)
+        data = onescan.source(data, skip_footer=0)
+    summary = onescan.summarize(data)
     assert summary.n == rows
     assert np.allclose(summary.mean, table.mean(), 1e-12)
 
@@ -143,7 +156,7 @@ def test_late_codes_in_many_columns_cost_one_pass(save, monkeypatch):
     table = pd.DataFrame({name: (at % 2).astype(str) for name in names} | {"x": at / 8})
     for place, name in enumerate(names):
         table.loc[50_000 + 9000 * place, name] = "007"
-    passes, chunks = [], Form.chunks
-    monkeypatch.setattr(Form, "chunks", lambda *given: passes.append(1) or chunks(*given))
+    passes, chunks = [], Dialect.chunks
+    monkeypatch.setattr(Dialect, "chunks", lambda *given: passes.append(1) or chunks(*given))
     assert onescan.summarize(save(table.to_csv(index=False)), "x", factors=names).n == len(table)
     assert len(passes) == 1

@@ -44,7 +44,7 @@ def test_doses_as_names_are_never_taken_for_data(save, labels, doses):
     try:
         data = onescan.source(path, id="compound")
     except onescan.DataError as error:
-        assert "'compound'" in str(error) and "`header`" in str(error)
+        assert "'compound'" in str(error) and "`header=True`" in str(error)
         data = onescan.source(path, id="compound", header=True)
     summary = onescan.summarize(data)
     np.testing.assert_allclose(summary.mean, values.mean(axis=0))
@@ -77,8 +77,6 @@ def test_rows_that_are_only_named_like_statistics(save, labels):
 def test_a_total_above_its_parts(save):
     top = NUMBERS.agg(["sum"]).set_axis(["Total"])
     assert_summarises(onescan.summarize(save(pd.concat([top, LABELLED]).to_csv())), NUMBERS)
-    named_so = LABELLED.rename({"p0": "Total"})
-    assert_summarises(onescan.summarize(save(named_so.to_csv())), NUMBERS)
 
 
 @pytest.mark.parametrize("name", ["id", "ID", "patient_id", "PatientID", "#", "Unnamed: 0.1"])

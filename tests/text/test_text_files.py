@@ -87,7 +87,7 @@ class TestDeepInTheFile:
     def test_a_word_after_blank_rows_and_quoted_newlines(self, path):
         frame = table().astype(object).assign(note='two\n"lines",')
         frame.loc[250, "b"] = "oops"
-        path.write_text(frame.to_csv(index=False).replace('"\n-', '"\n\n,,,,\n-'))
+        path.write_text(frame.to_csv(index=False).replace('"\n-', '"\n\n  \n-'))
         for threads in (1, 3):
             with pytest.raises(onescan.DataError, match="'oops' in row 251 "):
                 onescan.summarize(path, threads=threads)
@@ -102,10 +102,9 @@ class TestDeepInTheFile:
 
     def test_a_first_accent(self, path):
         table().assign(town=["Bern"] * 298 + ["Zürich"] * 2).to_csv(path, encoding="cp1252")
-        with pytest.raises(onescan.DataError, match="`encoding`"):
-            onescan.summarize(path, by="town")
-        data = onescan.source(path, encoding="cp1252")
-        assert list(onescan.summarize(data, by="town")) == ["Bern", "Zürich"]
+        groups = onescan.summarize(path, by="town")
+        assert list(groups) == ["Bern", "Zürich"]
+        assert any("Windows-1252" in note for note in groups["Bern"].notes)
 
     def test_a_cut(self, path):
         path.write_text(table().to_csv(index=False)[:-30])
@@ -125,8 +124,8 @@ class TestDeepInTheFile:
 @given(st.lists(st.text('ab,"\n', max_size=5), min_size=2, max_size=12), st.integers(1, 9))
 def test_chunks_end_between_records(cells, size):
     text = pd.DataFrame({"a": cells, "b": cells[::-1]}).to_csv(index=False, header=False)
-    stream, rows = io.StringIO(text), []
-    while chunk := records.read_records(stream, size, ","):
+    lines, rows = records.whole_lines(text[at : at + size] for at in range(0, len(text), size)), []
+    for chunk, _ in records.chunks(lines, ",", True):
         found = records.split(chunk, ",")
         rows += map(found.row, range(len(found)))
     assert rows == [[a.strip(), b.strip()] for a, b in zip(cells, cells[::-1], strict=True)]

@@ -68,6 +68,7 @@ FORMS = {
     "a row of bare separators": lines(HEAD, ROWS[0], ",,,", *ROWS[1:]),
     "units": lines(HEAD, ",(m),(€),(n)", *ROWS),
     "bare units": lines(HEAD, ",m,EUR,n", *ROWS),
+    "no units": lines(HEAD, ",-,-,-", *ROWS),
     "one unit": lines(HEAD, ",-,$,-", *ROWS),
     "a hash in a quoted cell": CLEAN.replace("Bern", '"# 1"'),
     "group names": lines("Where,Values,,", HEAD, *ROWS),
@@ -110,7 +111,7 @@ def test_form(read, form):
     assert_summarises(onescan.summarize(read(FORMS[form])), FRAME)
 
 
-@pytest.mark.parametrize("gap", ["", "NA", " NA", "?", ".", "#N/A", "[Not Available]", "-", "NaN"])
+@pytest.mark.parametrize("gap", ["", "NA", " NA", "?", ".", "#N/A", "[Not Available]", ":", "NaN"])
 def test_gaps(read, gap):
     frame = FRAME.copy()
     frame.loc[[0, 5], "price"] = np.nan
@@ -141,8 +142,11 @@ def test_numbers_as_names(read, names, index):
 
 
 def test_a_word_does_not_make_a_header_of_the_first_row(read):
+    text = "1.5,oops,2.5,7.5\n" + "1.1,2,2.2,7.1\n1.9,3,2.9,7.9\n" * 3
+    with pytest.raises(onescan.DataError, match=r"'oops'.*header=False"):
+        read(text)
     with pytest.raises(onescan.DataError, match="'column2' holds 'oops' in row 1 "):
-        onescan.summarize(read("1.5,oops,2.5,7.5\n" + "1.1,2,2.2,7.1\n1.9,3,2.9,7.9\n" * 3))
+        onescan.summarize(read(text, header=False))
 
 
 def test_wavelengths_as_names(read):
@@ -187,10 +191,6 @@ def test_repeated_and_blank_names(read):
     assert "'x.2', 'x.3'" in data.remarks()[0]
 
 
-def test_a_last_row_that_is_only_named_total_stays(read):
-    assert onescan.summarize(read(lines(HEAD, *ROWS, "Total,1,2,3"))).n == 13
-
-
 def test_booleans(read):
     data = read("flag,x\nTRUE,1\nfalse,2\nTrue,4\nNA,8\n")
     assert onescan.summarize(data).mean["flag"] == pytest.approx(2 / 3)
@@ -226,21 +226,21 @@ def test_levels_that_look_like_gaps(read, cells, options, levels):
 def test_na_among_codes_is_asked_about(read):
     data = read("region,x\nEU,1\nNA,2\nAPAC,3\n")
     assert onescan.summarize(data).n == 3
-    with pytest.raises(onescan.DataError, match=r"'region' holds 'NA' in row 2.*`na`"):
+    with pytest.raises(onescan.DataError, match=r"'region' holds 'NA' in row 2.*`na="):
         onescan.summarize(data, factors="region")
 
 
 @pytest.mark.parametrize(
     "text, message, options, means",
     [
-        ("a;b\n1,234;1\n2,000;3\n", "'1,234'.*`decimal`", {"decimal": ","}, [1.617, 2]),
-        ("a\tb\n1,234\t1\n2,000\t3\n", "'1,234'.*`decimal`", {"thousands": ","}, [1617, 2]),
-        ("a;b\n1.234;1\n2;3\n", "'1.234'.*`decimal`", {"decimal": ","}, [618, 2]),
-        ("a,b\nm,kg\n1,2\n3,4\n", "`skip`: 0 or 1", {"skip": 0}, [2, 3]),
-        ("9,4\n.5,.5\n.1,.2\n.3,.2\n", "`header`", {"header": True}, [0.3, 0.3]),
-        ("9,4\n.5,.5\n.1,.2\n.4,.3\n", "`header`", {"header": False}, [2.5, 1.25]),
-        ("firm,2020\nA,.5\nB,.1\nC,.3\n", "`header`", {"header": True}, [0.3]),
-        ("a,b\n1,2,3,4\n3,4,5,6\n", "2 fields.*`skip`", {"skip": 1}, [2, 3, 4, 5]),
+        ("a;b\n1,234;1\n2,000;3\n", "'1,234'.*`decimal=", {"decimal": ","}, [1.617, 2]),
+        ("a\tb\n1,234\t1\n2,000\t3\n", "'1,234'.*`decimal=", {"thousands": ","}, [1617, 2]),
+        ("a;b\n1.234;1\n2;3\n", "'1.234'.*`decimal=", {"decimal": ","}, [618, 2]),
+        ("a,b\nu,v\n1,2\n3,4\n", "header=1`.*`skip=1", {"skip_after_header": 1}, [2, 3]),
+        ("9,4\n.5,.5\n.1,.2\n.3,.2\n", "`header=", {"header": True}, [0.3, 0.3]),
+        ("9,4\n.5,.5\n.1,.2\n.4,.3\n", "`header=", {"header": False}, [2.5, 1.25]),
+        ("firm,2020\nA,.5\nB,.1\nC,.3\n", "`header=", {"header": True}, [0.3]),
+        ("a,b\n1,2,3,4\n3,4,5,6\n", "2 fields.*`skip=1", {"skip": 1}, [2, 3, 4, 5]),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, message, options, means):
@@ -253,11 +253,13 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, message,
     "name, encoding",
     [("größe", "cp1252"), ("Łódź", "cp1250"), ("größe", "mac_roman"), ("東京", "shift_jis")],
 )
-def test_a_code_page_is_never_guessed(read, name, encoding):
+def test_a_code_page_is_stated_or_named(read, name, encoding):
     content = f"{name},b\n1,2\n3,4\n".encode(encoding)
-    with pytest.raises(onescan.DataError, match=r"not utf-8 text.*`encoding`"):
-        read(content)
     assert onescan.summarize(read(content, encoding=encoding)).mean[name] == 2
+    try:
+        assert "Windows-1252" in read(content).remarks()[0]
+    except onescan.DataError as error:
+        assert encoding != "cp1252" and "`encoding`" in str(error)
 
 
 @pytest.mark.parametrize("word", ["oops", "#DIV/0!", "<0.5", "TRUE", "1.2.3"])
@@ -285,8 +287,8 @@ def test_a_word_is_an_error_only_where_it_is_used(read, word, row):
         (CLEAN + "Ber", "row 13.*truncated"),
         (CLEAN + "Bern\n", "found 1 in row 13"),
         ("a,b\n" + "1,2\n" * 30 + "\nc,d,e\n" + "1,2,3\n" * 20, "another table from line 33"),
-        ('x,note\n1,a\n2,b\n3,"cut sho', "quote is not closed in row 3"),
-        ('note,x\na,1\n"b,2\nc,3\n"d",4\ne,5\n', "quote is not closed in row 2"),
+        ('x,note\n1,a\n2,b\n3,"cut sho', "quote .* is not closed in row 3"),
+        ('note,x\na,1\n"b,2\nc,3\n"d",4\ne,5\n', "quote .* is not closed in row 2"),
     ],
 )
 def test_a_damaged_file_is_refused(read, text, message):

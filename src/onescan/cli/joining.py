@@ -9,13 +9,13 @@ import onescan
 from onescan.core.errors import DataError, Error
 from onescan.sources.base import Source
 from onescan.sources.files import Format, expand, format_of
-from onescan.sources.options import TextOptions
+from onescan.sources.options import COUNTS, SWITCHES, TextOptions
 
 Options = dict[str, Any]
 
 _OWN = (*TextOptions.__annotations__, "table", "query", "id", "transposed", "method", "long")
 _ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
-_NAMED_OPTION = re.compile(rf"`({'|'.join(_OWN)})`(?:=(\d+))?")
+_NAMED_OPTION = re.compile(rf"`({'|'.join(_OWN)})(=[^`]*)?`")
 
 
 def open_joined(data: str | list[str], options: Options, words: Sequence[str]) -> Source:
@@ -52,8 +52,8 @@ def _joined_files(words: Sequence[str]) -> list[tuple[str, Options]]:
 
 
 def _typed(name: str, value: str) -> object:
-    if name not in ("header", "transposed"):
-        return int(value) if name == "skip" and value.isdecimal() else value
+    if name not in (*SWITCHES, "transposed"):
+        return int(value) if name in COUNTS and value.isdecimal() else value
     if value.lower() not in _ANSWERS:
         raise Error(f"{name} must be true or false, not {value!r}.")
     return _ANSWERS[value.lower()]
@@ -74,6 +74,7 @@ def _share_out(inputs: list[tuple[Any, Options]]) -> None:
 
 
 def _kind(location: str | list[str]) -> str:
+    from onescan.sources.text.files import TextFile
     from onescan.sources.text.workbook import is_workbook
 
     try:
@@ -82,7 +83,7 @@ def _kind(location: str | list[str]) -> str:
             return "other"
     except DataError:  # A URL, or a mistake that opening it will report.
         return "other"
-    return "workbook" if paths[0].is_file() and is_workbook(paths[0]) else "text"
+    return "workbook" if paths[0].is_file() and is_workbook(TextFile(paths[0])) else "text"
 
 
 def _open(location: str | list[str], options: Options, place: int, turned: bool) -> Source:
@@ -95,7 +96,8 @@ def _open(location: str | list[str], options: Options, place: int, turned: bool)
 
 def about_a_joined_file(error: Error) -> Error:
     """An option that the message names would go to the data, where it cannot help."""
-    if not (named := _NAMED_OPTION.search(str(error))):
+    if not (named := _NAMED_OPTION.findall(str(error))):
         return error
-    plain = _NAMED_OPTION.sub(lambda found: " ".join(filter(None, found.groups())), str(error))
-    return type(error)(f"{plain} A joined file's options follow its name: --join FILE {named[1]}=…")
+    plain = _NAMED_OPTION.sub(lambda found: found[0].strip("`").replace("=", " "), str(error))
+    forms = " or ".join(dict.fromkeys(f"--join FILE {name}=…" for name, _ in named))
+    return type(error)(f"{plain} A joined file's options follow its name: {forms}")

@@ -104,8 +104,20 @@ class Text:
     """Whether the first row holds the names."""
     skip: int | None = None
     """The number of lines before the table."""
+    skip_after_header: int | None = None
+    """The number of rows below the header that are not data."""
+    skip_footer: int | None = None
+    """The number of last lines that are not data, apart from blank ones."""
+    row_names: Annotated[bool | None, Parameter(negative="--no-row-names")] = None
+    """Whether a header that is one field short lacks the first name, or else the last."""
+    quotes: Annotated[bool | None, Parameter(negative="--no-quotes")] = None
+    """Whether quotes enclose cells."""
+    comments: Annotated[bool | None, Parameter(negative="--no-comments")] = None
+    """Whether lines that start with # are comments."""
     na: Words = None
-    """Words that mark a gap."""
+    """Cells that are missing values."""
+    zero: Words = None
+    """Cells that stand for 0, such as a dash."""
     sheet: Word = None
     """The sheet of a workbook."""
 

@@ -16,8 +16,18 @@ class TextOptions(TypedDict, total=False):
     encoding: str | None
     header: bool | None
     skip: int | None
+    skip_after_header: int | None
+    skip_footer: int | None
+    row_names: bool | None
+    quotes: bool | None
+    comments: bool | None
     na: str | Iterable[str] | None
+    zero: str | Iterable[str] | None
     sheet: str | None
+
+
+COUNTS = ("skip", "skip_after_header", "skip_footer")
+SWITCHES = ("header", "row_names", "quotes", "comments")
 
 
 @dataclass(frozen=True)

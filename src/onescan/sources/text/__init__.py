@@ -6,10 +6,10 @@ from pathlib import Path
 
 from onescan.core.errors import Error
 from onescan.sources.base import Source
-from onescan.sources.options import Opening, TextOptions
+from onescan.sources.options import COUNTS, SWITCHES, Opening, TextOptions
 from onescan.sources.text.delimited import DelimitedSource
+from onescan.sources.text.dialect import Dialect
 from onescan.sources.text.files import TextFile
-from onescan.sources.text.form import Form
 from onescan.sources.text.transposed import TransposedSource
 from onescan.sources.text.workbook import Sheet, is_workbook
 
@@ -21,21 +21,21 @@ def open_text(paths: list[Path], opening: Opening) -> Source:
     options = _checked(opening.text)
     files = [TextFile(path, options.get("encoding")) for path in paths]
     if not opening.transposed:
-        forms = [partial(form_of, file, options) for file in files]
-        return DelimitedSource(forms, [file.path.stat().st_size for file in files], opening.id)
+        dialects = [partial(dialect_of, file, options) for file in files]
+        return DelimitedSource(dialects, [file.bytes for file in files], opening.id)
     if len(files) > 1:
         raise Error("`transposed` reads one file. To put several side by side, join them.")
-    return TransposedSource(form_of(files[0], options, transposed=True), opening.id)
+    return TransposedSource(dialect_of(files[0], options, transposed=True), opening.id)
 
 
-def form_of(file: TextFile, options: TextOptions, transposed: bool = False) -> Form:
-    if is_workbook(file.path):
+def dialect_of(file: TextFile, options: TextOptions, transposed: bool = False) -> Dialect:
+    if is_workbook(file):
         decimal = options.get("decimal") or ("," if options.get("thousands") == "." else ".")
         sheet = Sheet(file, options.get("sheet"), decimal)
-        return Form(sheet, {**options, "separator": ",", "decimal": decimal}, transposed)
+        return Dialect(sheet, {**options, "separator": ",", "quotes": True}, transposed)
     if "sheet" in options:
         raise Error(f"`sheet` does not apply to {file.title}, which is no workbook. Leave it out.")
-    return Form(file, options, transposed)
+    return Dialect(file, options, transposed)
 
 
 def _checked(given: TextOptions) -> TextOptions:
@@ -52,8 +52,9 @@ def _checked(given: TextOptions) -> TextOptions:
             "thousands must be a comma, point, space, apostrophe or underscore, and not the "
             f"decimal mark, so not {thousands!r}."
         )
-    if not isinstance(skip := options.get("skip", 0), Integral) or skip < 0:
-        raise Error(f"skip must be a number of lines, not {skip!r}.")
-    if not isinstance(header := options.get("header", True), bool):
-        raise Error(f"header must be true or false, not {header!r}. `skip` passes over lines.")
+    for name, value in options.items():
+        if name in COUNTS and not (isinstance(value, Integral) and int(value) >= 0):
+            raise Error(f"{name} must be a number of lines, not {value!r}.")
+        if name in SWITCHES and not isinstance(value, bool):
+            raise Error(f"{name} must be true or false, not {value!r}.")
     return options

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,17 @@ import pyarrow.compute as pc
 from onescan.core.arrays import Floats, Ints
 from onescan.core.words import listed
 from onescan.sources.base import Kind
-from onescan.sources.text.form import Form
-from onescan.sources.text.notation import GAPS, Cell, Notation, is_numeric, truth_values
-from onescan.sources.text.records import Flaw, mask, matching
+from onescan.sources.text.dialect import Dialect
+from onescan.sources.text.notation import (
+    MISSING,
+    QUOTED_NA,
+    Cell,
+    Notation,
+    among,
+    is_numeric,
+    truth_values,
+)
+from onescan.sources.text.records import ParseError, matching
 
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d\d)?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?:[AP]M|Z|UTC|[+-]\d\d(?::?\d\d)?))?"
@@ -28,7 +36,7 @@ _AMOUNT = (
 Convert = Callable[[pa.Array], pa.Array]
 
 
-def unique_names(cells: Sequence[str], form: Form) -> tuple[str, ...]:
+def unique_names(cells: Sequence[str], dialect: Dialect) -> tuple[str, ...]:
     """Blank names become `column7`, and repeated ones `x`, `x.1`, `x.2`."""
     names = [cell or f"column{place}" for place, cell in enumerate(cells, 1)]
     taken = set(names)
@@ -43,7 +51,7 @@ def unique_names(cells: Sequence[str], form: Form) -> tuple[str, ...]:
                 taken.add(names[place])
                 renamed.append(names[place])
             seen[name] += 1
-        form.remark(f"Renamed repeated names to {listed(renamed)}")
+        dialect.remark(f"Renamed repeated names to {listed(renamed)}")
     return tuple(names)
 
 
@@ -65,8 +73,8 @@ class Survey:
         wordy = np.flatnonzero(words > numbers)
         texts = cells.take(places[:, wordy].ravel())
         dated, amounts = (
-            2 * matching(texts, form).reshape(len(places), len(wordy)).sum(axis=0) > words[wordy]
-            for form in (_DATE, _AMOUNT)
+            2 * matching(texts, dialect).reshape(len(places), len(wordy)).sum(axis=0) > words[wordy]
+            for dialect in (_DATE, _AMOUNT)
         )
         # Amounts among plain numbers are stray words, however many there are.
         plain = amounts & (numbers[wordy] > 0)
@@ -92,86 +100,52 @@ def numbers_of(
     return values.reshape(-1, len(names)).T
 
 
-class CellTypes:
+def converter(
+    name: str, kind: Kind, is_boolean: bool, examples: pa.Array, dialect: Dialect
+) -> Convert:
     """Chooses from `examples` of a column which cells are missing. The rest stay text."""
-
-    def __init__(self, form: Form) -> None:
-        self._form = form
-
-    def converter(
-        self, name: str, kind: Kind, is_boolean: bool, examples: pa.Array, notation: Notation
-    ) -> Convert:
-        stated = notation.stated_gaps
-        if kind is Kind.LABEL:
-            return partial(_text, gaps=[""])
-        if kind is Kind.NUMBER:
-            if is_boolean and not (notation.classify(examples) == Cell.WORD).any():
-                return partial(_booleans, name=name, notation=notation)
-            return partial(_numerals, notation=notation)
-        if kind is Kind.DATE:
-            return partial(_text, gaps=notation.gaps)
-        if stated == ("",):
-            return partial(_text, gaps=[""])
-        gaps = ["", *GAPS, *stated]
-        if "NA" in stated or not _are_initials(examples) or self._numbers_have("NA"):
-            return partial(_text, gaps=gaps)
-        if self._form.quotes_na or self._numbers_have(""):
-            return partial(_text, gaps=[gap for gap in gaps if gap != "NA"])
-        return partial(_text_without_na, name=name, gaps=gaps)
-
-    def _numbers_have(self, gap: str) -> bool:
-        return bool(mask(pc.equal(self._numeric_cells, gap)).any())
-
-    @cached_property
-    def _numeric_cells(self) -> pa.Array:
-        sample = self._form.sample
-        places = sample.places(np.arange(self._form.width))
-        numeric = is_numeric(self._form.notation.classify(sample.cells)[places]).any(axis=0)
-        return sample.cells.take(places[:, numeric].ravel())
+    notation, stated = dialect.notation, dialect.notation.stated_missing
+    if kind is Kind.NUMBER:
+        if is_boolean and not (notation.classify(examples) == Cell.WORD).any():
+            return partial(_booleans, name=name, notation=notation)
+        return partial(notation.numerals, name=name)
+    if kind is Kind.DATE:
+        return partial(_text, missing=[*notation.missing, "-"])
+    if kind is Kind.LABEL or stated == ("",):
+        return partial(_text, missing=[""])
+    missing = ["", *MISSING, *stated, *([QUOTED_NA] if "NA" in stated else [])]
+    if "NA" in stated or not _are_initials(examples):
+        return partial(_text, missing=missing)
+    numbers = dialect.sample.cells.take(dialect.numeric_places(dialect.sample).ravel())
+    if among(numbers, ["NA"]).any() or (dialect.has_quoted_na and dialect.quotes_levels):
+        return partial(_text, missing=missing)
+    if among(numbers, [""]).any():
+        return partial(_text, missing=[cell for cell in missing if cell != "NA"])
+    return partial(_text_without_na, name=name, missing=missing)
 
 
 def _are_initials(examples: pa.Array) -> bool:
     """Whether NA would be at home here, as Namibia or North America is."""
-    others = _text(examples, ["", *GAPS]).drop_null().unique()
+    others = _text(examples, ["", *MISSING]).drop_null().unique()
     return len(others) > 0 and bool(matching(others, "[A-Z]{2,5}").mean() >= 0.5)
 
 
-def _text(cells: pa.Array, gaps: list[str]) -> pa.Array:
+def _text(cells: pa.Array, missing: list[str]) -> pa.Array:
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         # macOS may store an accent apart from its letter, which nobody types so.
         cells = pc.utf8_normalize(cells, "NFC")
-    return pc.if_else(pc.is_in(cells, pa.array(gaps)), None, cells)
+    cells = pc.if_else(pc.is_in(cells, pa.array(missing)), None, cells)
+    quoted = pc.equal(cells, QUOTED_NA)
+    return pc.if_else(quoted, "NA", cells) if pc.any(quoted).as_py() else cells
 
 
-def _text_without_na(cells: pa.Array, name: str, gaps: list[str]) -> pa.Array:
+def _text_without_na(cells: pa.Array, name: str, missing: list[str]) -> pa.Array:
     if (row := pc.index(cells, "NA").as_py()) >= 0:
-        raise Flaw(
-            row,
-            f"Column {name!r} holds 'NA' in",
-            'It could be a gap or a code like the others: give `na` as "NA" for a gap, or as "" '
-            "to keep it.",
-        )
-    return _text(cells, gaps)
+        hint = "Give `na='NA'` if it is missing, or `na=''` if it is a code like the others."
+        raise ParseError(row, f"Column {name!r} holds 'NA' in", hint)
+    return _text(cells, missing)
 
 
 def _booleans(cells: pa.Array, name: str, notation: Notation) -> pa.Array:
     values = numbers_of(cells, [name], frozenset([name]), notation)[0]
     return pa.array(values, from_pandas=True).cast(pa.bool_())
-
-
-def _numerals(cells: pa.Array, notation: Notation) -> pa.Array:
-    """Numbers with a decimal point and no thousands marks. No digit changes, and no word."""
-    cells = _text(cells, notation.gaps)
-    if notation.stated_gaps:
-        values, words = notation.parse(cells.fill_null(""))
-        missing = np.isnan(values)
-        missing[words] = False
-        cells = pc.if_else(missing, None, cells)
-    present, marks = bytes(cells.buffers()[2] or b""), notation.thousands + notation.decimal + "−"
-    changes = {**dict.fromkeys(notation.thousands, ""), notation.decimal: ".", "−": "-"}
-    if not any(mark.encode() in present for mark in marks if changes[mark] != mark):
-        return cells
-    plain = cells
-    for old, new in changes.items():
-        plain = pc.replace_substring(plain, old, new)
-    return pc.if_else(np.isnan(notation.parse(cells.fill_null(""))[0]), cells, plain)

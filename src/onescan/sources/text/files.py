@@ -1,21 +1,23 @@
 """A file, compressed or not, as text."""
 
 import bz2
+import codecs
 import gzip
 import io
-import json
 import lzma
+import re
 import shutil
 import sys
 import tempfile
+import threading
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -25,53 +27,83 @@ from onescan.sources.files import STANDARD_INPUT
 
 _HEAD_BYTES = 2**23
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 
 
 class TextFile:
     """Text that can be read any number of times, with every line end as a newline."""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.title = "standard input" if path == STANDARD_INPUT else str(path)
-        self._stated_encoding = encoding
-        self.path = path
-        if path == STANDARD_INPUT or path.is_fifo():
-            self._copy = _copy_of(path, self.title)
-            self.path = self._copy.path
+        self._path, self._encoding, self._is_stated = path, encoding, encoding is not None
+        is_stream = path == STANDARD_INPUT or path.is_fifo()
+        self._copy = _copy_of(path, self.title) if is_stream else None
+        self.bytes = self._copy.size if self._copy else path.stat().st_size
 
-    @property
-    def size(self) -> float:
-        """Roughly how many characters there are."""
-        return self._encoding_and_size[1]
-
-    @contextmanager
-    def open(self) -> Iterator[TextIO]:
-        encoding = self._encoding_and_size[0]
-        with self._bytes() as (_, content):
-            try:
-                text = io.TextIOWrapper(content, encoding)
-            except LookupError:
-                raise Error(f"There is no encoding {encoding!r}. Try 'cp1252'.") from None
-            try:
-                yield text
-            except UnicodeError as error:
-                raise DataError(
-                    f"{self.title} is not {encoding.removesuffix('-sig')} text. Give its "
-                    "`encoding`, such as 'cp1252' for Western Windows, or save it as UTF-8."
-                ) from error
+    def open(self) -> io.BufferedReader:
+        return io.BufferedReader(_Reader(self._copy)) if self._copy else self._path.open("rb")
 
     @cached_property
-    def _encoding_and_size(self) -> tuple[str, float]:
-        with self._bytes() as (raw, content):
+    def size(self) -> float:
+        """Roughly how many characters there are."""
+        with self._content() as (raw, content):
             head = content.read(_HEAD_BYTES)
-            share = raw.tell() / self.path.stat().st_size if len(head) == _HEAD_BYTES else 1
-        # UTF-8, unless the first bytes mark UTF-16 or UTF-32. A code page could only be guessed.
-        encoding = self._stated_encoding or json.detect_encoding(head)
-        return encoding, (len(head) - head.count(0)) / share
+            share = raw.tell() / self.bytes if len(head) == _HEAD_BYTES else 1
+        return float((len(head) - head.count(0)) / share)
+
+    def remarks(self) -> dict[str, str]:
+        if self._is_stated or self._encoding in (None, "utf_8"):
+            return {}
+        name = str(self._encoding).upper().replace("_", "-").replace("CP", "Windows-")
+        return {"encoding": f"Read {self.title} as {name}. If letters look wrong, give `encoding`."}
+
+    def texts(self, size: int) -> Generator[str, None, None]:
+        """The text, about `size` bytes at a time. The first beyond ASCII tell its encoding."""
+        decoder, newlines = None, io.IncrementalNewlineDecoder(None, translate=True)
+        with self._content() as (_, content):
+            try:
+                while block := content.read(size):
+                    while block[-1] > 127 and (more := content.read(4)):  # Whole characters.
+                        block += more
+                    if self._encoding is None and (not block.isascii() or b"\0" in block[:4096]):
+                        self._encoding = self._detected(block)
+                    if decoder is None and self._encoding is not None:
+                        decoder = codecs.getincrementaldecoder(self._encoding)()
+                    yield newlines.decode(decoder.decode(block) if decoder else block.decode())
+                yield newlines.decode(decoder.decode(b"", True) if decoder else "", True)
+            except LookupError:
+                raise Error(f"There is no encoding {self._encoding!r}. Try 'cp1252'.") from None
+            except UnicodeError as error:
+                name = str(self._encoding).replace("_", "-")
+                raise DataError(
+                    f"{self.title} is not {name} text throughout. Give its `encoding`, or save it "
+                    "as UTF-8."
+                ) from error
+
+    def _detected(self, block: bytes) -> str:
+        from charset_normalizer import from_bytes
+
+        # Only UTF-16 and UTF-32 have zero bytes. Else one line decides, wherever the blocks end.
+        accented = None if b"\0" in block[:4096] else re.search(rb"[\x80-\xff][^\r\n]*", block)
+        evidence, names = (accented[0], ["utf_8", "cp1252"]) if accented else (block[:4096], _WIDE)
+        matches = from_bytes(
+            evidence,
+            threshold=float("inf") if accented else 0.2,
+            cp_isolation=names,
+            preemptive_behaviour=False,
+        )
+        found = [name for match in matches for name in match.could_be_from_charset]
+        if not found:
+            raise DataError(
+                f"{self.title} is not Unicode or Windows-1252 text. Export it as CSV, or give its "
+                "`encoding`."
+            )
+        return "utf_8" if "utf_8" in found else found[0]
 
     @contextmanager
-    def _bytes(self) -> Iterator[tuple[IO[bytes], Any]]:
+    def _content(self) -> Iterator[tuple[IO[bytes], Any]]:
         try:
-            with self.path.open("rb") as raw, self._decompressed(raw) as content:
+            with self.open() as raw, self._decompressed(raw) as content:
                 yield raw, content
         except _DAMAGE as error:
             if cause := getattr(error, "strerror", None):
@@ -109,14 +141,37 @@ class TextFile:
 
 
 class _Copy:
-    """A private copy of what can be read only once. It is deleted with this object."""
+    """A copy of what can be read only once. Its file has no name, so cannot outlive the process."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        folder = tempfile.mkdtemp(prefix="onescan-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.path = Path(folder, "input")
-        with self.path.open("wb") as file:
-            shutil.copyfileobj(stream, file)
+        self.file, self.lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        shutil.copyfileobj(stream, self.file)
+        self.file.flush()
+        self.size = self.file.tell()
+
+
+class _Reader(io.RawIOBase):
+    """A position of its own in a copy, which several scans may share."""
+
+    def __init__(self, copy: _Copy) -> None:
+        self._copy, self._at = copy, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = max(offset + (0, self._at, self._copy.size)[whence], 0)
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        with self._copy.lock:
+            self._copy.file.seek(self._at)
+            count = self._copy.file.readinto(buffer)
+        self._at += count
+        return count
 
 
 # A source may be opened again in another way, after its stream has been drained.

@@ -1,100 +1,183 @@
 """Finding a table's header and first row among titles, comments and units."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from itertools import takewhile
 
 import numpy as np
 import pyarrow.compute as pc
 
-from onescan.core.arrays import Floats, Ints
+from onescan.core.arrays import Bools
 from onescan.core.errors import DataError
 from onescan.core.words import counted, listed
 from onescan.sources.options import TextOptions
 from onescan.sources.text.notation import Cell, Notation, is_numeric
-from onescan.sources.text.records import Records, matching
+from onescan.sources.text.records import Records, matching, shortened
 
-_MOST_RECORDS_ABOVE = 1000
-_ROWS_TO_JUDGE = 200
-_UNIT = r"[^\pL\d]*|\(.*\)|\[.*\]"
-_CORNER = re.compile(
+_MOST_RECORDS_ABOVE, _MOST_TO_JUDGE = 1000, 200
+_UNIT = (
+    r"|(?i:units?)|[-=+:%‰\p{Sc}]+|[(\[](?:.*[\pL%°].*|[^\d]*)[)\]]|°[CF]?|[^\d/]\pL*/\pL+[23²³]?"
+    r"|[kcmµμn]?(?:[mgsL]|mol|Pa|Hz)[23²³]?|ml|n|h|min|days|years|EUR|USD|GBP"
+)
+_ID_NAME = re.compile(
     r"(.*[ ._-])?(id|name|label|symbol)|(gene|probe|marker|feature|snp|sample|variable|country"
     r"|region|year|date|time|wavelength)(s|id)?|id_ref",
     re.IGNORECASE,
 )
 
 
-@dataclass(frozen=True)
-class Header:
-    """`names` has a cell for each field, or is None. `start` is the first record of the data."""
-
-    names: list[str] | None
-    start: int
-    record: int | None = None
-    units: int = 0
-
-
 class HeaderFinder:
-    """`kinds` classifies the records' cells, and `width` is that of the table's rows."""
+    """Rows are places in `records`. `place` gives the number of lines above one in the file."""
 
     def __init__(
-        self, records: Records, kinds: Ints, width: int, notation: Notation, title: str
+        self,
+        records: Records,
+        width: int,
+        notation: Notation,
+        options: TextOptions,
+        title: str,
+        place: Callable[[int], int],
     ) -> None:
-        self._records, self._kinds, self._width = records, kinds, width
-        self._notation, self._title = notation, title
-        self._filled = records.count(kinds != Cell.BLANK)
-        self._comment = matching(records.column(0), r"(?s)#(?: .*)?") | (
-            matching(records.column(0), "(?s)#.*") & (records.widths != width)
-        )
-        self._rows = np.flatnonzero((records.widths == width) & (self._filled > 0) & ~self._comment)
+        self._records, self._width, self._notation = records, width, notation
+        self._options, self._title, self._place = options, title, place
+        self._kinds, self._filled = notation.classify(records.cells), records.filled
+        self._content = np.flatnonzero((self._filled > 0) & ~self._comments())
+        self._rows = self._content[records.widths[self._content] == width]
         # The later half, so that what stands above the table has no say.
-        self._lower = self._rows[len(self._rows) // 2 :][-_ROWS_TO_JUDGE:]
-        below = self._kinds_of(self._lower)
-        self._numeric = is_numeric(below).sum(axis=0) > (below == Cell.WORD).sum(axis=0)
+        self._lower = records.take(self._rows[len(self._rows) // 2 :][-_MOST_TO_JUDGE:])
+        below = self._kinds[self._lower.places(np.arange(width))]
+        numbers = is_numeric(below).sum(axis=0)
+        self.numeric = (numbers > 0) & (numbers >= (below == Cell.WORD).sum(axis=0))
         self._used = (below != Cell.BLANK).any(axis=0)
 
-    def find(self, options: TextOptions) -> Header:
-        first, stated = self._first_data_row(), options.get("header")
-        top = int(np.argmax((self._filled > 0) & ~self._comment))
+    def find(self) -> tuple[list[str] | None, int, int]:
+        """A name for each field or None, the row where the table starts, and its first of data."""
+        content, stated = self._content.tolist(), self._options.get("header")
+        if not len(self._rows):
+            raise DataError(f"There are no rows in {self._title}, only comments. See `comments`.")
+        first = next((row for row in self._rows.tolist() if not self._is_title(row)), content[0])
         if stated is False:
-            return Header(None, top if "skip" in options else self._start_without_header(first))
-        candidates = [row for row in range(first) if self._could_name(row)]
-        if "skip" in options and top in candidates:
-            return self._header_at(top)
-        if candidates:
-            return self._header_at(self._best(candidates, first))
-        if not self._numeric.any():
-            return self._header_at(self._fullest(top))
-        self._check_line_above(first)
-        if stated or self._numbers_are_names(first):
-            return self._header_at(first)
-        return Header(None, self._start_without_header(first))
+            first = content[0] if "skip" in self._options else first
+            return None, first, first
+        # Qualtrics writes the questions and their ids below the names.
+        if len(content) > 2 and re.match(r"""{["']ImportId""", self._records.row(content[2])[0]):
+            return self._records.row(content[0]), content[0], content[2] + 1
+        if (row := self._best(self._candidates())) is None:
+            self._check_line_above(first)
+            if not (stated or self._numbers_are_names(first)):
+                return None, first, first
+            row = first
+        self._check_for_another_table(row)
+        self._check_short_header(row)
+        return self._names(row) or self._records.row(row), row, self._start_below(row)
 
-    def _kinds_of(self, rows: Ints) -> Ints:
-        return self._kinds[self._records.take(rows).places(np.arange(self._width))]
+    def _comments(self) -> Bools:
+        """Lines such as `# this`, and a block of metadata in the table's shape, as GEO writes."""
+        first, fits = self._records.column(0), self._records.widths == self._width
+        marked = matching(first, "(?s)[#!].*") & (self._options.get("comments") is not False)
+        comments = marked & (~fits | matching(first, "(?s)# .*"))
+        end = int(np.argmax(~marked & (self._filled > 0)))
+        if (fits & marked)[:end].sum() > 1 and fits[end]:
+            comments[:end] |= not is_numeric(self._kinds[self._records.span(end)]).any()
+        return np.asarray(comments)
 
-    def _first_data_row(self) -> int:
-        """The first row that has numbers where the rest do, but for a stray word."""
-        rows = self._rows[:_MOST_RECORDS_ABOVE]
-        kinds = self._kinds_of(rows)
-        numbers = is_numeric(kinds)[:, self._numeric].sum(axis=1)
-        words = (kinds == Cell.WORD)[:, self._numeric].sum(axis=1)
-        full = 2 * self._filled[rows] > self._used.sum()
-        data = rows[numbers > 2 * words]
-        data = np.intersect1d(data, rows[full]) if np.isin(data, rows[full]).any() else data
-        for row in data:
-            if not self._is_preamble(int(row)):
-                return int(row)
-        return int(self._lower[0]) if self._numeric.any() else 0
+    def _candidates(self) -> list[int]:
+        """The rows of names above the first row of data, or else the comment just above it."""
+        found: list[int] = []
+        for row in self._content[:_MOST_RECORDS_ABOVE].tolist():
+            if self._could_name(row) and not (found and self._is_data_with_words(row)):
+                found.append(row)
+            elif self._is_data(row) and (found or not self._is_above_a_header(row)):
+                break
+            if found and not self.numeric.any() and self._records.widths[row] >= self._width:
+                break
+        comments = np.flatnonzero(self._filled[: self._content[0]])[-1:].tolist()
+        return found or [row for row in comments if self._could_name(row)]
 
-    def _is_preamble(self, row: int) -> bool:
+    def _best(self, rows: list[int]) -> int | None:
+        """The row with the most names. Of equals, the first, unless a blank line sets one apart."""
+        if not rows or ("skip" in self._options and rows[0] == self._content[0]):
+            return next(iter(rows), None)
+        # The name above row labels may be blank, and a title may be one field short.
+        labels = 0 if self.numeric[0] else 1
+        scores = [
+            (len({*(self._names(row) or ())[labels:]} - {""}), min(width, self._width))
+            for row, width in zip(rows, self._records.widths[rows], strict=True)
+        ]
+        rows = [row for row, score in zip(rows, scores, strict=True) if score == max(scores)]
+        return [rows[0], *filter(self._is_set_apart, rows[1:])][-1]
+
+    def _start_below(self, header: int) -> int:
+        below = self._content[self._content > header][:_MOST_RECORDS_ABOVE].tolist()
+        if (count := self._options.get("skip_after_header")) is None:
+            count = len([*takewhile(self._are_units, below[:-1])])
+            if wordy := [*takewhile(self._is_doubtful, below[count:-1])]:
+                raise DataError(
+                    f"{self._shown(wordy[0])} has words where the rows below have numbers. Give "
+                    f"`skip_after_header={count + len(wordy)}` if it describes the columns, or "
+                    f"`skip={self._place(wordy[-1])}` if the header is line "
+                    f"{self._place(wordy[-1]) + 1:,}. If it is data, give its words as `na`."
+                )
+        return int(max([header, *below[:count]])) + 1
+
+    def _tally(self, row: int) -> tuple[int, int]:
+        """The numbers and the words that a row has in the columns of numbers."""
+        if self._records.widths[row] != self._width:
+            return 0, 0
+        kinds = self._kinds[self._records.span(row)][self.numeric]
+        return int(is_numeric(kinds).sum()), int((kinds == Cell.WORD).sum())
+
+    def _is_title(self, row: int) -> bool:
+        return bool(2 * self._filled[row] <= self._used.sum() and not self._tally(row)[0])
+
+    def _is_data(self, row: int) -> bool:
+        numbers, words = self._tally(row)
+        return bool(numbers > words and 2 * self._filled[row] > self._used.sum())
+
+    def _could_name(self, row: int) -> bool:
+        if 2 * self._filled[row] < self._used.sum() or (names := self._names(row)) is None:
+            return False
+        if self._records.widths[row] != self._width:
+            return True
+        if not self.numeric.any():
+            return not names[0] or not self._is_title(row)
+        numbers, words = self._tally(row)
+        return words > numbers or self._is_sequence(row) is True
+
+    def _is_set_apart(self, row: int) -> bool:
+        return bool(not self._filled[row - 1] and self._filled[row + 1 : row + 2].any())
+
+    def _is_above_a_header(self, row: int) -> bool:
         """Whether a blank line and then names follow closely, as after `Year,2020`."""
-        return any(
-            not self._filled[at - 1]
-            and self._could_name(at)
-            and self._has_only_words(at)
-            and not any(map(self._has_only_words, range(row)))
-            for at in range(row + 2, min(row + 8, len(self._records) - 1))
-        )
+        later = self._rows[(self._rows > row) & (self._rows < row + 8)].tolist()
+        return any(self._is_set_apart(at) and self._is_doubtful(at) for at in later)
+
+    def _are_units(self, row: int) -> bool:
+        cells = self._records.cells[self._records.span(row)]
+        if not self._tally(row)[1]:  # Dashes alone could be zeros, but those would have a label.
+            return not self.numeric.all() and bool(matching(cells, "-?").all())
+        return bool(matching(cells, _UNIT).all())
+
+    def _is_doubtful(self, row: int) -> bool:
+        """Whether a row could be names, units or data."""
+        numbers, words = self._tally(row)
+        if numbers or not words or self._is_data_with_words(row):
+            return False
+        cells = self._records.cells[self._records.span(row)].filter(self.numeric)
+        return len(cells.unique()) >= words
+
+    def _is_data_with_words(self, row: int) -> bool:
+        """Whether a row has a limit such as <0.5, or text that recurs but for digits: p1, p2."""
+        if self._records.widths[row] != self._width:
+            return False
+        cells = self._records.cells[self._records.span(row)]
+        if matching(cells.filter(self.numeric), r"[<>≤≥] ?[\d.,]+").any():
+            return True
+        rows = self._records.take(self._rows[self._rows >= row][:_MOST_TO_JUDGE])
+        places = rows.places(np.flatnonzero(~self.numeric)[:_MOST_TO_JUDGE])
+        shapes = pc.replace_substring_regex(rows.cells.take(places.ravel()), r"\d+", "0")
+        codes = shapes.dictionary_encode().indices.to_numpy().reshape(places.shape)
+        return bool(((codes[1:] == codes[:1]) & (self._kinds[places[:1]] == Cell.WORD)).any())
 
     def _names(self, row: int) -> list[str] | None:
         """The record as a name for each field, if it has the right number of cells."""
@@ -104,177 +187,97 @@ class HeaderFinder:
         names[0] = re.sub("^# (?!of )", "", names[0])
         while len(names) > self._width and not names[-1]:
             names.pop()
-        if len(names) == self._width - 1 and self._starts_with_labels():
-            return ["", *names] if self._used[-1] else [*names, ""]
         if len(names) < self._width and not self._used[len(names) :].any():
             return names + [""] * (self._width - len(names))
+        if len(names) == self._width - 1 and (stated := self._options.get("row_names")) is not None:
+            return ["", *names] if stated else [*names, ""]
+        # R gives row names no field in the header.
+        if len(names) == self._width - 1 and self._has_labels():
+            return ["", *names]
         return names if len(names) == self._width else None
 
-    def _starts_with_labels(self) -> bool:
-        """R leaves the header one field short when it writes row names."""
-        if not self._numeric[0]:
+    def _has_labels(self) -> bool:
+        labels = self._lower.column(0)
+        counting = matching(labels, r"\d+").all() and len(labels.unique()) == len(labels)
+        return bool(counting or not self.numeric[0]) and all(labels.to_pylist())
+
+    def _check_short_header(self, row: int) -> None:
+        """R leaves no last cell blank, as a column of remarks without a name would be."""
+        if self._records.widths[row] == self._width - 1 and "row_names" not in self._options:
+            rows = self._records.take(self._rows[self._rows > row])
+            filled = rows.is_filled[rows.starts + self._width - 1]
+            if filled.any() and not (filled.all() and self._has_labels()):
+                raise DataError(
+                    f"{self._shown(row)} is one field short. Give `row_names=True` if the first "
+                    "column lacks its name, or `row_names=False` if the last does."
+                )
+
+    def _is_sequence(self, row: int) -> bool | None:
+        """Whether a row counts up as years or positions do. None if so might the rows below."""
+        columns = np.flatnonzero(self.numeric)[:_MOST_TO_JUDGE]
+        rows = self._records.take(self._rows[self._rows >= row][:_MOST_TO_JUDGE])
+        cells = rows.cells.take(rows.places(columns).ravel())
+        whole = pc.if_else(matching(cells, r"\d{1,9}"), cells, None).cast("float64")
+        values = whole.to_numpy(zero_copy_only=False).reshape(len(rows), -1)
+        named = self._kinds[self._records.span(row)][columns] == Cell.WORD
+        own, below = values[0, ~named], values[1:, ~named]
+        steps = np.diff(own)
+        if len(own) < 2 or not len(below) or not steps[0] or (steps != steps[0]).any():
+            return False
+        if named.any() and len(own) > 2:
             return True
-        labels = self._records.take(self._lower).column(0)
-        return bool(matching(labels, r"\d+").all()) and len(labels.unique()) == len(labels)
-
-    def _could_name(self, row: int) -> bool:
-        if 2 * self._filled[row] < self._used.sum() or (names := self._names(row)) is None:
+        if not (1800 <= own[0] <= 2100 or (own[0] == 0 and steps[0] == 1)):
             return False
-        if self._records.widths[row] != self._width:
+        if abs(steps[0]) > 10 or (np.diff(below[0]) == steps).all():
+            return False
+        if (abs(below - own) <= 100).mean() > 0.9:
+            return None if len(own) > 3 else False
+        return True if own[0] or len(own) > 2 or np.isnan(below).mean() > 0.5 else None
+
+    def _numbers_are_names(self, row: int) -> bool:
+        """Whether a first row with numbers is doses, ids or the like rather than data."""
+        cells = self._records.cells[self._records.span(row)]
+        corner, distinct = cells[0].as_py(), len(cells.unique()) == len(cells)
+        if not self.numeric.any() or (distinct and _ID_NAME.fullmatch(corner)):
             return True
-        words = self._kinds[self._records.span(row)][self._numeric] == Cell.WORD
-        return bool(words.any()) or (not names[0] and self._has_no_number(row))
-
-    def _has_no_number(self, row: int) -> bool:
-        return not is_numeric(self._kinds[self._records.span(row)]).any()
-
-    def _has_only_words(self, row: int) -> bool:
-        if self._records.widths[row] != self._width:
+        if distinct and not corner and self._has_labels():
+            return True
+        if row == self._rows[-1] or self._is_data_with_words(row):
             return False
-        kinds = self._kinds[self._records.span(row)][self._numeric]
-        return bool((kinds == Cell.WORD).any() and not is_numeric(kinds).any())
-
-    def _best(self, candidates: list[int], first: int) -> int:
-        """Of the candidates nearest the data, the one with the most names."""
-        uncommented = [row for row in candidates if not self._comment[row]]
-        uncommented[1:] = [row for row in uncommented[1:] if not self._is_labelled_as_data(row)]
-        if not uncommented:
-            return candidates[-1]
-        # A row with some numbers, below a row of names, is data with a stray word.
-        clean = [row for row in uncommented if row == uncommented[0] or self._has_no_number(row)]
-        near = clean[-1:]
-        while near[0] - 1 in clean:
-            near.insert(0, near[0] - 1)
-        if first - near[-1] > 1 and len(clean) > len(near) and self._numeric.sum() == 1:
-            near = clean[:1]
-        counts = {row: len(set(self._names(row) or ()) - {""}) for row in near}
-        # Above two columns, a title has as many cells as a header with a blank over row labels.
-        counts[near[-1]] += self._width == 2 and counts[near[0]] == 1
-        best, *rivals = (row for row in near if counts[row] == max(counts.values()))
-        rivals = [row for row in rivals if not self._are_units(row)]
-        if rivals and self._numeric.sum() > 1:
+        below = self._lower.cells.take(
+            self._lower.places(np.flatnonzero(self.numeric)[:_MOST_TO_JUDGE]).ravel()
+        )
+        unlike = distinct and matching(cells.filter(self.numeric), r"\d+").all()
+        unlike = unlike and matching(below, r".*[.,]\d*[1-9].*").mean() > 0.8
+        has_words = Cell.WORD in self._kinds[self._records.span(row)]
+        if unlike and has_words and self.numeric.sum() > 3:
+            return True
+        if has_words or unlike or self._is_sequence(row) is None:
             raise DataError(
-                f"The header of {self._title} could be {listed(self._records.row(best), 3)} or "
-                f"{listed(self._records.row(rivals[0]), 3)}. Give the number of lines above it "
-                f"as `skip`: {best} or {rivals[0]}."
+                f"{self._shown(row)} could be names or data. Give `header=True` or `header=False`, "
+                "or `skip` if it stands above the table."
             )
-        return best
-
-    def _is_labelled_as_data(self, row: int) -> bool:
-        """Whether the row's text recurs below it, but for any digits: `p1` above `p2`."""
-        if self._records.widths[row] != self._width:
-            return False
-        rows = self._rows[self._rows >= row][:_ROWS_TO_JUDGE]
-        places = self._records.take(rows).places(np.flatnonzero(~self._numeric)[:_ROWS_TO_JUDGE])
-        shapes = pc.replace_substring_regex(self._records.cells.take(places.ravel()), r"\d+", "0")
-        codes = shapes.dictionary_encode().indices.to_numpy().reshape(places.shape)
-        recur = (codes[1:] == codes[:1]).sum(axis=0) > 0
-        return bool((recur & (self._kinds[places[:1]] == Cell.WORD)).any())
-
-    def _are_units(self, row: int) -> bool:
-        return bool(matching(self._records.cells[self._records.span(row)], _UNIT).all())
-
-    def _header_at(self, row: int) -> Header:
-        self._check_for_another_table(row)
-        header = Header(self._names(row) or self._records.row(row), row + 1, row)
-        below = row + 1
-        if below < len(self._records) - 1 and self._has_only_words(below):
-            words = self._kinds[self._records.span(below)][self._numeric] == Cell.WORD
-            if (words.sum() > 1 and not self._is_labelled_as_data(below)) or self._are_units(below):
-                return replace(header, start=below + 1, units=1)
-        return header
-
-    def _check_for_another_table(self, header: int) -> None:
-        above = self._records.take(slice(header))
-        numeric = 2 * above.count(is_numeric(self._kinds)) >= above.widths
-        if np.bincount(above.widths[numeric], minlength=1).max() > max(len(self._rows), 3):
-            raise DataError(
-                f"{self._title} seems to hold another table from line {header + 1:,}. "
-                f"Save each on its own, or give `skip`={header} to read the second."
-            )
-
-    def _fullest(self, top: int) -> int:
-        """The header of a table without numbers."""
-        rows = range(top, min(len(self._records), top + _ROWS_TO_JUDGE))
-        return next((row for row in rows if not self._comment[row] and self._is_full(row)), top)
-
-    def _is_full(self, row: int) -> bool:
-        """Half the names will do where the rest stand over row labels. A title starts its line."""
-        names, spare = self._names(row), 2 * self._filled[row] - self._used.sum()
-        if names is None or spare:
-            return names is not None and spare > 0
-        if self._records.widths[row] < self._width:
-            return row + 1 < len(self._records) and self._is_labelled_as_data(row + 1)
-        return not names[0]
-
-    def _start_without_header(self, first: int) -> int:
-        """Rows with many gaps may come before the first full one."""
-        earlier = [row for row in self._rows[self._rows < first] if not self._has_no_number(row)]
-        return int(earlier[0]) if earlier else first
+        return False
 
     def _check_line_above(self, first: int) -> None:
         above = first - 1
-        if above < 0 or self._comment[above] or self._filled[above] < 2:
-            return
-        if (width := int(self._records.widths[above])) != self._width:
+        if above in self._content and self._filled[above] > 1 and above not in self._rows:
+            self._check_short_header(above)
             raise DataError(
-                f"Line {above + 1:,} of {self._title} has {counted(width, 'field')}, and the rows "
-                f"below it have {self._width:,}. Correct it, give the `separator`, or if it is a "
-                f"title give `skip`={first}."
+                f"{self._shown(above)} has {counted(self._records.widths[above], 'field')}, and "
+                f"the rows below have {self._width:,}. Correct it, give the `separator`, or if it "
+                f"is a title give `skip={self._place(first)}`."
             )
 
-    def _numbers_are_names(self, first: int) -> bool:
-        """Whether the first row is years, ids or positions rather than data."""
-        cells = self._records.cells[self._records.span(first)]
-        rest = self._records.take(self._rows[self._rows > first][:_ROWS_TO_JUDGE])
-        columns = np.flatnonzero(self._numeric)[:_ROWS_TO_JUDGE]
-        corner = cells[0].as_py()
-        if not len(rest):
-            return False
-        if not corner and rest.is_filled[rest.starts].all() and self._starts_with_labels():
-            return len(cells.unique()) == len(cells)
-        if _CORNER.fullmatch(corner) and len(cells.unique()) == len(cells):
-            return True
-        own, words = self._notation.parse(cells.take(columns))
-        labelled = len(words) > 0 or not self._numeric[0]
-        own, columns = np.delete(own, words), np.delete(columns, words)
-        verdict: bool | None = False
-        if len(own) and len(set(own[~np.isnan(own)])) == len(own):
-            if len(words) and len(own) > 2 and (np.diff(own) == 1).all():
-                return True
-            below = self._notation.parse(rest.cells.take(rest.places(columns).ravel()))[0]
-            verdict = _are_names(own, below.reshape(len(rest), -1), labelled)
-        # Doses or times may look like any row. Only text like that below shows a row to be data.
-        is_word = self._kinds[self._records.span(first)] == Cell.WORD
-        has_text = is_word[0] or is_word[~self._numeric].any()
-        if not verdict and has_text and not self._is_labelled_as_data(first):
-            verdict = None
-        if verdict is None:
+    def _check_for_another_table(self, header: int) -> None:
+        above = self._records.take(self._content[self._content < header])
+        numeric = 2 * above.count(is_numeric(self._kinds)) >= above.widths
+        if np.bincount(above.widths[numeric], minlength=1).max() > max(len(self._rows), 3):
             raise DataError(
-                f"The first row of {self._title}, {listed(cells.to_pylist(), 4)}, could be names "
-                "or data. Give `header` as true or false."
+                f"{self._title} seems to hold another table from line {self._place(header) + 1:,}. "
+                f"Save each on its own, or give `skip={self._place(header)}` to read the second."
             )
-        return verdict
 
-
-def _are_names(own: Floats, rows: Floats, labelled: bool) -> bool | None:
-    """Whether distinct numbers name the columns of `rows`. None if that cannot be told."""
-    below = np.ma.masked_invalid(rows)
-    low, high = below.min(axis=0), below.max(axis=0)
-    whole, steps = own % 1 == 0, np.diff(own)
-    far = (own < 2 * low - high) | (own > 2 * high - low)
-    alone = whole & ((below % 1 != 0).mean(axis=0) > 0.5)
-    if len(own) == 1:
-        return None if labelled and len(rows) > 2 and (far & alone).filled(False).all() else False
-    unlike = (far | alone).filled(True).all() and len(rows) * len(own) > 5
-    # Years, or the positions that pandas writes for an array.
-    in_sequence = (whole.all() and (steps == steps[0]).all() and steps[0] > 0) and (
-        1800 <= own[0] <= 2100 or (own[0] == 0 and steps[0] == 1)
-    )
-    in_sequence = in_sequence and not (np.diff(rows[0]) == steps).all()
-    if unlike and (in_sequence or (labelled and whole.all())):
-        return True
-    if in_sequence and own[0] and labelled:
-        return True
-    doubtful = (unlike and len(rows) > 2) or (in_sequence and len(own) > 3)
-    return None if doubtful else False
+    def _shown(self, row: int) -> str:
+        cells = [*map(shortened, self._records.row(row))]
+        return f"Line {self._place(row) + 1:,} of {self._title} ({listed(cells, 4)})"

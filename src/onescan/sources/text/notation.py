@@ -1,6 +1,7 @@
-"""How a file writes its numbers and its gaps."""
+"""How a file writes its numbers and its missing values."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -12,165 +13,235 @@ import pyarrow.compute as pc
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.names import as_names
 from onescan.sources.options import TextOptions
-from onescan.sources.text.records import Flaw, mask, matching
+from onescan.sources.text.records import ParseError, mask, matching, shortened
 
-# Gaps in any column.
-GAPS = (
+MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", "."),
     *("[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "[Discrepancy]"),
 )
-# Gaps among numbers, but fair names for a level.
-_GAPS_AMONG_NUMBERS = (
-    "na",
-    "Na",
-    "n.a.",
-    "N.A.",
-    "None",
-    "none",
-    "Null",
-    "-",
-    "--",
-    "–",
-    "—",
-    "..",
-)
-_TRUE, _FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
+QUOTED_NA = '"NA"'
+# These are fair names for a level.
+_MISSING_AMONG_NUMBERS = ("na", "Na", "n.a.", "N.A.", "None", "none", "Null", "--", "..", ":")
+# Accountants write these for zero, and others for a missing value.
+_DASHES = ["-", "–", "—"]
+_TRUE, _FALSE = ["true", "True", "TRUE"], ["false", "False", "FALSE"]
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = f"'’{_SPACES}"
-_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-_MOST_CELLS_TO_VOTE = 50_000
+_OTHER = {".": ",", ",": "."}
+# What passes for a decimal: times such as 07.30, days such as 31.01, and lists such as 1,3.
+_LOOKALIKES = {".": r"[0-2]?\d\.[0-5]\d|3[01]\.[01]\d", ",": r"(?:1?[1-9]|10),(?:1?[1-9]|10)"}
+_IP_ADDRESS = r"(?:[12]?\d?\d\.){3}[12]?\d?\d"
+_MOST_CELLS_AS_EVIDENCE = 50_000
 
 
 class Cell(IntEnum):
     BLANK = 0
-    GAP = 1
+    MISSING = 1
     NUMBER = 2
     BOOLEAN = 3
     WORD = 4
 
 
-def _pattern(decimal: str, thousands: str) -> str:
+def _number(decimal: str, thousands: str) -> str:
     point, mark = re.escape(decimal), f"[{thousands}]"
-    grouped = rf"|[1-9]\d{{0,2}}(?:{mark}\d{{2,3}})*{mark}\d{{3}}" if thousands else ""
+    # India groups in twos, and only with commas.
+    grouped = rf"|[1-9]\d{{0,2}}(?:{mark}\d{{3}})+" if thousands else ""
+    grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}" if "," in thousands else ""
     digits = rf"(?:(?:\d+{grouped})(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
     return rf"[+−-]?(?:{digits}|(?i:inf|infinity|nan))"
 
 
-def _other(decimal: str) -> str:
-    return "," if decimal == "." else "."
+def either_way(marks: str) -> str:
+    """The pattern of 1,234, whose mark could be for decimals or thousands."""
+    return rf"[+−-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}"
 
 
 @dataclass(frozen=True)
 class Notation:
-    """`doubtful` lists the marks that could be either decimal or thousands, as in 1,234."""
+    """A cell such as 1,234 is refused if its mark is in `doubtful`."""
 
     decimal: str = "."
     thousands: str = "," + _GROUPING
     doubtful: str = ""
-    stated_gaps: tuple[str, ...] = ()
+    # Whether the decimal mark is so sure that a lookalike with the other one is text.
+    is_sure: bool = False
+    stated_missing: tuple[str, ...] = ()
+    zeros: tuple[str, ...] = ()
+    # Where the first rows show no decimal mark, this reads on to the first that do.
+    read_on: Callable[[], "Notation"] | None = None
 
     @classmethod
     def stated(cls, options: TextOptions, separator: str) -> "Notation":
         """What the options and the separator tell, before any cell is seen."""
-        decimal, thousands = options.get("decimal"), options.get("thousands")
-        gaps = tuple(gap.strip() for gap in as_names(options.get("na")))
-        if decimal is None and thousands in (".", ","):
-            decimal = _other(thousands)
-        doubtful = "" if decimal else ".," if separator == ";" else ","
-        decimal = decimal or "."
-        marks = _other(decimal) + _GROUPING if thousands is None else thousands
-        return cls(decimal, marks.replace(" ", _SPACES), doubtful, gaps)
+        thousands = options.get("thousands")
+        stated = options.get("decimal") or _OTHER.get(thousands or "")
+        decimal, doubtful = stated or ".", "" if stated else ".," if separator == ";" else ","
+        marks = _OTHER[decimal] + _GROUPING if thousands is None else thousands
+        missing, zeros = (
+            tuple(map(str.strip, as_names(cells)))
+            for cells in (options.get("na"), options.get("zero"))
+        )
+        return cls(decimal, marks.replace(" ", _SPACES), doubtful, bool(stated), missing, zeros)
 
-    def settled_by(self, cells: pa.Array) -> "Notation":
-        """With the decimal mark that most cells call for, if any do."""
-        if not self.doubtful:
-            return self
-        if len(cells) > _MOST_CELLS_TO_VOTE:
-            cells = cells.filter(pc.match_substring_regex(cells, r"^[^\pL]*\d[.,]"))
-            cells = cells.take(np.arange(0, len(cells), len(cells) // _MOST_CELLS_TO_VOTE + 1))
-        point, comma = (matching(cells, _pattern(mark, _other(mark) + _GROUPING)) for mark in ".,")
-        if not (point ^ comma).any():
-            return self
-        if point.sum() >= comma.sum():
-            return replace(self, doubtful="")
-        return replace(self, decimal=",", thousands=self.thousands.replace(",", "."), doubtful="")
+    def shown_by(self, cells: pa.Array, places: Ints, separator: str) -> "Notation | None":
+        """The notation of the cells at `places`, as rows × columns. None if they show no mark.
+
+        A column's own cells tell what its 1,234 means. They tell it for other columns only if
+        they are certainly numbers, none disagrees, and the separator or a second column agrees.
+        """
+        usual = "," if separator == ";" else "."
+        if max(places.shape) > 50 and not _holds(cells, _OTHER[usual]):  # A corner may be enough.
+            corner = places[:50, :50]
+            spots = np.arange(corner.size).reshape(corner.shape)
+            if (
+                found := self.shown_by(cells.take(corner.ravel()), spots, separator)
+            ) and found.is_sure:
+                return found
+        marked = mask(pc.match_substring_regex(cells, r"^[^\pL]*[.,]\d"))[places].any(axis=0)
+        places = places[:, marked][:, : 1 + _MOST_CELLS_AS_EVIDENCE // max(len(places), 1)]
+        cells = cells.take(places.ravel())
+
+        def are(pattern: str) -> Bools:
+            return matching(cells, pattern).reshape(places.shape)
+
+        kinds = self.classify(cells).reshape(places.shape)
+        words, numbers = (kinds == Cell.WORD).sum(axis=0), kinds == Cell.NUMBER
+        numbers &= words <= numbers.sum(axis=0)
+        fits = {mark: numbers & are(_number(mark, _OTHER[mark] + _GROUPING)) for mark in ".,"}
+        shows = {mark: fits[mark] & ~fits[_OTHER[mark]] for mark in (usual, _OTHER[usual])}
+        unclear = {mark: (numbers & are(either_way(mark))).any(axis=0) for mark in ".,"}
+        if unclear[_OTHER[usual]].any():
+            # No format of decimals keeps the zeros of 52,000 and gives 950 none.
+            padded = numbers & are(rf"-?[1-9]\d?\d?[{_OTHER[usual]}]\d\d0")
+            shows[usual] |= padded & are(r"-?\d{3}").any(axis=0)
+        certain = {
+            mark: int(((shown & ~are(_LOOKALIKES[mark])).any(axis=0) & (words == 0)).sum())
+            for mark, shown in shows.items()
+        }
+        marks = [mark for mark in shows if certain[mark]]
+        marks += [mark for mark in shows if shows[mark].any() and mark != separator]
+        if not marks:
+            return replace(self, read_on=None) if usual == "." and unclear["."].any() else None
+        decimal, other = marks[0], _OTHER[marks[0]]
+        is_sure = certain[decimal] + (decimal == usual) > 1 and not certain[other]
+        explained = shows[decimal].any(axis=0)
+        doubtful = "".join(
+            mark
+            for mark in ".,"
+            if not (is_sure or mark == decimal == usual == ".")
+            and not (unclear[mark].any() and explained[unclear[mark]].all())
+        )
+        thousands = self.thousands.replace(decimal, other)
+        return Notation(decimal, thousands, doubtful, is_sure, self.stated_missing, self.zeros)
 
     @cached_property
-    def gaps(self) -> list[str]:
-        """The gaps in a column of numbers."""
-        return ["", *GAPS, *_GAPS_AMONG_NUMBERS, *self.stated_gaps]
+    def missing(self) -> list[str]:
+        """The missing values of a column of numbers."""
+        cells = ("", QUOTED_NA, *MISSING, *_MISSING_AMONG_NUMBERS, *self.stated_missing)
+        return [cell for cell in cells if cell not in self.zeros]
 
     def classify(self, cells: pa.Array) -> Ints:
         """Each cell's `Cell`. A number in any notation counts, so that none passes for text."""
         kinds = np.full(len(cells), Cell.NUMBER, np.int8)
-        gaps = _among(cells, self.gaps)
-        kinds[gaps] = Cell.GAP
-        kinds[_among(cells, [""])] = Cell.BLANK
-        patterns = [_pattern(mark, _other(mark) + _GROUPING + self.thousands) for mark in ".,"]
-        odd = np.flatnonzero(~(gaps | matching(cells, "|".join(patterns))))
-        kinds[odd] = np.where(_among(cells.take(odd), [*_TRUE, *_FALSE]), Cell.BOOLEAN, Cell.WORD)
+        valueless = among(cells, [*self.missing, *self.zeros, *_DASHES])
+        kinds[valueless] = Cell.MISSING
+        kinds[among(cells, [""])] = Cell.BLANK
+        patterns = [_number(mark, _OTHER[mark] + _GROUPING + self.thousands) for mark in ".,"]
+        odd = np.flatnonzero(~(valueless | matching(cells, "|".join(patterns))))
+        kinds[odd] = np.where(among(cells.take(odd), _TRUE + _FALSE), Cell.BOOLEAN, Cell.WORD)
+        long = np.flatnonzero(np.isin(pc.binary_length(cells).to_numpy(), (13, 14, 15)))
+        kinds[long[matching(cells.take(long), _IP_ADDRESS)]] = Cell.WORD
+        if self.is_sure and _holds(cells, other := _OTHER[self.decimal]):
+            kinds[matching(cells, _LOOKALIKES[other]) & ~valueless] = Cell.WORD
         return kinds
 
     def parse(self, cells: pa.Array) -> tuple[Floats, Ints]:
-        """The numbers, with NaN for a gap, and the places of the cells that are neither."""
-        gaps = _among(cells, self.gaps)
+        """The numbers, with NaN where missing, and the places of the cells that are neither."""
+        missing = among(cells, self.missing)
         if self.decimal == "." and "." not in self.doubtful:
             try:
-                return self._floats(_without(cells, gaps)), np.empty(0, int)
+                return self._floats(_without(cells, missing)), np.empty(0, int)
             except pa.ArrowInvalid:
                 pass
-        return self.settled_by(cells)._parse_untidy(cells, gaps)
+        plain = self._for(cells)._plain(_without(cells, missing))
+        return self._floats(plain), np.flatnonzero(mask(plain.is_null()) & ~missing)
 
-    def _parse_untidy(self, cells: pa.Array, gaps: Bools) -> tuple[Floats, Ints]:
-        good = matching(cells, _pattern(self.decimal, self.thousands)) & ~gaps
+    def numerals(self, cells: pa.Array, name: str) -> pa.Array:
+        """Labels: numbers with a point and no thousands marks, and words as they are."""
+        cells = _without(cells, among(cells, self.missing))
+        marks = self.thousands + self.doubtful + ",−"
+        if not (self.stated_missing or self.zeros or _holds(cells, marks)):
+            return cells
+        notation = self._for(cells)
+        if notation.doubtful and (unclear := matching(cells, either_way(notation.doubtful))).any():
+            raise notation.refusal(row := int(unclear.argmax()), name, cells[row].as_py())
+        plain = notation._plain(cells)
+        coded = np.isnan(self._floats(plain)) & mask(plain.is_valid())
+        return _without(pc.coalesce(plain, cells), coded)
+
+    def _for(self, cells: pa.Array) -> "Notation":
+        marked = self.read_on and matching(cells, r"[^\pL]*[.,]\d.*").any()
+        return self.read_on() if self.read_on and marked else self
+
+    def _plain(self, cells: pa.Array) -> pa.Array:
+        """Each number as Python writes it, digit for digit, and null for any other cell."""
+        if self.zeros:
+            cells = pc.if_else(among(cells, [*self.zeros]), "0", cells)
+        good = matching(cells, _number(self.decimal, self.thousands))
         if self.doubtful:
-            good &= ~matching(cells, _EITHER_WAY.replace(".,", self.doubtful))
+            good &= ~matching(cells, either_way(self.doubtful))
         cells = _without(cells, ~good)
-        present = bytes(cells.buffers()[2] or b"")
         for old, new in [*((mark, "") for mark in self.thousands), (self.decimal, "."), ("−", "-")]:
-            if old != new and old.encode() in present:
+            if old != new and _holds(cells, old):
                 cells = pc.replace_substring(cells, old, new)
-        return self._floats(cells), np.flatnonzero(~(good | gaps))
+        return cells
 
     def _floats(self, cells: pa.Array) -> Floats:
         values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
         return self.without_codes(values)
 
     def without_codes(self, values: Floats) -> Floats:
-        """Blank the numbers that were stated to be gaps, however spelt: -999, -999.0."""
-        for gap in self.stated_gaps:
-            if re.fullmatch(r"[+-]?\d+([.,]\d*)?", gap):
-                values[values == float(gap.replace(",", "."))] = np.nan
+        """Blank the numbers that were stated to be missing, however spelt: -999, -999.0."""
+        for code in self.stated_missing:
+            if re.fullmatch(r"[+-]?\d+([.,]\d*)?", code):
+                values[values == float(code.replace(",", "."))] = np.nan
         return values
 
-    def refusal(self, row: int, name: str, cell: str) -> Flaw:
-        shown = repr(cell if len(cell) <= 60 else cell[:60] + "…")
-        if self.doubtful and re.fullmatch(_EITHER_WAY, cell):
-            remedy = f"Its {cell[-4]!r} could mark decimals or thousands: give `decimal`."
+    def refusal(self, row: int, name: str, cell: str) -> ParseError:
+        if cell in _DASHES:
+            hint = f"Give `zero={cell!r}` if it stands for 0, or `na={cell!r}` if it is missing."
+        elif re.fullmatch(either_way(".,"), cell) and self.doubtful:
+            hint = (
+                f"Give `decimal={cell[-4]!r}` if its mark is for decimals, or "
+                f"`decimal={_OTHER[cell[-4]]!r}` if it is for thousands."
+            )
         elif self.classify(pa.array([cell]))[0] == Cell.NUMBER:
-            remedy = (
-                f"The file's decimal mark was taken to be {self.decimal!r}. "
+            hint = (
+                f"The file's decimal mark was taken to be {self._for(pa.array([cell])).decimal!r}. "
                 "Correct the cell, give `decimal` and `thousands`, or exclude the column."
             )
         else:
-            remedy = (
-                "It is not a number. Correct it, name it as a gap with `na`, or exclude the column."
-            )
-        return Flaw(row, f"Column {name!r} holds {shown} in", remedy)
+            hint = "It is not a number. Correct it, give it as `na`, or exclude the column."
+        return ParseError(row, f"Column {name!r} holds {shortened(cell)!r} in", hint)
 
 
 def truth_values(cells: pa.Array) -> Floats:
     """1 for true, 0 for false and NaN for anything else."""
-    return np.select([_among(cells, [*_TRUE]), _among(cells, [*_FALSE])], [1.0, 0.0], np.nan)
+    return np.select([among(cells, _TRUE), among(cells, _FALSE)], [1.0, 0.0], np.nan)
 
 
 def is_numeric(kinds: Ints) -> Bools:
     return np.asarray((kinds == Cell.NUMBER) | (kinds == Cell.BOOLEAN))
 
 
-def _among(cells: pa.Array, values: list[str]) -> Bools:
+def among(cells: pa.Array, values: list[str]) -> Bools:
     return mask(pc.is_in(cells, pa.array(values, pa.string())))
 
 
-def _without(cells: pa.Array, gaps: Bools) -> pa.Array:
-    return pc.if_else(gaps, None, cells) if gaps.any() else cells
+def _holds(cells: pa.Array, marks: str) -> bool:
+    content = bytes(cells.buffers()[2] or b"")
+    return any(mark.encode() in content for mark in marks)
+
+
+def _without(cells: pa.Array, missing: Bools) -> pa.Array:
+    return pc.if_else(missing, None, cells) if missing.any() else cells

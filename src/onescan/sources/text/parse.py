@@ -15,8 +15,9 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.sources.base import Block, numbered
 from onescan.sources.text.columns import Convert, numbers_of
-from onescan.sources.text.form import Form
-from onescan.sources.text.records import SPACES, Flaw, check_quotes, ends_in_quotes, mask
+from onescan.sources.text.dialect import Dialect
+from onescan.sources.text.notation import QUOTED_NA
+from onescan.sources.text.records import SPACES, ParseError
 
 # Arrow's reader has a cost for each column of each chunk. Past here, splitting is quicker.
 _MOST_COLUMNS_FOR_ARROW = 1500
@@ -35,98 +36,96 @@ class Parser:
 
     def __init__(
         self,
-        form: Form,
+        dialect: Dialect,
         places: Mapping[str, int],
         numbers: Sequence[str],
         booleans: frozenset[str],
         cells: Mapping[str, Convert],
     ) -> None:
-        self._form, self._numbers, self._booleans = form, numbers, booleans
+        self._dialect, self._numbers, self._booleans = dialect, numbers, booleans
         self._columns = np.fromiter(map(places.__getitem__, numbers), int, len(numbers))
         self._cells = {name: (places[name], convert) for name, convert in cells.items()}
         self._for_arrow = (
-            form.fields <= _MOST_COLUMNS_FOR_ARROW
-            and form.separator != SPACES
-            and form.separator.isascii()
+            dialect.fields <= _MOST_COLUMNS_FOR_ARROW
+            and dialect.separator != SPACES
+            and dialect.separator.isascii()
         )
 
     def __call__(self, text: str) -> Parsed:
+        if self._cells and self._dialect.quotes_levels and QUOTED_NA in text:
+            text = self._dialect.marking_quoted_na(text)
         table = self._tidy(text) if self._for_arrow else None
         return self._cell_by_cell(text) if table is None else self._from(table)
 
     def _cell_by_cell(self, text: str) -> Parsed:
-        rows = self._form.rows(text)
+        rows = self._dialect.rows(text, blanks=True)
+        rows = rows.take(slice(None if text else 0))
         values = np.empty((0, len(rows)))
         if self._numbers:
             cells = rows.cells.take(rows.places(self._columns).ravel())
-            values = numbers_of(cells, self._numbers, self._booleans, self._form.notation)
+            values = numbers_of(cells, self._numbers, self._booleans, self._dialect.notation)
         cells = {name: convert(rows.column(at)) for name, (at, convert) in self._cells.items()}
         return Parsed(values, cells)
 
     @cached_property
     def _types(self) -> dict[str, pa.DataType]:
-        """Fields are named by position. The first is always read, to tell blank rows by."""
-        types = {"0": pa.string(), **{str(at): pa.float64() for at in self._columns}}
+        """Fields are named by position."""
+        types = {str(at): pa.float64() for at in self._columns}
         for name, at in zip(self._numbers, self._columns, strict=True):
             if name in self._booleans:
                 types[str(at)] = pa.string()
         types.update({str(at): pa.string() for at, _ in self._cells.values()})
-        types.update({str(at): pa.null() for at in range(self._form.width, self._form.fields)})
-        return types
+        types.update(
+            {str(at): pa.null() for at in range(self._dialect.width, self._dialect.fields)}
+        )
+        return types or {"0": pa.string()}
 
     def _tidy(self, text: str) -> pa.Table | None:
-        form, content, types = self._form, text.encode(), self._types
+        dialect, content, types = self._dialect, text.encode(), self._types
         if "#" in text and re.search("(?m)^#", text):
             return None
-        quoted = '"' in text  # Without quotes to look for, Arrow is quicker.
+        # Without quotes to look for, Arrow is quicker. It does not know those after a space.
+        quoted, notation = dialect.quotes and '"' in text, dialect.notation
+        if quoted and f'{dialect.separator} "' in text:
+            return None
+        # It would take a mark that is in doubt for the decimal one.
+        unclear = r"[.]" if notation.read_on else rf"\d[{notation.decimal}]\d\d\d(?:\D|$)"
+        if notation.decimal in notation.doubtful and (
+            pc.match_substring_regex(pa.scalar(text), unclear).as_py()
+        ):
+            return None
         try:
             table = csv.read_csv(
                 pa.py_buffer(content),
                 csv.ReadOptions(
                     use_threads=False,
-                    block_size=max(_SMALLEST_BLOCK, _BLOCK_BYTES_A_COLUMN * form.fields),
-                    column_names=[str(at) for at in range(form.fields)],
+                    block_size=max(_SMALLEST_BLOCK, _BLOCK_BYTES_A_COLUMN * dialect.fields),
+                    column_names=[str(at) for at in range(dialect.fields)],
                 ),
                 csv.ParseOptions(
-                    delimiter=form.separator, quote_char=quoted and '"', newlines_in_values=quoted
+                    delimiter=dialect.separator,
+                    quote_char=quoted and '"',
+                    newlines_in_values=quoted,
+                    ignore_empty_lines=dialect.fields > 1,
                 ),
                 csv.ConvertOptions(
                     check_utf8=False,
                     column_types=types,
                     include_columns=list(types),
-                    null_values=form.notation.gaps,
-                    # While the point is in doubt, a number that has one must not pass.
-                    decimal_point="^" if "." in form.notation.doubtful else form.notation.decimal,
+                    null_values=notation.missing,
+                    decimal_point=notation.decimal,
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        return table if self._is_plain(table, text) else None
-
-    def _is_plain(self, table: pa.Table, text: str) -> bool:
-        """Whether Arrow's rows and cells are those that the slower way would give."""
-        separator = self._form.separator
-        if '"' in text:
-            if f'{separator} "' in text or ends_in_quotes(text, separator):
-                return False
-            if table.num_rows < text.count("\n"):
-                check_quotes(text, separator)
-        blank = np.ones(table.num_rows, bool)
-        for column in table.columns:
-            if column.type == pa.string():
-                blank &= mask(pc.equal(pc.utf8_trim_whitespace(column), "").combine_chunks())
-            else:
-                blank &= mask(column.is_null().combine_chunks())
-            if not blank.any():
-                return True
-        empty_line = rf'(?m)^[\s"\pZ\x{{{ord(separator):x}}}]+$'
-        return not pc.match_substring_regex(pa.scalar(text.rstrip("\n")), empty_line).as_py()
+        dialect.check_quotes(text, table.num_rows)
+        return table
 
     def _from(self, table: pa.Table) -> Parsed:
         def text(at: int) -> pa.Array:
             return pc.utf8_trim_whitespace(table[str(at)].combine_chunks())
 
-        notation = self._form.notation
+        notation = self._dialect.notation
         floats = [table[str(at)].combine_chunks() for at in self._columns]
         for place, (name, at) in enumerate(zip(self._numbers, self._columns, strict=True)):
             if floats[place].type == pa.string():
@@ -153,14 +152,14 @@ class Chunk:
         self._title, self._block_rows, self._previous_file = title, block_rows, previous_file
         self.count = Count(self._run, previous)
         self._parse: Callable[[], Parsed] | None = parse
-        self._outcome: Parsed | Flaw | None = None
+        self._outcome: Parsed | ParseError | None = None
 
     def _run(self) -> int:
         assert self._parse is not None
         try:
             self._outcome = self._parse()
-        except Flaw as flaw:
-            self._outcome = flaw
+        except ParseError as error:
+            self._outcome = error
         self._parse = None
         return self._outcome.values.shape[1] if isinstance(self._outcome, Parsed) else 0
 
@@ -168,7 +167,7 @@ class Chunk:
         rows = self.count.own()
         elsewhere = 0 if self._previous_file is None else self._previous_file.so_far()
         before = self.count.so_far() - rows - elsewhere
-        if isinstance(self._outcome, Flaw):
+        if isinstance(self._outcome, ParseError):
             raise DataError(self._outcome.message(before, self._title))
         assert self._outcome is not None
         if rows:

@@ -3,28 +3,25 @@
 Cells are held in one flat array, so the cost does not depend on the number of columns.
 """
 
-import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Bools, Ints
+from onescan.core.errors import DataError
 
 # As a separator, a space stands for any run of spaces and tabs.
 SPACES = " "
-_LONGEST_QUOTED_CELL = 2**22
-_SHORTEST_LAST_CHUNK = 2**16
-_FEWEST_LAST_LINES = 24
+MOST_LINES_IN_A_FOOTER = 24
+_LONGEST_QUOTED_CELL, _LONGEST_LINE = 2**22, 2**28
 
 
-class Flaw(Exception):
+class ParseError(Exception):
     """A fault in a chunk's row. Its message is finished once the row's number is known."""
 
     def __init__(self, row: int, before: str, after: str) -> None:
@@ -66,6 +63,11 @@ class Records:
     def is_filled(self) -> Bools:
         return mask(pc.greater(pc.binary_length(self.cells), 0))
 
+    @cached_property
+    def filled(self) -> Ints:
+        """How many of each record's cells are not blank."""
+        return self.count(self.is_filled)
+
     def count(self, flags: Bools, skip: int = 0) -> Ints:
         """How many of each record's cells are flagged, after its first `skip`."""
         ends = self.starts + self.widths
@@ -85,7 +87,11 @@ def matching(cells: pa.Array, pattern: str) -> Bools:
     return mask(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
 
 
-def split(text: str, separator: str) -> Records:
+def shortened(text: str) -> str:
+    return text if len(text) <= 60 else text[:60] + "…"
+
+
+def split(text: str, separator: str, quotes: bool = True) -> Records:
     """Every record of `text`, blank ones too."""
     text = text.removesuffix("\n")
     lines = pc.split_pattern(pa.array([text], pa.string()), "\n").values
@@ -93,57 +99,50 @@ def split(text: str, separator: str) -> Records:
         lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     else:
         lists = pc.split_pattern(lines, separator)
-    cells, bounds = _trimmed(lists.values, text, separator), lists.offsets.to_numpy()
-    if '"' in text:
+    cells, bounds = lists.values, lists.offsets.to_numpy()
+    if not text.isascii() or any(space in text and space != separator for space in " \t"):
+        cells = pc.utf8_trim_whitespace(cells)
+    if quotes and '"' in text:
         quoted = pc.starts_with(cells, '"')
         inside = cells.filter(quoted)
         if not matching(inside, '"[^"]*"').all():
-            return _split_with_quotes(text, separator)
+            return _split_around_quotes(text, separator)
         inside = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(inside, 1, -1))
         cells = pc.replace_with_mask(cells, quoted, inside)
     return Records(cells, bounds[:-1].astype(np.int64), np.diff(bounds))
 
 
-def _trimmed(cells: pa.Array, text: str, separator: str) -> pa.Array:
-    padded = not text.isascii() or any(space in text and space != separator for space in " \t")
-    return pc.utf8_trim_whitespace(cells) if padded else cells
+def _quoted_cell(separator: str) -> re.Pattern[str]:
+    """Captures the mark before a cell, what its quotes hold, the closing one, and what follows."""
+    ends = re.escape("\n" + (" \t" if separator == SPACES else separator))
+    return re.compile(rf'([{ends}]) *+"([^"]*+(?:""[^"]*+)*+)("?)([^{ends}]*+)')
 
 
-def _split_with_quotes(text: str, separator: str) -> Records:
-    """For quotes that hold separators, newlines or quotes."""
-    lines: Iterator[str] = io.StringIO(text + "\n")
-    if separator == SPACES:
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    # The module's own limit is 131,072 characters, and it can be set only for the whole process.
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_QUOTED_CELL))
-    rows: list[list[str]] = []
-    try:
-        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-            rows.append(row or [""])
-    except csv.Error:
-        raise unclosed_quote(len(rows)) from None
-    cells = pa.array([cell for row in rows for cell in row], pa.string())
-    widths = np.array([len(row) for row in rows], np.int64)
-    return Records(pc.utf8_trim_whitespace(cells), np.cumsum(widths) - widths, widths)
+def _split_around_quotes(text: str, separator: str) -> Records:
+    """Quoted cells that hold separators, newlines or quotes are set aside and then put back."""
+    pieces, stand_in = _quoted_cell(separator).split("\n" + text), '"\0'
+    inside = pc.replace_substring(pa.array(pieces[2::5], pa.string()), '""', '"')
+    inside = pc.binary_join_element_wise(inside, pa.array(pieces[4::5], pa.string()), "")
+    pieces[2::5], pieces[3::5], pieces[4::5] = ([new] * len(inside) for new in (stand_in, "", ""))
+    plain = split("".join(pieces)[1:] + "\n", separator, False)
+    places = pc.equal(plain.cells, stand_in)
+    cells = pc.replace_with_mask(plain.cells, places, pc.utf8_trim_whitespace(inside))
+    return Records(cells, plain.starts, plain.widths)
 
 
-def unclosed_quote(row: int) -> Flaw:
-    return Flaw(
-        row, "A quote is not closed in", "The file is truncated, or the quote is stray: remove it."
-    )
-
-
-def check_quotes(text: str, separator: str) -> None:
+def check_quotes(text: str, separator: str, look_like_rows: Callable[[str], bool]) -> None:
     """Refuse a stray quote, which would swallow the rows up to the next one."""
-    ends = "\n" + (" \t" if separator == SPACES else separator)
-    quoted = re.compile(rf'(?<![^{re.escape(ends)}]) *"([^"]*(?:""[^"]*)*)("?) *(.?)', re.DOTALL)
-    at, inner_lines = 0, 0
-    while cell := quoted.search(text, at):
-        inside, closing, after = cell.groups()
-        spaced = separator == SPACES and text[cell.end(2) : cell.end(2) + 1] == " "
-        if not closing or ("\n" in inside and after not in ends and not spaced):
-            raise unclosed_quote(text.count("\n", 0, cell.start()) - inner_lines)
-        at, inner_lines = cell.end(2), inner_lines + inside.count("\n")
+    for cell in _quoted_cell(separator).finditer("\n" + text):
+        _, inside, closing, after = cell.groups()
+        if not closing or (after and "\n" in inside and after.strip()):
+            fault, hint = "is not closed", "Unless the file is truncated, give `quotes=False`."
+        elif "\n" in inside and look_like_rows(inside):
+            fault = "takes in lines that look like rows"
+            hint = "Give `quotes=False` if they are rows, or `quotes=True` if they are one cell."
+        else:
+            continue
+        row = len(split(text[: cell.start()] + "\n", separator)) - 1
+        raise ParseError(row, f"The quote before {shortened(inside)!r} {fault} in", hint)
 
 
 def ends_in_quotes(text: str, separator: str, starts_in_quotes: bool = False) -> bool:
@@ -164,22 +163,64 @@ def ends_in_quotes(text: str, separator: str, starts_in_quotes: bool = False) ->
     return toggled != starts_in_quotes
 
 
-def read_records(stream: TextIO, size: int, separator: str) -> str:
-    """Whole records of at least `size` characters, or the rest of the stream."""
-    pieces = [stream.read(size) + stream.readline()]
-    inside, extra = ends_in_quotes(pieces[0], separator), 0
-    while inside and extra < _LONGEST_QUOTED_CELL and (line := stream.readline()):
-        pieces.append(line)
-        inside, extra = ends_in_quotes(line, separator, inside), extra + len(line)
-    return "".join(pieces)
+def length_of(text: str, records: int, separator: str, quotes: bool) -> int:
+    """How many characters the first records take."""
+    end, inside = 0, False
+    while records and end < len(text):
+        start, end = end, text.find("\n", end) + 1 or len(text)
+        inside = quotes and ends_in_quotes(text[start:end], separator, inside)
+        records -= not inside
+    return end
 
 
-def chunks(stream: TextIO, size: int, separator: str) -> Iterator[tuple[str, bool]]:
+def whole_lines(texts: Iterable[str], skip: int = 0) -> Iterator[str]:
+    """The same text after its first `skip` characters, cut only at the ends of lines."""
+    held: list[str] = []
+    for text in texts:
+        text, skip = text[skip:], max(skip - len(text), 0)
+        if end := text.rfind("\n") + 1:
+            yield "".join([*held, text[:end]])
+            held.clear()
+        held.append(text[end:])
+        if sum(map(len, held)) > _LONGEST_LINE:
+            raise DataError("The file has a line of over 268 million characters. Split it.")
+    if last := "".join(held):
+        yield last
+
+
+def last_cut(text: str, separator: str) -> int:
+    """The end of the last whole record of these lines. A quote left open too long is stray."""
+    end = len(text)
+    while ends_in_quotes(text[:end], separator):
+        if (quote := text.rfind('"', 0, end)) < len(text) - _LONGEST_QUOTED_CELL:
+            return len(text)
+        end = text.rfind("\n", 0, quote) + 1
+    return end
+
+
+def _whole_records(runs: Iterator[str], separator: str) -> Iterator[str]:
+    held = ""
+    for run in runs:
+        if end := last_cut(text := held + run, separator):
+            yield text[:end]
+        held = text[end:]
+    if held:
+        yield held
+
+
+def chunks(
+    runs: Iterator[str], separator: str, quotes: bool
+) -> Generator[tuple[str, bool], None, None]:
     """Runs of whole records, each with whether it is the last. That one holds any footer whole."""
-    text = read_records(stream, size, separator)
-    while len(following := read_records(stream, size, separator)) >= _SHORTEST_LAST_CHUNK:
-        if len(following) < size and following.count("\n") < _FEWEST_LAST_LINES:
-            break
+    runs = _whole_records(runs, separator) if quotes else runs
+    text, blanks, held = next(runs, ""), "\n \t" + separator, list[str]()
+    for run in runs:
+        if held and run.lstrip(blanks):
+            yield text, False
+            text, held = "".join(held), []
+        held.append(run)
+    last = "".join(held)
+    if len(last.rstrip(blanks).rsplit("\n", MOST_LINES_IN_A_FOOTER)) > MOST_LINES_IN_A_FOOTER:
         yield text, False
-        text = following
-    yield text + following, True
+        text = ""
+    yield text + last, True

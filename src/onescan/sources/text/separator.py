@@ -3,23 +3,28 @@
 Sniffers that count marks split `1,5;2,5` at the commas. This one asks which split gives numbers.
 """
 
+import re
 from collections import Counter
 
 import numpy as np
 
 from onescan.sources.text.notation import Cell, Notation, is_numeric
-from onescan.sources.text.records import SPACES, Flaw, Records, ends_in_quotes, matching, split
+from onescan.sources.text.records import SPACES, Records, ends_in_quotes, matching, split
 
 _CANDIDATES = ("\t", ";", "|", ",", SPACES)
 _LAST_RECORDS = 20
 _CHARACTERS_TO_JUDGE = 2**16
+# One column of numbers such as 1,5, under a name.
+_ONE_COLUMN = re.compile(r"[^,\n]*\n(?:(?:[+-]?\d+(?:,\d+)?|NA)?(?:\n|\Z))*")
 
 
 def find_separator(sample: str) -> str:
+    if "," in sample and _ONE_COLUMN.fullmatch(sample):
+        return ";"
     present = [mark for mark in _CANDIDATES if mark in sample]
     if len(present) < 2 and present != [SPACES]:
         return present[0] if present else ","
-    lines = [line for line in sample.split("\n") if line.strip() and not line.startswith("#")]
+    lines = [line for line in sample.split("\n") if line.strip() and line[0] not in "#!"]
     scores = {mark: _score(lines or [sample], mark) for mark in present}
     best = max(scores, key=scores.__getitem__)
     # A single column, whose marks belong to its title or its numbers.
@@ -28,7 +33,7 @@ def find_separator(sample: str) -> str:
 
 def usual_width(records: Records) -> int:
     """The commonest number of cells in the last records, which are the likeliest to be data."""
-    filled = records.widths[records.count(records.is_filled) > 0]
+    filled = records.widths[records.filled > 0]
     counts = Counter(filled[-_LAST_RECORDS:].tolist())
     if len(counts) > 1 and counts[1] < 0.75 * counts.total():
         del counts[1]
@@ -36,10 +41,7 @@ def usual_width(records: Records) -> int:
 
 
 def _score(lines: list[str], separator: str) -> float:
-    try:
-        records = split(_whole_records(lines, separator), separator)
-    except Flaw:
-        return -0.9
+    records = split(_whole_records(lines, separator), separator)
     width = usual_width(records)
     if width == 1:
         return -1

@@ -25,10 +25,10 @@ from onescan.core.names import Names, unused_name
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
-from onescan.sources.text.columns import CellTypes, Survey, numbers_of, unique_names
-from onescan.sources.text.form import Form
+from onescan.sources.text.columns import Survey, converter, numbers_of, unique_names
+from onescan.sources.text.dialect import Dialect
 from onescan.sources.text.notation import Cell, is_numeric
-from onescan.sources.text.records import Flaw, matching
+from onescan.sources.text.records import ParseError, matching
 
 _CHUNK = 2**23
 _MOST_BYTES_IN_MEMORY = 2**26
@@ -50,18 +50,22 @@ class _Tile:
 
 
 class TransposedSource(Source):
-    def __init__(self, form: Form, id: str | None) -> None:
-        if form.complete and not len(form.sample):
-            raise DataError(f"There are no rows in {form.title}, only a header.")
-        self._form, self._id, self.title = form, id, form.title
-        leading = _leading_columns(form)
-        end = _end_of_samples(form, leading)
+    def __init__(self, dialect: Dialect, id: str | None) -> None:
+        if dialect.complete and not len(dialect.sample):
+            raise DataError(f"There are no rows in {dialect.title}, only a header.")
+        self._dialect, self._id, self.title = dialect, id, dialect.title
+        leading = _leading_columns(dialect)
+        end = _end_of_samples(dialect, leading)
         self._columns = np.arange(leading, end)
         if not len(self._columns):
-            raise DataError(f"{form.title} has no column of samples. Leave out `transposed`.")
-        if others := form.header[1:leading] + form.header[end:]:
-            form.remark(f"Left out {listed(others)}, which are not samples,")
-        ids = form.header[leading:end] if form.has_header else map(str, self._columns - leading + 1)
+            raise DataError(f"{dialect.title} has no column of samples. Leave out `transposed`.")
+        if others := dialect.header[1:leading] + dialect.header[end:]:
+            dialect.remark(f"Left out {listed(others)}, which are not samples,")
+        ids = (
+            dialect.header[leading:end]
+            if dialect.has_header
+            else map(str, self._columns - leading + 1)
+        )
         self._ids = pa.array(list(ids), pa.string())
         self._tiles = _Tiles()
         self._texts: dict[str, pa.Array] = {}
@@ -85,10 +89,10 @@ class TransposedSource(Source):
         return len(self._ids)
 
     def remarks(self) -> tuple[str, ...]:
-        return tuple(self._form.remarks)
+        return tuple(self._dialect.remarks.values())
 
     def parts(self, request: Request) -> Iterator[Part]:
-        schema, notation = self.schema, self._form.notation
+        schema, notation = self.schema, self._dialect.notation
         try:
             patches = {
                 place: numbers_of(self._texts[name], [name], frozenset(self._booleans), notation)[0]
@@ -96,10 +100,10 @@ class TransposedSource(Source):
                 if name in self._texts
             }
             cells = {name: self._cells(name, schema.kind(name)) for name in request.cells}
-        except Flaw as flaw:
-            sample = self._ids[flaw.row].as_py()
+        except ParseError as error:
+            sample = self._ids[error.row].as_py()
             raise DataError(
-                f"{flaw.before} sample {sample!r} of {self.title}. {flaw.after}"
+                f"{error.before} sample {sample!r} of {self.title}. {error.after}"
             ) from None
         variables = np.fromiter(map(self._places.__getitem__, request.numbers), int)
         read = self._tiles.reader(variables)
@@ -117,15 +121,14 @@ class TransposedSource(Source):
     def _cells(self, name: str, kind: Kind) -> pa.Array:
         if (text := self._texts.get(name)) is None:
             text = self._as_written(self._places[name])
-        types, notation = CellTypes(self._form), self._form.notation
-        return types.converter(name, kind, name in self._booleans, text, notation)(text)
+        return converter(name, kind, name in self._booleans, text, self._dialect)(text)
 
     def _as_written(self, variable: int) -> pa.Array:
         """A row's cells, from the file: the tiles hold only floats, in which 01 is 1."""
         if variable not in self._written:
             tile, row = self._tiles.place_of(variable)
-            chunks = self._form.chunks(_CHUNK)
-            rows = self._form.rows(next(islice(chunks, tile, None)))
+            chunks = self._dialect.chunks(_CHUNK)
+            rows = self._dialect.rows(next(islice(chunks, tile, None)))
             self._written[variable] = rows.cells.take(rows.starts[row] + self._columns)
         return self._written[variable]
 
@@ -134,7 +137,7 @@ class TransposedSource(Source):
             return {}
         cells = pa.concat_arrays(list(self._texts.values()))
         places = np.arange(len(cells)).reshape(len(names), -1).T
-        survey = Survey.of(cells, places, self._form.notation)
+        survey = Survey.of(cells, places, self._dialect.notation)
         self._booleans.update(names[at] for at in survey.booleans)
         return {names[at]: kind for at, kind in survey.kinds.items()}
 
@@ -142,8 +145,8 @@ class TransposedSource(Source):
         names: list[str] = []
         texts: dict[int, pa.Array] = {}
         self._tiles = _Tiles()
-        tiles = ordered_map(self._tile, self._form.chunks(_CHUNK), thread_count(None))
-        task = progress.task(f"Parsing {self.title}", self._form.estimated_rows)
+        tiles = ordered_map(self._tile, self._dialect.chunks(_CHUNK), thread_count(None))
+        task = progress.task(f"Parsing {self.title}", self._dialect.estimated_rows)
         try:
             with closing(tiles), task as advance:
                 for tile in tiles:
@@ -151,14 +154,14 @@ class TransposedSource(Source):
                     names += tile.names
                     self._tiles.append(tile.values)
                     advance(len(tile.names))
-        except Flaw as flaw:
-            raise DataError(flaw.message(len(names), self.title)) from None
-        return unique_names(names, self._form), texts
+        except ParseError as error:
+            raise DataError(error.message(len(names), self.title)) from None
+        return unique_names(names, self._dialect), texts
 
     def _tile(self, text: str) -> _Tile:
-        rows, samples = self._form.rows(text), len(self._columns)
+        rows, samples = self._dialect.rows(text), len(self._columns)
         cells = rows.cells.take(rows.places(self._columns).ravel())
-        values, odd = self._form.notation.parse(cells)
+        values, odd = self._dialect.notation.parse(cells)
         values = values.reshape(len(rows), samples)
         names = rows.column(0).to_pylist() if self._columns[0] else [""] * len(rows)
         keep = np.asarray(np.isnan(values).all(axis=1))
@@ -173,27 +176,27 @@ class TransposedSource(Source):
         return _Tile(names, np.ascontiguousarray(values.T), texts)
 
 
-def _leading_columns(form: Form) -> int:
+def _leading_columns(dialect: Dialect) -> int:
     """How many columns name and describe the variables, before the samples begin."""
-    sample = form.sample
-    if not form.has_header and matching(sample.column(0), r"[-+]?\d*[.,]\d+").any():
+    sample = dialect.sample
+    if not dialect.has_header and matching(sample.column(0), r"[-+]?\d*[.,]\d+").any():
         return 0
-    for column in range(1, form.width):
-        kinds = form.notation.classify(sample.column(column))
-        if is_numeric(kinds).any() and not _ANNOTATION.fullmatch(form.header[column]):
+    for column in range(1, dialect.width):
+        kinds = dialect.notation.classify(sample.column(column))
+        if is_numeric(kinds).any() and not _ANNOTATION.fullmatch(dialect.header[column]):
             return column
     return 1
 
 
-def _end_of_samples(form: Form, leading: int) -> int:
+def _end_of_samples(dialect: Dialect, leading: int) -> int:
     """Where the last columns begin that hold only words, beside the first sample's numbers."""
 
     def kinds(column: int) -> Ints:
-        return form.notation.classify(form.sample.column(column))
+        return dialect.notation.classify(dialect.sample.column(column))
 
-    end = form.width
+    end = dialect.width
     # Where the first column is numbers, such a column could be the variables' names.
-    while end > leading + 1 and form.has_header and not is_numeric(kinds(0)).all():
+    while end > leading + 1 and dialect.has_header and not is_numeric(kinds(0)).all():
         own = kinds(end - 1)[is_numeric(kinds(leading))]
         if is_numeric(own).any() or not (own == Cell.WORD).any():
             break

@@ -3,11 +3,13 @@
 import csv
 import datetime
 import io
+import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TextIO
+from collections.abc import Generator
+from contextlib import suppress
+from decimal import Decimal
+from itertools import islice
+from typing import Any
 
 from onescan.core.errors import DataError
 from onescan.core.words import listed
@@ -15,12 +17,12 @@ from onescan.sources.text.files import TextFile
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
-_ROWS_TO_JUDGE_A_SHEET = 200
+_NUMERAL = re.compile(r"\s*[+-]?[\d.,]*\d(e[+-]?\d+)?\s*|True|False")
 
 
-def is_workbook(path: Path) -> bool:
+def is_workbook(file: TextFile) -> bool:
     try:
-        with path.open("rb") as raw:
+        with file.open() as raw:
             start = raw.read(4)
             if start == b"PK\3\4":
                 return not _WORKBOOK_MEMBERS.isdisjoint(zipfile.ZipFile(raw).namelist())
@@ -37,46 +39,62 @@ class Sheet:
         import python_calamine as calamine
 
         try:
-            with file.path.open("rb") as raw:
+            with file.open() as raw:
                 book = calamine.CalamineWorkbook.from_filelike(raw)
             sheet = _named(book, name, file.title) if name is not None else _only(book, file.title)
         except calamine.CalamineError as error:
             raise DataError(
                 f"{file.title} is damaged, encrypted or not a workbook ({error}). Save it again."
             ) from error
-        self.title = file.title
-        if len(book.sheet_names) > 1:
-            self.title += f" (sheet {sheet.name!r})"
-        rows = sheet.to_python(preserve_errors=True)
+        self._remark = f"Read the sheet {sheet.name!r} of {file.title}."
+        self.title = file.title + (f" (sheet {sheet.name!r})" if len(book.sheet_names) > 1 else "")
+        rows, (top, left) = sheet.to_python(preserve_errors=True), sheet.start or (0, 0)
+        with suppress(calamine.MergedCellsNotSupported):
+            for (r0, c0), (r1, c1) in sheet.merged_cell_ranges:
+                if r0 >= top and c0 >= left:
+                    _fill(rows[r0 - top : r1 - top + 1], c0 - left, c1 - left + 1)
         # Rows above the first cell are kept, so that `skip` counts as the spreadsheet does.
-        text = io.StringIO()
-        text.write("\n" * (sheet.start[0] if sheet.start else 0))
+        text = io.StringIO(newline=None)
+        text.write("\n" * top)
         cells = ([_as_text(cell, decimal) for cell in row] for row in rows)
         csv.writer(text, lineterminator="\n").writerows(cells)
         self._text = text.getvalue()
         self.size = float(len(self._text))
 
-    @contextmanager
-    def open(self) -> Iterator[TextIO]:
-        yield io.StringIO(self._text, newline=None)
+    def remarks(self) -> dict[str, str]:
+        return {"sheet": self._remark}
+
+    def texts(self, size: int) -> Generator[str, None, None]:
+        return (self._text[at : at + size] for at in range(0, len(self._text), size))
+
+
+def _fill(rows: list[list[Any]], start: int, stop: int) -> None:
+    """Give a merged cell's value to all that it covers. A title stays one cell."""
+    if (
+        rows
+        and start < len(rows[0])
+        and (stop == start + 1 or len(rows[0]) - rows[0].count("") > 1)
+    ):
+        for row in rows:
+            row[start:stop] = [rows[0][start]] * len(row[start:stop])
 
 
 def _named(book: Any, name: str, title: str) -> Any:
     for same in (str, str.casefold):
         for actual in book.sheet_names:
             if same(actual) == same(str(name).strip()):
-                return book.get_sheet_by_name(actual, load_merged_cells=False)
+                return book.get_sheet_by_name(actual, load_merged_cells=True)
     raise DataError(
         f"There is no sheet {name!r} in {title}. Its sheets are {listed(book.sheet_names, 12)}."
     )
 
 
 def _only(book: Any, title: str) -> Any:
-    """The one visible sheet that has a table of numbers."""
+    """The one visible sheet that could be a table."""
     import python_calamine as calamine
 
     sheets = [
-        book.get_sheet_by_name(about.name, load_merged_cells=False)
+        book.get_sheet_by_name(about.name, load_merged_cells=True)
         for about in book.sheets_metadata
         if about.typ == calamine.SheetTypeEnum.WorkSheet
         and about.visible == calamine.SheetVisibleEnum.Visible
@@ -91,13 +109,16 @@ def _only(book: Any, title: str) -> Any:
 
 
 def _has_numbers(sheet: Any) -> bool:
-    rows = sheet.to_python(nrows=_ROWS_TO_JUDGE_A_SHEET)
-    return sum(any(isinstance(cell, int | float) for cell in row) for row in rows) > 1
+    """Whether two rows have a number, if only as text. A sheet of notes has none."""
+    rows = (row for row in sheet.iter_rows() if any(_NUMERAL.fullmatch(str(c)) for c in row))
+    return len([*islice(rows, 2)]) > 1
 
 
 def _as_text(cell: object, decimal: str) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal)
+        text = repr(cell)
+        text = format(Decimal(text), "f") if "e" in text else text.removesuffix(".0")
+        return text.replace(".", decimal)
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
     return str(getattr(cell, "value", cell))

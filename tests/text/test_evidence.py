@@ -1,0 +1,295 @@
+"""No row, digit or label changes on a guess, and what an error advises works."""
+
+import csv
+import io
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import onescan
+from onescan import cli
+from onescan.cli.wording import for_the_shell
+from onescan.sources.base import Request
+
+CASES = Path(__file__).parents[1] / "data" / "cases"
+TEXT, STUDIES = CASES / "text", CASES / "studies"
+ROWS = "".join(f"p{at},{at % 7},{at % 5}\n" for at in range(12))
+
+
+def advice(data, **options):
+    """The options that the refusal of a file offers, in order."""
+    with pytest.raises(onescan.DataError) as error:
+        onescan.summarize(onescan.source(data, **options))
+    found = re.findall(r"`(\w+)=([^`]+)`", str(error.value))
+    return [{name: json.loads(value.lower().replace("'", '"'))} for name, value in found]
+
+
+def summary_of(data, **options):
+    return onescan.summarize(onescan.source(data, **options))
+
+
+def cells(data, name):
+    parts = onescan.source(data).parts(Request((), (name,)))
+    return [cell for part in parts for block in part() for cell in block.cells[name].to_pylist()]
+
+
+@pytest.fixture(params=["whole", "in chunks"])
+def repeats(request):
+    """How often to repeat some rows, for a file within the sample or far beyond it."""
+    if request.param == "whole":
+        return 2
+    request.getfixturevalue("small_chunks")
+    return 2000
+
+
+@pytest.mark.parametrize(
+    "name, rows, column, mean",
+    [
+        ("checkbox.csv", 5, "income", 45_340),
+        ("ip_refused.csv", 4, "latency", 4.59475),
+        ("max.csv", 6, "q1", 20 / 6),
+        ("all_first.csv", 5, "deaths", 454),
+        ("total_overall.csv", 6, "sales", 112 / 6),
+        ("cp1252.csv", 3, "Größe", 165.85 / 3),
+        ("qualtrics.csv", 7, "Q2", 29),
+        ("eurostat.tsv", 4, "2019", 3.8),
+    ],
+)
+def test_a_file_with_one_reading(name, rows, column, mean):
+    summary = summary_of(TEXT / name)
+    assert (summary.n, summary.mean[column]) == (rows, pytest.approx(mean))
+    assert not {"client", "channels"} & set(summary.names)
+
+
+@pytest.mark.parametrize(
+    "data, column, means",
+    [
+        (TEXT / "fuel.csv", "Preis", [1.774, 1774]),
+        (TEXT / "three_decimals.csv", "preco", [5.8315, 5831.5]),
+        (TEXT / "accounting.csv", "sales", [5420 / 5, 2810 / 3]),
+        (TEXT / "headerless.csv", -1, [414 / 4, 2608 / 5]),
+        (TEXT / "quote.tsv", "price", [1230 / 6, 870 / 3]),
+        ("id,a,b\n1,3,7,\n2,5,9,4\n", "a", [9, 5]),
+        ("name,a\nAnn,3\nBen,1\nCy,2\nMax,4\n", "a", [2, 2.5]),
+        ("name,a\nAnn,3\nBen,1\nCy,2\nTotal,9\n\nSource: us\n", "a", [2, 3.75]),
+        ("name,a\nAll,9\nAnn,3\nBen,1\nCy,2\n", "a", [2, 3.75]),
+        ("k,a,b\nA,1,2\nB,2,2\nC,3,2\nD,4,2\nE,5,2\nWorld,15,10\n", "a", [3, 5]),
+        ("name,a\nAnn,3\n# Ben,1\nCy,2\n", "a", [2.5, 2]),
+        ('sep=,\n"Two\nlines"\nname,a,b\nwho,first,second\nAnn,1,2\nBen,3,4\n', -1, [3, 3]),
+        ("a,b\n" + "1,2\n" * 30 + "\nc,d,e\n" + "1,2,3\n" * 20, "e", [3]),
+    ],
+)
+def test_each_piece_of_advice_gives_its_reading(save, data, column, means):
+    path = data if isinstance(data, Path) else save(data)
+    found = [summary_of(path, **options).mean for options in advice(path)]
+    assert [one.iloc[-1] if column == -1 else one[column] for one in found] == pytest.approx(means)
+
+
+@pytest.mark.parametrize("name", ["accounting.csv", "quote.tsv", "fuel.csv"])
+def test_advice_at_the_shell(name, capsys):
+    with pytest.raises(onescan.DataError) as error:
+        summary_of(TEXT / name)
+    found = re.findall(r"(?<= )(--\S+(?: \S+)?) if", for_the_shell(str(error.value)))
+    for words, options in zip(found, advice(TEXT / name), strict=True):
+        assert not cli.run(["summarize", str(TEXT / name), *shlex.split(words), "--json"])
+        assert json.loads(capsys.readouterr().out)["n"] == summary_of(TEXT / name, **options).n
+
+
+def test_advice_counts_the_lines_already_skipped(save):
+    path = save("junk\nmore\nname,a,b\nwho,first,second\nAnn,1,2\nBen,3,4\n")
+    assert advice(path, skip=2) == advice(path) == [{"skip_after_header": 1}, {"skip": 3}]
+
+
+def test_a_column_of_remarks_without_a_name():
+    assert {"row_names": False} in advice(TEXT / "shifted.csv")
+    assert summary_of(TEXT / "shifted.csv", row_names=False).mean["age"] == pytest.approx(40.2)
+
+
+@pytest.mark.parametrize("name, word", [("absent.csv", "absent"), ("below_limit.csv", "<0.5")])
+def test_words_in_the_first_rows_are_data(name, word):
+    with pytest.raises(onescan.DataError, match=f"Column '(test1|lead)' holds '{word}'"):
+        summary_of(TEXT / name)
+    assert summary_of(TEXT / name, na=word).n == 4
+
+
+@pytest.mark.parametrize(
+    "name, above, transposed",
+    [
+        ("geo_series_matrix.txt", 11, True),
+        ("cbio_patient.txt", 4, False),
+        ("cbio_mrna.txt", 0, True),
+    ],
+)
+@pytest.mark.parametrize("small", [False, True])
+def test_study_files_open(request, name, above, transposed, small):
+    if small:
+        request.getfixturevalue("small_chunks")
+    frame = pd.read_csv(STUDIES / name, sep="\t", skiprows=above, index_col=0).dropna()
+    frame = frame.drop(columns="Entrez_Gene_Id", errors="ignore").select_dtypes("number")
+    for skip in (None, above):
+        mean = summary_of(STUDIES / name, transposed=transposed, skip=skip).mean
+        assert mean.to_dict() == pytest.approx(frame.mean(axis=int(transposed)).to_dict())
+
+
+@pytest.mark.parametrize(
+    "separator, other, cell, value",
+    [
+        (",", "3.5", '"52,000"', 52_000),
+        (";", "70,25", "1,859", 1.859),
+        (";", "70,25", "1.859", 1859),
+        (",", "192.168.100.101", "1.859", 1.859),
+        ("\t", "1", "1.859", 1.859),
+        (";", "1,3", "52,000", None),
+        (";", "250.1", "1,859", None),
+        (";", "250.1", "1.859", None),
+        (",", '"70,25"', '"52,000"', None),
+        (",", "07.30", '"1,859"', None),
+        ("\t", "10.100.200.201", "1,859", None),
+    ],
+)
+@pytest.mark.parametrize("late", ["neither", "the cell", "both"])
+def test_what_another_column_tells(save, repeats, separator, other, cell, value, late):
+    first = {"neither": (other, cell), "the cell": (other, "7"), "both": ("7", "7")}[late]
+    rows = [("other", "x"), *[first] * repeats, *[(other, cell)] * 3]
+    path = save("".join(separator.join(row) + "\n" for row in rows))
+    if value is None:
+        with pytest.raises(onescan.DataError, match="`decimal="):
+            onescan.summarize(path, "x")
+    else:
+        total = 3 * value + repeats * (value if late == "neither" else 7)
+        assert onescan.summarize(path, "x").mean["x"] == pytest.approx(total / (repeats + 3))
+
+
+def test_notes_quote_what_was_left_out(save, repeats):
+    body = "Ann,1,2\nBen,3,6\n" * repeats
+    total = f"Total,{4 * repeats},{8 * repeats}"
+    text = f"Sales {'x' * 99}\n\nname,a,b\n,(m),kg\n{body}# checked\n,,\n{total}\n\nSource: us\n"
+    summary = summary_of(save(text + ",,\n" * 3 * repeats))
+    assert (summary.n, summary.mean.tolist()) == (2 * repeats, [2, 4])
+    notes = " ".join(summary.notes)
+    for line in (f"Sales {'x' * 54}…", ",(m),kg", "# checked", total, "Source: us"):
+        assert repr(line) in notes
+
+
+def test_a_person_called_max_above_the_total(save):
+    assert summary_of(save("name,a,b\nAnn,3,1\nBen,1,5\nMax,2,2\nTotal,6,8\n")).n == 3
+
+
+class TestOneRowForEachRow:
+    @pytest.fixture
+    def model(self):
+        return onescan.regress(TEXT / "train.csv", "y")
+
+    def test_bare_separators(self, model):
+        assert model.predict(TEXT / "new_gap.csv").isna().tolist() == [False, True, False]
+
+    @pytest.mark.parametrize("blank", [",", '"",""', " , "])
+    def test_at_any_size(self, model, save, repeats, blank):
+        path = save(f",\na,b\n{blank}\n" + f"1,2\n\n{blank}\n5,6\n" * repeats + ",\n\n,\n")
+        assert model.predict(path).isna().tolist() == [True, *[False, True, False] * repeats]
+
+    @pytest.mark.parametrize("blank", ["", '""'])
+    def test_one_column(self, save, repeats, blank):
+        path = save("\na\n" + f"1\n{blank}\n5\n" * repeats + '""\n\n')
+        assert cells(path, "a") == [*["1", None, "5"] * repeats, None]
+
+    @pytest.mark.parametrize("name", ["Zoe", "University of New South Wales", "Alien: Covenant"])
+    def test_a_last_row_without_values(self, model, save, name):
+        assert len(model.predict(save(f"name,a,b\n{ROWS}{name},,\n"))) == 13
+
+
+def test_quoted_na_is_a_level(save, repeats):
+    model = onescan.regress(TEXT / "region_na.csv", "sales", "region", factors="region")
+    assert model.n == 6
+    path = save('"k","x"\n' + '"Europe",1\nNA,2\n' * repeats + '"NA",3\n')
+    assert cells(path, "k") == [*["Europe", None] * repeats, "NA"]
+    frame = pd.DataFrame({"k": ["a", None, "b"], "x": [1, 2, None]})
+    for quoting in (csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC):
+        path = save(frame.to_csv(index=False, na_rep="NA", quoting=quoting))
+        assert cells(path, "k") == ["a", None, "b"]
+
+
+def test_a_stray_quote_deep_in_a_file(save, repeats):
+    path = save("item,x\n" + "a,1\n" * repeats + '"b,2\nc,3\nd 4",4\n' + "a,1\n" * repeats)
+    assert summary_of(path, **advice(path)[0]).n == 2 * repeats + 3
+
+
+def test_an_address_of_two_lines_is_one_cell(save):
+    assert summary_of(save('x,to\n1,"12 Main St\nSpringfield, IL"\n2,here\n3,there\n')).n == 3
+
+
+@pytest.mark.parametrize("word", ["é", "Ã©", "ß“", "東京", "€€€§§§¶", "\x81\x9d", "🙂"])
+def test_valid_utf_8_is_never_misread(tmp_path, repeats, word):
+    (path := tmp_path / "t.csv").write_bytes(
+        ("k,x\n" + "a,1\n" * repeats + f"{word},2\n" * 999).encode()
+    )
+    assert set(cells(path, "k")) == {"a", word} and not summary_of(path).notes[1:]
+
+
+def test_the_csv_module_is_left_alone(save):
+    limit = csv.field_size_limit()
+    assert summary_of(save(f'k,x\n"{"a," * limit}",1\nb,2\n')).n == 2
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Uses signals")
+def test_a_kill_leaves_no_copy(tmp_path):
+    script = (
+        "import onescan, time; from onescan.sources.text import transposed as t;"
+        "t._MOST_BYTES_IN_MEMORY = 1; data = onescan.source('-', transposed=True);"
+        "onescan.summarize(data); print(flush=True); time.sleep(60)"
+    )
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=environment, stdin=-1, stdout=-1
+    ) as run:
+        run.stdin.write(f"gene,a,b\n{ROWS}".encode())
+        run.stdin.close()
+        assert run.stdout.readline()
+        run.kill()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "files, levels",
+    [
+        (["2010 2011", "2010.0 NA"], {"2010", "2011", None}),
+        (["2010.0 NA", "2011.0 NA", "2010 2011"], {"2010", "2011", None}),
+        (["1.0 2.0", "1.0 2.5"], {"1.0", "2.0", "2.5"}),
+        (["250 250", "250.0 " * 1500 + "250 250.00"], {"250", "250.0", "250.00"}),
+    ],
+)
+def test_whole_floats_in_some_files(save, small_chunks, files, levels):
+    texts = ("k,x\n" + "".join(f"{cell},1\n" for cell in file.split()) for file in files)
+    assert set(cells([save(text, f"{at}.csv") for at, text in enumerate(texts)], "k")) == levels
+
+
+class TestWorkbooks:
+    def test_a_pivot_beside_numbers_stored_as_text(self):
+        with pytest.raises(onescan.DataError, match=r"'Data', 'Pivot'.*`sheet`"):
+            summary_of(TEXT / "sheets.xlsx")
+        summary = summary_of(TEXT / "sheets.xlsx", sheet="Data")
+        assert summary.n == 20 and "sheet 'Data'" in summary.notes[0]
+
+    def test_merged_cells(self):
+        groups = onescan.summarize(TEXT / "merged.xlsx", by="site")
+        assert {site: one.n for site, one in groups.items()} == {"North": 3, "South": 3}
+        assert "sheet 'Sheet'" in groups["North"].notes[0]
+
+    def test_cells_keep_their_digits(self, tmp_path, monkeypatch):
+        book = openpyxl.Workbook()
+        written = ["01", "250.10", 1e11, 1e16, 0.00001, 1.125]
+        for row in (["Codes"], ["k", "x", "y"], *([cell, 1, 2] for cell in written)):
+            book.active.append(row)
+        book.active.merge_cells("A1:C1")
+        book.save(content := io.BytesIO())
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.getvalue())))
+        assert cells("-", "k") == ["01", "250.10", str(10**11), str(10**16), "0.00001", "1.125"]
