@@ -15,7 +15,7 @@ from onescan.core import archive
 from onescan.core.atomic import expanded
 from onescan.core.errors import DataError
 from onescan.core.inputs import Inputs, is_hidden
-from onescan.sources.other_formats import HEAD_BYTES, refuse_other_format
+from onescan.sources.other_formats import HEAD_BYTES, OWN, refuse_other_format
 from onescan.sources.table_logs import refuse_logged_tables
 
 STANDARD_INPUT = Path("-")
@@ -33,11 +33,8 @@ class Format(StrEnum):
 
 
 _SIGNATURES = {
-    Format.PARQUET: re.compile(rb"PAR1\x15|PARE\x15|PAR1$"),
-    Format.ARROW: re.compile(rb"ARROW1\0|\xff{4}"),
-    Format.DUCKDB: re.compile(rb".{8}DUCK..\0\0", re.DOTALL),
-    Format.SQLITE: re.compile(rb"SQLite format 3\0"),
-    Format.H5AD: re.compile(rb"\x89HDF"),
+    Format.H5AD if name == "HDF5 file" else Format(name): re.compile(mark, re.DOTALL)
+    for name, mark in OWN.items()
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onescan.core.errors import DataError
 
-HEAD_BYTES = 2**20
+HEAD_BYTES = 2**17
 
 
 def _in_python(read: str) -> str:
@@ -21,6 +21,14 @@ def _with_plink(flag: str) -> str:
     return f"Convert it: plink2 {flag} FILE --export A --out g && cut -f2,7- g.raw > genotypes.tsv"
 
 
+# The formats that onescan reads, though only from a plain file.
+OWN = {
+    "Parquet file": rb"PAR1\x15|PARE\x15|PAR1\Z",
+    "Arrow file": rb"ARROW1\0|\xff{4}",
+    "DuckDB file": rb".{8}DUCK..\0\0",
+    "SQLite file": rb"SQLite format 3\0",
+    "HDF5 file": rb"\x89HDF",
+}
 _BY_PATH = "Give the path of the file itself, not compressed and not through a pipe."
 
 # What a file is, how it starts, and what to do. No header of a real table starts in these ways.
@@ -74,10 +82,7 @@ _FORMATS = (
     ),
     ("a PDF document", rb"%PDF-\d\.\d", "Ask its author for the table as CSV or a workbook."),
     ("a tar archive", rb".{257}ustar(\0|  \0)", "Unpack it with tar -xf FILE, and name the files."),
-    ("a Parquet file", rb"PAR1\x15", _BY_PATH),
-    ("an Arrow file", rb"ARROW1\0|\xff{4}", _BY_PATH),
-    ("a database", rb"SQLite format 3\0|.{8}DUCK..\0\0", _BY_PATH),
-    ("an HDF5 file", rb"\x89HDF\r\n", _BY_PATH),
+    *((f"{'an' if name[0] in 'AH' else 'a'} {name}", mark, _BY_PATH) for name, mark in OWN.items()),
 )
 # These may have a byte-order mark or be UTF-16, so they are matched as text.
 _MARKUP = (
@@ -95,11 +100,12 @@ _MARKUP = (
     ("an XML file", r"<\?xml\s", _in_python("pandas.read_xml(FILE)")),
 )
 _JSON_START = re.compile(r'\{\s*"|\[\s*[\[{]')
+_FROM_JSON = _in_python("pandas.read_json(FILE, dtype=False)")
 _READ_COMPRESSED = ("a VCF file", "a BCF file", "an RDS file", "an RData file", "a tar archive")
 
 
 def refuse_other_format(head: bytes, title: str, is_compressed: bool = False) -> None:
-    """Raise if `head`, a file's first `HEAD_BYTES` once decompressed, shows another format."""
+    """Raise if `head`, a file's first `HEAD_BYTES` or more, decompressed, is in another format."""
     if (found := _format_of(head)) is None:
         return
     name, remedy = found
@@ -128,16 +134,16 @@ def _format_of(head: bytes) -> tuple[str, str] | None:
 def _json(text: str, is_cut: bool) -> tuple[str, str] | None:
     """It is parsed, since a table's first cell or its title line may start as JSON does."""
     try:
-        rest = text[json.JSONDecoder(strict=False).raw_decode(text)[1] :]
+        rest = text[json.JSONDecoder().raw_decode(text)[1] :]
     except json.JSONDecodeError as error:
         ran_out = error.pos > len(text) - len("-Infinity") or error.msg.startswith("Unterminated")
         if not (is_cut and ran_out):
             return None
-        rest = ""
+        return "a JSON file", f"{_FROM_JSON}, with lines=True if each line is a record."
     except (RecursionError, ValueError):
         return None
     if not rest:
-        return "a JSON file", _in_python("pandas.read_json(FILE, dtype=False)")
+        return "a JSON file", _FROM_JSON
     if re.match(r"[ \r]*\n\s*[\[{]", rest):
         return "a JSON Lines file", _in_python("pandas.read_json(FILE, lines=True, dtype=False)")
     return None

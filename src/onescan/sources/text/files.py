@@ -24,6 +24,7 @@ import pyarrow as pa
 from onescan.core.errors import DataError, Error
 from onescan.core.words import listed
 from onescan.sources.files import STANDARD_INPUT
+from onescan.sources.other_formats import refuse_other_format
 
 _HEAD_BYTES = 2**23
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -60,9 +61,11 @@ class TextFile:
     def texts(self, size: int) -> Generator[str, None, None]:
         """The text, about `size` bytes at a time. The first beyond ASCII tell its encoding."""
         decoder, newlines = None, io.IncrementalNewlineDecoder(None, translate=True)
-        with self._content() as (_, content):
+        with self._content() as (raw, content):
             try:
-                while block := content.read(size):
+                for number, block in enumerate(iter(lambda: content.read(size), b"")):
+                    if not number:
+                        refuse_other_format(block, self.title, content is not raw)
                     while block[-1] > 127 and (more := content.read(4)):  # Whole characters.
                         block += more
                     if self._encoding is None and (not block.isascii() or b"\0" in block[:4096]):
