@@ -1,5 +1,6 @@
 """No output takes the place of what it was made from."""
 
+import io
 import os
 import shlex
 import sqlite3
@@ -147,6 +148,18 @@ def test_the_command_line(line, monkeypatch, capsys):
         monkeypatch.setattr(sys, "stdin", file)
         assert run(shlex.split(line.format(file.fileno()))) == 1
     assert "the input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "line", ["predict model - -o {}", "pca - -o {}", "pca - --transposed -o {}"]
+)
+def test_a_file_that_came_through_a_pipe(line, monkeypatch, capsys):
+    for output, status in [("data.csv", 1), ("new.csv", 0), ("new.csv", 0)]:
+        monkeypatch.setattr(
+            sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("data.csv").read_bytes()))
+        )
+        assert run(shlex.split(line.format(output))) == status
+    assert "destroy the input" in capsys.readouterr().err
 
 
 def test_standard_output_is_not_appended_to_the_input(monkeypatch, capsys):

@@ -18,6 +18,7 @@ from onescan.cli.options import Output
 from onescan.cli.signals import INTERRUPTED
 from onescan.core import archive, progress
 from onescan.core.errors import Error
+from onescan.core.inputs import inputs_of
 from onescan.core.printable import printable
 from onescan.core.words import listed
 from onescan.output import files
@@ -70,6 +71,8 @@ class Delivery:
         """Files come first, so that a closed pipe loses nothing. Returns the exit status."""
         by, results = by_group(result)
         views = {group: view_of(one) for group, one in results.items()}
+        for path in self.exports:  # What came through a pipe is known only now.
+            inputs_of(result).check_output(path)
         if self.saved_as is not None:
             result.save(self.saved_as)
         written = self._export(result)

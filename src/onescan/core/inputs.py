@@ -4,6 +4,7 @@ This is known only within a process. A saved file holds no paths.
 """
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from operator import or_
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from onescan.core.atomic import PathLike, expanded
 from onescan.core.errors import Error
@@ -25,6 +26,8 @@ class Inputs:
     files: frozenset[str | int] = frozenset()
     # Each folder that was searched, with the parts of a glob below it, if any.
     searches: frozenset[tuple[str, tuple[str, ...]]] = frozenset()
+    # The `fingerprint` of what came through a pipe, which names no file.
+    piped: frozenset[tuple[int, bytes]] = frozenset()
     # Each `table` or `query` that was read from a database.
     relations: frozenset[str] = frozenset()
 
@@ -32,6 +35,7 @@ class Inputs:
         return Inputs(
             self.files | other.files,
             self.searches | other.searches,
+            self.piped | other.piped,
             self.relations | other.relations,
         )
 
@@ -39,7 +43,7 @@ class Inputs:
         """Refuse a path that is an input, or that the next run would take for one."""
         named = expanded(path)
         target = Path(os.path.realpath(named))
-        if self.includes(target) or (target.is_dir() and self._has_file_below(target)):
+        if self.includes(target) or self._was_piped(target) or self._has_file_below(target):
             raise Error(f"Writing {path} would destroy the input. Name another file.")
         for place in (target, Path(os.path.realpath(named.parent), named.name)):
             for folder, pattern in self.searches:
@@ -55,9 +59,15 @@ class Inputs:
         identity = _identity(file)
         return identity is not None and identity in map(_identity, self.files)
 
+    def _was_piped(self, path: Path) -> bool:
+        if not (self.piped and path.is_file() and os.access(path, os.R_OK)):
+            return False
+        with path.open("rb") as file:
+            return fingerprint(file) in self.piped
+
     def _has_file_below(self, folder: Path) -> bool:
         paths = (Path(file).resolve() for file in self.files if isinstance(file, str))
-        return any(path.is_relative_to(folder) for path in paths)
+        return folder.is_dir() and any(path.is_relative_to(folder) for path in paths)
 
 
 def inputs_of(*things: object) -> Inputs:
@@ -71,6 +81,12 @@ def with_inputs(thing: Thing, inputs: Inputs) -> Thing:
     """Note what a source, result or DataFrame was read from, outside its fields."""
     vars(thing)["_inputs"] = inputs
     return thing
+
+
+def fingerprint(file: IO[bytes]) -> tuple[int, bytes]:
+    """The size, and a digest of the first megabyte."""
+    digest = hashlib.sha256(file.read(2**20)).digest()
+    return file.seek(0, os.SEEK_END), digest
 
 
 def is_hidden(name: str) -> bool:

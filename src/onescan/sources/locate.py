@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 from onescan.core.errors import DataError, Error
-from onescan.core.inputs import Inputs, inputs_of, with_inputs
+from onescan.core.inputs import Inputs, fingerprint, inputs_of, with_inputs
 from onescan.core.names import as_names, no_such_option
 from onescan.core.passwords import may_hold_password
 from onescan.core.words import listed
 from onescan.sources.base import Source
-from onescan.sources.files import Format, expand, format_of, inputs_at
+from onescan.sources.files import STANDARD_INPUT, Format, expand, format_of, inputs_at
 from onescan.sources.options import Opening, TextOptions
 
 _SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb")
@@ -157,7 +157,13 @@ def _open_files(locations: Sequence[str | os.PathLike[str]], opening: Opening) -
     if any(_is_url(os.fspath(location)) for location in locations):
         raise Error("A list can hold only files. Give a database's URL on its own.")
     paths, root = expand(locations)
-    return with_inputs(_open_paths(paths, root, opening), inputs_at(locations, paths))
+    opened, inputs = _open_paths(paths, root, opening), inputs_at(locations, paths)
+    if STANDARD_INPUT in paths:
+        from onescan.sources.text.files import TextFile
+
+        with TextFile(STANDARD_INPUT).open() as copy:
+            inputs |= Inputs(piped=frozenset([fingerprint(copy)]))
+    return with_inputs(opened, inputs)
 
 
 def _open_paths(paths: list[Path], root: Path, opening: Opening) -> Source:
