@@ -51,10 +51,16 @@ encode_values <- function(x, missing) {
   if (is.factor(x)) return(encode_factor(x))
   if (is.character(values)) return(encode_factor(as_factor(replace(values, missing, NA))))
   if (inherits(x, "integer64")) return(doubles("integer64", values))
-  if (inherits(x, "POSIXct")) return(doubles("time", values))
+  if (inherits(x, "POSIXct")) return(c(doubles("time", values), zone_of(x)))
   if (inherits(x, "Date")) return(doubles("date", values * seconds_a_day))
   if (is.logical(values)) return(doubles("logical", values))
   if (is.numeric(values)) doubles("number", values) else doubles("other", numeric(length(values)))
+}
+
+# A condition reads a time in the column's own zone, or else in UTC, and never in the machine's.
+zone_of <- function(x) {
+  zone <- attr(x, "tzone")[1]
+  if (isTRUE(zone %in% setdiff(OlsonNames(), c("UTC", "localtime")))) list(zone = zone)
 }
 
 as_factor <- function(text) {

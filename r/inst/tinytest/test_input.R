@@ -18,6 +18,8 @@ copied <- c("day", "yes", "moment", "word")
 expect_equal(predict(fit, kinds, keep = copied)[copied], kinds[copied])
 expect_equal(nobs(onescan_regress(y ~ word, kinds)), 24)
 expect_equal(nobs(onescan_regress(y ~ yes, kinds, where = "day > DATE '2020-01-10'")), 22)
+kinds$moment <- as.POSIXct("2020-01-01", "Asia/Tokyo") + 3600 * 0:31
+expect_equal(names(onescan_summarize(kinds, ~y, by = "moment"))[1], "2020-01-01 00:00:00+09:00")
 
 # bit64 keeps an integer's bits in a double.
 wholes <- readBin(writeBin(c(rbind(1:32, 0L)), raw(), endian = "little"), "double", 32, endian = "little")

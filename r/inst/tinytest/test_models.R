@@ -104,7 +104,7 @@ for (object in list(fit, ours, chosen)) {
   expect_identical(readRDS(path), object)
   rows <- if (inherits(object, "onescan_pca")) iris else cars
   expect_equal(predict(readRDS(path), rows), predict(object, rows))
-  expect_identical(coef(onescan_load(onescan_save(object, path))), coef(object))
+  expect_identical(coef(onescan_load(onescan_save(object, tempfile()))), coef(object))
 }
 
 # Pictures

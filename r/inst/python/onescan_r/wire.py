@@ -27,7 +27,7 @@ def level_orders(data: dict[str, Any]) -> dict[str, list[str]]:
     return {name: column["levels"] for name, column in columns if "levels" in column}
 
 
-def _column(kind: str, values: bytes, missing: bytes, levels: Any = None) -> Any:
+def _column(kind: str, values: bytes, missing: bytes, levels: Any = None, zone: str = "") -> Any:
     absent = np.frombuffer(missing, bool)
     if kind == "factor":
         codes = np.where(absent, 0, np.frombuffer(values, np.int32).clip(0)) - 1
@@ -43,6 +43,7 @@ def _column(kind: str, values: bytes, missing: bytes, levels: Any = None) -> Any
         return pd.arrays.BooleanArray(numbers == 1, absent)
     if kind in ("date", "time"):
         times = pd.to_datetime(np.round(numbers.clip(*_SECONDS) * 1e6).astype("datetime64[us]"))
+        times = times.tz_localize("UTC").tz_convert(zone) if zone else times
         return times.date if kind == "date" else times
     # onescan leaves out a complex column, as of a type that has no numbers.
     return numbers if kind == "number" else numbers.astype(complex)
