@@ -105,7 +105,7 @@ def test_each_row_is_predicted_by_its_groups_model(shell, wpbc):
         expected = np.polyval(line_of(group, "tsize"), group.tsize)
         assert_allclose(found.prediction[group.index], expected)
     wpbc.assign(status="X").to_csv("new.csv", index=False)
-    assert "has no model, such as 'X' in row 1" in shell("predict fits.onescan new.csv").err
+    assert "no model for the group 'X'" in shell("predict fits.onescan new.csv", 1).err
 
 
 def test_a_saved_model_shows_predicts_and_gives_sql(shell, wpbc):

@@ -138,20 +138,6 @@ def test_a_constant_left_by_subtraction(constant):
     assert_array_equal(np.isnan(predicted(fit, table)), np.arange(70) >= 40)
 
 
-def test_a_level_or_a_group_that_was_not_fitted(tmp_path, capsys):
-    table = normal(60, "ay").assign(site=["n", "s"] * 30, kind=["u", "u", "v", "v", "w", "u"] * 10)
-    fits = onescan.regress(table, "y", factors="kind", by="site")
-    assert_array_equal(np.isnan(predicted(fits["s"], table)), table.kind == "w")
-    assert "10 rows where 'kind' has a level" in capsys.readouterr().err
-    fits.save(tmp_path / "fits")
-    new = pd.DataFrame({"a": 0, "site": ["n", "s", "e", "s"], "kind": ["w", "w", "u", "v"]})
-    new.to_csv(tmp_path / "new.csv", index=False)
-    assert run(["predict", str(tmp_path / "fits"), str(tmp_path / "new.csv"), "--keep", "a"]) == 0
-    out, err = capsys.readouterr()
-    assert pd.read_csv(StringIO(out)).prediction.isna().tolist() == [False, True, True, False]
-    assert all(part in err for part in ("2 of 4 rows", "'w' in row 2", "'e' in row 3"))
-
-
 def test_a_selection_weighs_collinear_candidates_as_rivals():
     found = onescan.select(TRAIN, "y").predict(NEW, interval=0.9)
     kept, parted = found.upper - found.lower

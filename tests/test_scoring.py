@@ -77,11 +77,15 @@ def test_gaps_give_nan_unless_the_model_fills_them(model):
     assert_allclose(filling.predict(data)[:3], [data.y[0], expected, np.nan])
 
 
-def test_a_bad_row_leaves_the_earlier_file(model, tmp_path):
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [("shop", "east", "'east' in row 4 .* not seen"), ("a", np.inf, "'a' holds inf in row 4")],
+)
+def test_a_bad_row_leaves_the_earlier_file(model, tmp_path, column, value, message):
     data, path = table(), tmp_path / "out.csv"
-    data.loc[3, "a"] = np.inf
+    data.loc[3, column] = value
     path.write_text("earlier")
-    with pytest.raises(onescan.DataError, match="'a' holds inf in row 4"):
+    with pytest.raises(onescan.DataError, match=message):
         model.predict(data, output=path)
     assert path.read_text() == "earlier" and [*tmp_path.iterdir()] == [path]
 

@@ -46,10 +46,10 @@ def test_a_saved_selection_is_the_same(rich, tmp_path):
         assert loaded.predict(frame, interval=0.8).equals(result.predict(frame, interval=0.8))
 
 
-def test_an_unseen_level_has_no_prediction(rich, capsys):
+def test_an_unseen_level_is_an_error(rich):
     frame, result = rich
-    assert result.predict(frame.assign(arm="z")).isna().all()
-    assert "'z' in row 1" in capsys.readouterr().err
+    with pytest.raises(onescan.DataError, match="'z'"):
+        result.predict(frame.assign(arm="z"))
 
 
 def test_intervals_of_a_sure_model_are_students():

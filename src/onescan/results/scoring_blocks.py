@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.words import listed
 from onescan.models.linear_map import Scorer
@@ -55,15 +55,13 @@ class Scoring:
         gaps_in(block, tuple(self.numbers.values()))
         scores = np.full((len(self.outputs), len(block)), np.nan)
         inestimable = Inestimable(len(block))
-        for scorer, rows, piece in self._pieces(block, inestimable):
+        for scorer, rows, piece in self._pieces(block):
             scores[: len(scorer.outputs), rows] = self._scores(scorer, piece, inestimable)
         copied = [block.cells[name] for name in self.copies.values()]
         scored = [pa.array(output, from_pandas=True) for output in scores]
         return pa.record_batch([*copied, *scored], names=[*self.copies, *self.outputs]), inestimable
 
-    def _pieces(
-        self, block: Block, inestimable: Inestimable
-    ) -> Iterator[tuple[Scorer, Ints | slice, Block]]:
+    def _pieces(self, block: Block) -> Iterator[tuple[Scorer, Ints | slice, Block]]:
         if not self.by:
             yield self.scorers[()], slice(None), block
         elif len(block):
@@ -75,8 +73,9 @@ class Scoring:
                 if fits:
                     names = [", ".join(map(str, fit)) for fit in fits]
                     raise _ambiguous(f"The group is {held}", names)
-                inestimable.add(f"the group of {listed(self.by)} has no model", len(rows), held)
-                inestimable.missing += len(rows)
+                raise DataError(
+                    f"There is no model for the group {held}. Leave its rows out with `where`."
+                )
 
     @cached_property
     def _groups(self) -> GroupIndex:
@@ -85,11 +84,7 @@ class Scoring:
     def _scores(self, scorer: Scorer, block: Block, inestimable: Inestimable) -> Floats:
         layout = scorer.layout
         values = self._filled(scorer, block.values)
-        codes = {
-            name: self._codes(block, name, levels, inestimable)
-            for name, levels in layout.levels.items()
-        }
-        inestimable.missing += int(np.any([c == _UNSEEN for c in codes.values()], axis=0).sum())
+        codes = {name: self._codes(block, name, found) for name, found in layout.levels.items()}
         whole = np.all([~np.isnan(values).any(axis=0), *(c >= 0 for c in codes.values())], axis=0)
         rows = Rows(layout, values, codes)
         scores = np.full((len(scorer.outputs), len(block)), np.nan)
@@ -111,26 +106,22 @@ class Scoring:
                 values[at, np.isnan(values[at])] = scorer.fills.get(names[at], np.nan)
         return values
 
-    def _codes(
-        self, block: Block, name: str, levels: tuple[str, ...], inestimable: Inestimable
-    ) -> Ints:
-        """Each row's place among the model's levels, or −1 for a missing value, or `_UNSEEN`."""
+    def _codes(self, block: Block, name: str, levels: tuple[str, ...]) -> Ints:
+        """Each row's place among the model's levels, or −1 for a missing value."""
         cells = block.cells[self.factors[name]]
         (found, codes), index = coded(cells), level_index(levels)
         fits = [index.fitting(label, cells.type == pa.string()) for label in found]
-
-        def first_of(rows: Bools) -> str:
-            row = int(rows.argmax())
-            return f"{found[codes[row]]!r} in {block.place(row)}"
-
-        for code, several in enumerate(fits):
-            if len(several) > 1 and (codes == code).any():
-                raise _ambiguous(f"Column {name!r} holds {first_of(codes == code)}", several)
-        places = [index.places[fit[0]] if fit else _UNSEEN for fit in fits]
+        places = [index.places[fit[0]] if len(fit) == 1 else _UNSEEN for fit in fits]
         recoded: Ints = np.array([*places, -1])[codes]
         if (unseen := recoded == _UNSEEN).any():
-            reason = f"{name!r} has a level that the model has not seen"
-            inestimable.add(reason, int(unseen.sum()), first_of(unseen))
+            row = int(unseen.argmax())
+            held = f"Column {name!r} holds {found[codes[row]]!r} in {block.place(row)}"
+            if several := fits[codes[row]]:
+                raise _ambiguous(held, several)
+            raise DataError(
+                f"{held}, a level that the model has not seen. It knows {listed(levels)}. "
+                "Leave such rows out with `where`, or fit again with them."
+            )
         return recoded
 
 
