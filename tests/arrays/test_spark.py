@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 import venv
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,15 @@ import pyarrow as pa
 import pytest
 from arrays.engines import engine
 from contract import NUMBERS, SourceContract, assert_summarises, table
+from where import cases
+from where.picking import assert_picks
 
 import onescan
 from onescan.sources.base import Request
 
 sql = engine("pyspark.sql")
+from_arrow_schema = engine("pyspark.sql.pandas.types").from_arrow_schema
+_ZONE = "spark.sql.session.timeZone"
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +111,31 @@ def test_where_takes_nan_as_a_gap_and_text_as_text(spark):
     assert (summary.n, summary.dropped, summary.mean["x"]) == (2, 0, 3.5)
     with pytest.raises(onescan.Error, match=r"Cannot apply where.*no_such"):
         onescan.summarize(frame, where="no_such(x) > 1")
+
+
+def test_where_picks_the_rows_that_other_sources_do(spark, request):
+    table = cases.TABLE.drop(["clock"])
+    frame = spark.createDataFrame(table, from_arrow_schema(table.schema, prefer_timestamp_ntz=True))
+    frame = frame.withColumns({"s": frame.s.cast("string collate UNICODE_CI_AI")})
+    frame = frame.coalesce(1).localCheckpoint()
+    request.addfinalizer(partial(spark.conf.set, _ZONE, spark.conf.get(_ZONE)))
+    spark.conf.set(_ZONE, "Asia/Tokyo")
+    every = cases.PORTABLE | cases.DUCKDB_ONLY
+    wrong, sifted = [], []
+    for where in (one for one in every if "clock" not in one):
+        data = onescan.source(frame, where=where)
+        if not hasattr(data, "frame"):
+            sifted.append(where)
+        elif sorted(
+            row.c0.bit_length() - 1 for row in data.frame.select("c0").collect()
+        ) != cases.expected(every[where]):
+            wrong.append(where)
+    assert not wrong
+    assert not {"x > 0", "s = 'abc'", "z < '2024-02-01'", "d >= '2024-02-01'"} & set(sifted)
+    chosen = ["log(x) > 2", "cast(x as int) = 0", "hour(z) < 6 AND date(z) = '2024-02-01'"]
+    assert_picks(frame, {where: every[where] for where in chosen})
+    both = onescan.summarize(frame, "bit", where="k > 2 AND log(x) > 2")
+    assert (both.n, both.mean["bit"]) == (2, (2**6 + 2**9) / 2)
 
 
 def test_scores_stay_in_spark(put):

@@ -123,7 +123,7 @@ def test_codes_are_ranked_by_value(save):
     path = save(NUMBERS.rename("{:03}".format).to_csv(index_label="code"))
     for where in ("code < 10", "code BETWEEN 0 AND 9", "9.5 > code OR code = '007'"):
         assert_summarises(onescan.summarize(path, [*"aby"], where=where), NUMBERS[:10])
-    with pytest.raises(onescan.Error, match=r"'name' holds text.*'p\d+'"):
+    with pytest.raises(onescan.Error, match=r"'name' holds 'p\d+'"):
         onescan.summarize(save(LABELLED.to_csv()), where="name < 10")
 
 

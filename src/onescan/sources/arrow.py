@@ -144,6 +144,15 @@ def plain(column: pa.Array) -> pa.Array:
     return column
 
 
+def in_utc(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """DuckDB and Spark give instants the session's zone, which is no part of their column."""
+    for at, field in enumerate(batch.schema):
+        if pa.types.is_timestamp(field.type) and field.type.tz:
+            instants = batch.column(at).cast(pa.timestamp(field.type.unit, "UTC"))
+            batch = batch.set_column(at, field.name, instants)
+    return batch
+
+
 def _floats(batch: pa.RecordBatch) -> Floats:
     if not batch.num_columns or not batch.num_rows:
         return np.empty((batch.num_columns, batch.num_rows))

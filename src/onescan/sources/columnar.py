@@ -98,7 +98,7 @@ class ColumnarSource(Source):
         if not known:
             return None
         parsed, fewer = parse_condition(condition, self.names), copy.copy(self)
-        fewer._chosen = possible_rows(parsed, pa.table(known)).tolist()
+        fewer._chosen = possible_rows(parsed, pa.table(known), self.schema).tolist()
         return Filtered(fewer, parsed)
 
     def parts(self, request: Request) -> Iterator[Part]:

@@ -13,16 +13,15 @@ from sqlglot import exp
 from onescan.core.errors import DataError, Error
 from onescan.core.threads import interruptible
 from onescan.core.words import listed
-from onescan.sources.arrow import columns_to_read, parts_of, schema_of
+from onescan.sources.arrow import columns_to_read, in_utc, parts_of, schema_of
 from onescan.sources.base import Part, Request, Schema, Source
 from onescan.sources.options import Opening
-from onescan.sources.where import Condition, parse_condition
+from onescan.sources.where import Condition, Operand, parse_condition, translate, type_in
 
 Connect = Callable[[], AbstractContextManager[Any]]
 Relation = Callable[[Any], duckdb.DuckDBPyRelation]
 
 _RESERVED = ("main", "memory", "system", "temp")
-_FLOATS = ("float", "double")
 # Arrow has no type that holds all of these.
 _HUGE = ("hugeint", "uhugeint", "bignum")
 # Left alone, DuckDB keeps what it has read until it has most of the machine's memory.
@@ -72,7 +71,8 @@ class DuckSource(Source):
         self._id, self._capped, self._conditions = id, capped, conditions
         with _reading(title), connect() as connection:
             rows = relation(connection)
-            self._schema = schema_of(rows.limit(0).to_arrow_table().schema, title, id)
+            self._fields = rows.limit(0).to_arrow_table().schema
+            self._schema = schema_of(self._fields, title, id)
             self._types = {
                 name: type_.id for name, type_ in zip(rows.columns, rows.types, strict=True)
             }
@@ -91,19 +91,20 @@ class DuckSource(Source):
 
     def filtered(self, condition: str) -> Source:
         parsed = parse_condition(condition, self.names)
-        # NaN is a gap, where DuckDB would rank it above every number.
-        gaps = {
-            name: exp.Nullif(
-                this=exp.column(name, quoted=True), expression=exp.Literal.string("nan")
+        operands = {
+            name: Operand(
+                exp.column(name, quoted=True).sql("duckdb"), self._fields.field(name).type
             )
             for name in parsed.columns
-            if self._types[name] in _FLOATS
         }
 
         def relation(connection: Any) -> duckdb.DuckDBPyRelation:
             rows = self._relation(connection)
             try:
-                return rows.filter(parsed.sql("duckdb", gaps))
+                test, faults = translate(parsed, "duckdb", operands, partial(type_in, rows))
+                for fault in faults:
+                    fault.raise_for(rows.filter(fault.rows).project(fault.cell).limit(1).fetchall())
+                return rows.filter(test)
             except duckdb.Error as error:
                 raise parsed.failed(error) from None
 
@@ -125,7 +126,7 @@ class DuckSource(Source):
             cancel = (connection or rows._con).interrupt
             with interruptible(partial(rows.to_arrow_reader, request.block_rows), cancel) as reader:
                 while (batch := interruptible(partial(next, reader, None), cancel)) is not None:
-                    yield _in_utc(batch) if request.cells else batch
+                    yield in_utc(batch) if request.cells else batch
 
     def _selected(self, name: str, is_label: bool) -> str:
         column: exp.Expr = exp.column(name, quoted=True)
@@ -139,15 +140,6 @@ class DuckSource(Source):
     def _cap(connection: Any, columns: int, threads: int) -> None:
         megabytes = _SCAN_MEGABYTES + int(_MEGABYTES_PER_COLUMN_AND_THREAD * columns * threads)
         connection.execute(f"SET threads = {threads:d}; SET memory_limit = '{megabytes:d}MB'")
-
-
-def _in_utc(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """DuckDB gives instants the machine's time zone, which would then be part of their labels."""
-    for at, field in enumerate(batch.schema):
-        if pa.types.is_timestamp(field.type) and field.type.tz:
-            in_utc = batch.column(at).cast(pa.timestamp(field.type.unit, "UTC"))
-            batch = batch.set_column(at, field.name, in_utc)
-    return batch
 
 
 @contextmanager

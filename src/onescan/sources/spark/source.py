@@ -11,7 +11,6 @@ from pyspark.accumulators import AddingAccumulatorParam
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
-from sqlglot import exp
 
 from onescan.core.errors import Error
 from onescan.sources.arrow import block_of, columns_to_read, schema_of
@@ -19,7 +18,14 @@ from onescan.sources.base import Block, Part, Request, Schema, Source, Value
 from onescan.sources.options import Opening
 from onescan.sources.spark.job import explained, map_in_arrow, reduced
 from onescan.sources.spark.tasks import PICKLES, Reader, Reduction
-from onescan.sources.where import Condition, parse_condition
+from onescan.sources.where import (
+    Condition,
+    Filtered,
+    Operand,
+    Untranslatable,
+    parse_condition,
+    translate,
+)
 
 _TITLE = "the Spark DataFrame"
 
@@ -66,13 +72,16 @@ class SparkSource(Source):
         return tuple(condition.remark for condition in self.conditions)
 
     def filtered(self, condition: str) -> Source:
-        parsed = parse_condition(condition, self.names)
-        parsed = replace(parsed, tree=parsed.tree.transform(_without_substitution))
-        sql = parsed.sql("spark", {name: self._in_condition(name) for name in parsed.columns})
-        try:
-            frame = self.frame.where(sql)
-        except PySparkException as error:
-            raise parsed.failed(str(error).partition(" SQLSTATE")[0]) from None
+        """Spark takes the terms that it judges as others do, and the executors sift by the rest."""
+        parsed, frame, rest = parse_condition(condition, self.names), self.frame, []
+        for term in parsed.terms:
+            if test := self._test(replace(parsed, terms=(term,))):
+                with explained(self.title):
+                    frame = frame.where(test)
+            else:
+                rest.append(term)
+        if rest:
+            return Filtered(replace(self, frame=frame), replace(parsed, terms=tuple(rest)))
         title = parsed.title_of(self.title)
         return replace(self, frame=frame, title=title, conditions=(*self.conditions, parsed))
 
@@ -118,22 +127,18 @@ class SparkSource(Source):
         cells = (self._aliases[name] for name in request.cells)
         return self.frame.selectExpr(f"CAST(array({numbers}) AS ARRAY<DOUBLE>) AS numbers", *cells)
 
-    def _in_condition(self, name: str) -> exp.Expr:
-        column = exp.column(self._aliases[name])
-        if not pa.types.is_floating(self.fields.field(name).type):
-            return column
-        # NaN is a gap, but Spark holds it to be greater than every number.
-        return exp.Anonymous(this="nanvl", expressions=[column, exp.null()])
+    def _test(self, condition: Condition) -> str | None:
+        operands = {
+            name: Operand(self._aliases[name], self.fields.field(name).type)
+            for name in condition.columns
+        }
+        try:
+            test, faults = translate(condition, "spark", operands)
+        except Untranslatable:
+            return None
+        # Spark expands ${…} even inside quotes.
+        return None if faults or "${" in test else test
 
 
 def _unpickled(pickled: bytes) -> list[Block]:
     return [pickle.loads(pickled)]
-
-
-def _without_substitution(node: exp.Expr) -> exp.Expr:
-    """Spark expands ${…} even inside quotes, so text that holds it is put together from pieces."""
-    if not (isinstance(node, exp.Literal) and node.is_string and "${" in node.name):
-        return node
-    first, *rest = node.name.split("${")
-    pieces = [first, *(piece for text in rest for piece in ("$", "{" + text))]
-    return exp.Anonymous(this="concat", expressions=[*map(exp.Literal.string, pieces)])

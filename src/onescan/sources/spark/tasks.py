@@ -11,7 +11,7 @@ from pyspark import TaskContext
 
 from onescan.core.arrays import Ints
 from onescan.core.errors import Error
-from onescan.sources.arrow import parts_of
+from onescan.sources.arrow import in_utc, parts_of
 from onescan.sources.base import Block, Request
 
 # What a task hands back: pickles, one to a row.
@@ -41,7 +41,7 @@ class Reader:
         partition, request = TaskContext.get().partitionId(), self.request
         origin = f"partition {partition} of {self.title}"
         sent = Request((), tuple(map(str, range(len(request.cells) + 1))), request.block_rows)
-        for part in parts_of((b.rename_columns(sent.cells) for b in batches), sent, origin):
+        for part in parts_of((in_utc(b.rename_columns(sent.cells)) for b in batches), sent, origin):
             for block in part():
                 packed, *cells = block.cells.values()
                 values = packed.flatten().to_numpy(zero_copy_only=False, writable=True)

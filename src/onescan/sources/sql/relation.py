@@ -3,16 +3,21 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
+import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from onescan.core.errors import DataError, Error
 from onescan.core.words import listed
-from onescan.sources.arrow import check_unique
+from onescan.sources.arrow import check_unique, kind_of
+from onescan.sources.base import Kind
 from onescan.sources.sql.session import Column, Session, subquery
-from onescan.sources.where import Condition
+from onescan.sources.where import Condition, Operand, translate, type_in
+from onescan.sources.where.dialects import NATIVE
+from onescan.sources.where.sqlite import add_functions
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +28,44 @@ class Relation:
     source: exp.Expr
     columns: Mapping[str, Column]
 
-    def meeting(self, conditions: Iterable[Condition], session: Session) -> "Relation":
+    def meeting(
+        self, conditions: Iterable[Condition], session: Session, checked: bool = True
+    ) -> "Relation":
+        """If `checked`, a cell that a condition cannot read is an error. That may take a scan."""
         title, source = self.title, self.source
         for condition in conditions:
-            values = {name: session.value(self.columns[name]) for name in condition.columns}
-            test = exp.Var(this=condition.sql(session.dialect, values))
+            operands = {name: _operand(self.columns[name], session) for name in condition.columns}
+            type_of = partial(_type_in, session, source) if session.dialect == "duckdb" else None
+            test, faults = translate(condition, session.dialect, operands, type_of)
+            if session.dialect == "sqlite" and any(
+                "onescan_" in sql for sql in (test, *(one.rows for one in faults))
+            ):
+                add_functions(session.connection)
+            for fault in faults if checked else ():
+                cells = exp.select(exp.var(fault.cell)).from_(source).where(exp.var(fault.rows))
+                fault.raise_for(session.rows(cells.limit(1)))
             title = condition.title_of(title)
-            source = exp.select("*").from_(source).where(test).subquery("t")
+            source = exp.select("*").from_(source).where(exp.var(test)).subquery("t")
         return Relation(title, source, self.columns)
+
+
+def _operand(column: Column, session: Session) -> Operand:
+    dialect = session.dialect if session.dialect in NATIVE else "duckdb"
+    ref, value = (one.sql(dialect) for one in (column.ref, session.value(column)))
+    type_, kind = column.type, kind_of(column.type)
+    if dialect == "sqlite" and kind is Kind.DATE:  # The driver made these from text.
+        type_ = pa.string()
+    if dialect == "mysql" and getattr(type_, "tz", None):
+        return Operand(value, pa.timestamp("us"), kind, value, local_time=ref)
+    # PostgreSQL's money and MySQL's bits compare as numbers only once they are cast.
+    needs_cast = column.via and not pa.types.is_floating(type_)
+    return Operand(value if needs_cast else ref, type_, kind, value)
+
+
+def _type_in(session: Session, source: exp.Expr, sql: str) -> pa.DataType:
+    return type_in(
+        session.connection.sql(session.sql(exp.select("*").from_(source))).set_alias("t"), sql
+    )
 
 
 def find_relation(session: Session, place: str, table: str | None, query: str | None) -> Relation:

@@ -203,7 +203,8 @@ class TableSource(DatabaseSource):
 
     def _row_count(self) -> int | None:
         with self._database.session() as session:
-            return session.estimated_rows(self._relation(session, ()).source)
+            rows = self._whole.meeting(self._conditions, session, checked=False)
+            return session.estimated_rows(rows.source)
 
     def _relation(self, session: Session, names: tuple[str, ...]) -> Relation:
         return self._whole.meeting(self._conditions, session)

@@ -1,0 +1,127 @@
+"""Parsing a condition, and refusing the forms that would pick the wrong rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import sqlglot
+from sqlglot import exp
+
+from onescan.core.errors import ColumnError, Error
+from onescan.core.names import Names
+
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
+_QUOTING = "Text goes in 'single quotes', and a name with spaces or signs in \"double quotes\"."
+_NOW = {"now", "current_timestamp", "get_current_timestamp", "transaction_timestamp"}
+_RANDOM = {"rand", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval"}
+_LOCAL = {
+    *("current_time", "localtime", "localtimestamp", "get_current_time", "current_localtime"),
+    *("current_localtimestamp", "make_timestamptz", "current_setting", "getvariable", "typeof"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """A checked condition: all of `terms` hold. Their columns are spelt as the table has them."""
+
+    text: str
+    terms: tuple[exp.Expr, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return columns_of(self.terms)
+
+    def title_of(self, table: str) -> str:
+        """How messages name the rows of `table` that meet it."""
+        return f"{table} where {self.text}"
+
+    @property
+    def remark(self) -> str:
+        return f"Used the rows where {self.text}."
+
+    def failed(self, reason: object) -> Error:
+        first_line = str(reason).strip().partition("\n")[0].rstrip(".")
+        return Error(f"Cannot apply where={self.text!r}. {first_line}.")
+
+
+def columns_of(trees: Iterable[exp.Expr]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(one.name for tree in trees for one in tree.find_all(exp.Column)))
+
+
+def function_name(node: exp.Expr) -> str:
+    if isinstance(node, exp.Anonymous):
+        return node.name.lower()
+    return node.sql_name().lower() if isinstance(node, exp.Func) else ""
+
+
+def parse_condition(text: str, names: Names) -> Condition:
+    """Check that `text` is one condition on single rows, and resolve its column names."""
+    if not isinstance(text, str):
+        raise Error(f'`where` is SQL text, such as "age > 60", not a {type(text).__name__}.')
+    try:
+        trees = [
+            tree
+            for tree in sqlglot.Dialect.get_or_raise("duckdb").parse_into(exp.Condition, text)
+            if tree
+        ]
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        trees = []
+    if len(trees) != 1 or "\0" in text:
+        raise Error(f"where={text!r} is not one SQL condition, such as age > 60. {_QUOTING}")
+    root = exp.paren(trees[0])
+    for node in root.walk():
+        if fault := _fault(node, names):
+            raise Error(f"where={text!r} {fault}")
+    for column in list(root.find_all(exp.Column)):
+        _resolve(column, names)
+    tree = root.transform(_stop_clock, datetime.now(UTC), copy=False).unnest()
+    return Condition(text.strip(), tuple(tree.flatten()) if isinstance(tree, exp.And) else (tree,))
+
+
+def _stop_clock(node: exp.Expr, now: datetime) -> exp.Expr:
+    """Every block, pass and engine must see the same time."""
+    if isinstance(node, exp.CurrentDate):
+        return exp.cast(exp.Literal.string(now.date().isoformat()), "date")
+    if function_name(node) in _NOW:
+        return exp.cast(exp.Literal.string(now.isoformat()), "timestamptz")
+    return node
+
+
+def _fault(node: exp.Expr, names: Names) -> str | None:
+    """What is wrong with this piece. Engines accept most of these, and pick the wrong rows."""
+    if isinstance(node, exp.Query | exp.AggFunc | exp.Window | exp.Star | exp.Columns):
+        return "must judge each row by its own values. Work out the rest first."
+    function = function_name(node)
+    if function in _RANDOM:
+        return "would pick other rows each time that it is read. Use a column instead."
+    if function in _LOCAL or (function == "age" and len(node.expressions) == 1):
+        return f"uses {function}, which depends on the machine or the source. now() does not."
+    if isinstance(node, exp.Collate):
+        return "names a collation. To ignore letter case, use lower() or ILIKE."
+    if isinstance(node, exp.PositionalColumn | exp.Placeholder | exp.Parameter):
+        return f"has {node.sql('duckdb')} in place of a column's name or a value."
+    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func):
+        return "calls a function with a dot. Write it as in lower(name)."
+    if isinstance(
+        node, exp.BitwiseAnd | exp.BitwiseOr | exp.BitwiseNot | exp.ArrayOverlaps | exp.DPipe
+    ) and any(isinstance(side.unnest(), exp.Predicate) for side in node.iter_expressions()):
+        return "joins conditions with a sign. Write AND, OR or NOT."
+    if not isinstance(node, _COMPARISONS):
+        return None
+    sides = (node.this, node.expression)
+    if any(isinstance(side, _COMPARISONS) for side in sides):
+        return "chains comparisons. Join them with AND or OR, as in 1 < x AND x < 5."
+    if any(isinstance(side, exp.Null) for side in sides):
+        return "compares with NULL, which is never true. Write IS NULL or IS NOT NULL."
+    if not node.find(exp.Column) and isinstance(node.this, exp.Literal) and node.this.name in names:
+        return f'takes {node.this.name!r} as a value. A column\'s name goes in "double quotes".'
+    return None
+
+
+def _resolve(column: exp.Column, names: Names) -> None:
+    # With no tables to tell apart, a dot is part of the name, as in Sepal.Length.
+    try:
+        name = names.one(".".join(part.name for part in column.parts))
+    except ColumnError as error:
+        raise ColumnError(f"{error} In `where`: {_QUOTING}") from None
+    column.replace(exp.column(name, quoted=True))
