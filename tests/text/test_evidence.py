@@ -179,6 +179,12 @@ def test_notes_quote_what_was_left_out(save, repeats):
         assert repr(line) in notes
 
 
+def test_a_long_stated_footer(save, small_chunks):
+    for rows in range(600, 700, 20):
+        path = save("a,b\n" + "10,20\n" * rows + "this is a long footer line\n" * 40)
+        assert summary_of(path, skip_footer=40).n == rows
+
+
 def test_a_person_called_max_above_the_total(save):
     assert summary_of(save("name,a,b\nAnn,3,1\nBen,1,5\nMax,2,2\nTotal,6,8\n")).n == 3
 

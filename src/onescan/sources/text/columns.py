@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,16 +12,8 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.words import listed
 from onescan.sources.base import Kind
 from onescan.sources.text.dialect import Dialect
-from onescan.sources.text.notation import (
-    MISSING,
-    QUOTED_NA,
-    Cell,
-    Notation,
-    among,
-    is_numeric,
-    truth_values,
-)
-from onescan.sources.text.records import ParseError, matching
+from onescan.sources.text.notation import MISSING, QUOTED_NA, Cell, Notation, is_numeric
+from onescan.sources.text.records import ParseError, among, matching
 
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d\d)?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?:[AP]M|Z|UTC|[+-]\d\d(?::?\d\d)?))?"
@@ -41,13 +32,12 @@ def unique_names(cells: Sequence[str], dialect: Dialect) -> tuple[str, ...]:
     names = [cell or f"column{place}" for place, cell in enumerate(cells, 1)]
     taken = set(names)
     if len(taken) < len(names):
-        seen: Counter[str] = Counter()
-        renamed = []
+        seen, renamed = Counter[str](), []
         for place, name in enumerate(names):
             while seen[name] and names[place] in taken:
                 names[place] = f"{name}.{seen[name]}"
                 seen[name] += names[place] in taken
-            if names[place] != name:
+            if seen[name]:
                 taken.add(names[place])
                 renamed.append(names[place])
             seen[name] += 1
@@ -55,34 +45,30 @@ def unique_names(cells: Sequence[str], dialect: Dialect) -> tuple[str, ...]:
     return tuple(names)
 
 
-@dataclass(frozen=True)
-class Survey:
-    """The kind of each column that is not plain numbers, and which are booleans, by position."""
+def survey(
+    cells: pa.Array, places: Ints, names: Sequence[str], dialect: Dialect
+) -> tuple[dict[str, Kind], set[str]]:
+    """The kind of each column that is not numbers, and which are booleans.
 
-    kinds: dict[int, Kind]
-    booleans: list[int]
-    # The text columns that hold numbers with signs or units.
-    amounts: list[int]
-
-    @classmethod
-    def of(cls, cells: pa.Array, places: Ints, notation: Notation) -> "Survey":
-        """`places` locates each column's cells, as rows × columns."""
-        found = notation.classify(cells)[places]
-        numbers, words = is_numeric(found).sum(axis=0), (found == Cell.WORD).sum(axis=0)
-        kinds = dict.fromkeys(np.flatnonzero(numbers + words == 0).tolist(), Kind.EMPTY)
-        wordy = np.flatnonzero(words > numbers)
-        texts = cells.take(places[:, wordy].ravel())
-        dated, amounts = (
-            2 * matching(texts, dialect).reshape(len(places), len(wordy)).sum(axis=0) > words[wordy]
-            for dialect in (_DATE, _AMOUNT)
-        )
-        # Amounts among plain numbers are stray words, however many there are.
-        plain = amounts & (numbers[wordy] > 0)
-        kinds |= dict.fromkeys(wordy[~plain].tolist(), Kind.TEXT)
-        kinds |= dict.fromkeys(wordy[dated].tolist(), Kind.DATE)
-        booleans = 2 * (found == Cell.BOOLEAN).sum(axis=0) >= np.maximum(numbers, 1)
-        booleans &= words <= numbers
-        return cls(kinds, np.flatnonzero(booleans).tolist(), wordy[amounts & ~plain].tolist())
+    `places` locates the columns' cells, as rows × columns.
+    """
+    found = dialect.notation.classify(cells)[places]
+    numbers, words = is_numeric(found).sum(axis=0), (found == Cell.WORD).sum(axis=0)
+    wordy = np.flatnonzero(words > numbers)
+    texts = cells.take(places[:, wordy].ravel())
+    dated, amounts = (
+        2 * matching(texts, pattern).reshape(len(places), len(wordy)).sum(axis=0) > words[wordy]
+        for pattern in (_DATE, _AMOUNT)
+    )
+    # Amounts among plain numbers are stray words, however many there are.
+    plain = amounts & (numbers[wordy] > 0)
+    if signed := [names[at] for at in wordy[amounts & ~plain]]:
+        dialect.remark(f"Read {listed(signed)} as text, for the signs or units beside the numbers")
+    empty = np.flatnonzero(numbers + words == 0)
+    columns = {Kind.EMPTY: empty, Kind.TEXT: wordy[~plain], Kind.DATE: wordy[dated]}
+    booleans = 2 * (found == Cell.BOOLEAN).sum(axis=0) >= np.maximum(numbers, 1)
+    kinds = {names[at]: kind for kind, some in columns.items() for at in some.tolist()}
+    return kinds, {names[at] for at in np.flatnonzero(booleans & (words <= numbers)).tolist()}
 
 
 def numbers_of(
@@ -92,7 +78,7 @@ def numbers_of(
     values, odd = notation.parse(cells)
     if len(odd) and booleans:
         allowed = np.array([name in booleans for name in names])[odd % len(names)]
-        values[odd[allowed]] = truth_values(cells.take(odd[allowed]))
+        values[odd[allowed]] = notation.truth_values(cells.take(odd[allowed]))
         odd = odd[np.isnan(values[odd])]
     if len(odd):
         row, column = divmod(int(odd[0]), len(names))

@@ -9,17 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import labelled
 from onescan.sources.base import Kind, Part, Request, Schema, Source
-from onescan.sources.text.columns import Convert, Survey, converter, unique_names
+from onescan.sources.text.columns import Convert, converter, survey, unique_names
 from onescan.sources.text.dialect import Dialect
-from onescan.sources.text.notation import Cell, among
+from onescan.sources.text.notation import Cell
 from onescan.sources.text.parse import Chunk, Parser
-from onescan.sources.text.records import ParseError, matching
+from onescan.sources.text.records import ParseError, Records, among, matching
 
 _CHUNK_ROWS = 8192
 _WHOLE_FLOAT = r"-?\d+[.,]0"
@@ -51,24 +50,13 @@ class DelimitedSource(Source):
 
     @cached_property
     def schema(self) -> Schema:
-        names, dialect = tuple(self._places), self._first
-        survey = Survey.of(
-            dialect.sample.cells, dialect.sample.places(np.arange(dialect.width)), dialect.notation
-        )
-        kinds = {names[at]: kind for at, kind in survey.kinds.items()}
-        self._booleans.update(names[at] for at in survey.booleans)
-        if amounts := [names[at] for at in survey.amounts]:
-            dialect.remark(
-                f"Read {listed(amounts)} as text, for the signs or units beside the numbers"
-            )
-        if not dialect.complete or len(self._dialects) > 1:
+        names, first = tuple(self._places), self._first
+        places = first.sample.places(np.arange(first.width))
+        kinds, self._booleans = survey(first.sample.cells, places, names, first)
+        if not first.complete or len(self._dialects) > 1:
             self._look_further(kinds)
         schema = labelled(names, kinds, self.title, self._id)
-        if (
-            schema.label is None
-            and schema.kind(names[0]) is Kind.TEXT
-            and _starts_with_ids(dialect)
-        ):
+        if schema.label is None and schema.kind(names[0]) is Kind.TEXT and _starts_with_ids(first):
             kinds = {**schema.kinds, names[0]: Kind.LABEL}
             return replace(schema, kinds=kinds, label_is_guessed=True)
         return schema
@@ -85,32 +73,30 @@ class DelimitedSource(Source):
         return (*remarks[:5], f"There are {len(remarks) - 5:,} more such notes on the files.")
 
     def parts(self, request: Request) -> Iterator[Part]:
-        _ = self.schema
-        booleans, count = frozenset(self._booleans), None
+        schema, chunk = self.schema, None
         for dialect, places in self._files(request.numbers + request.cells):
-            cells = {name: self._converter(name, dialect, places[name]) for name in request.cells}
-            parse, earlier = Parser(dialect, places, request.numbers, booleans, cells), count
+            cells = {
+                n: self._converter(n, schema.kind(n), dialect, places[n]) for n in request.cells
+            }
+            parse = Parser(dialect, places, request.numbers, frozenset(self._booleans), cells)
             for text in _chunks(dialect):
-                chunk = Chunk(
-                    partial(parse, text), count, earlier, dialect.title, request.block_rows
-                )
-                count = chunk.count
+                chunk = Chunk(partial(parse, text), chunk, dialect.title, request.block_rows)
                 yield chunk
 
-    def _converter(self, name: str, dialect: Dialect, place: int) -> Convert:
+    def _converter(self, name: str, kind: Kind, dialect: Dialect, place: int) -> Convert:
         examples = self._late_examples.get(name, self._first.sample.column(self._places[name]))
-        kind, is_boolean = self.schema.kind(name), name in self._booleans
-        convert = converter(name, kind, is_boolean, examples, dialect)
-        if len(self._dialects) == 1 or kind is not Kind.NUMBER or is_boolean:
-            return convert
+        convert = converter(name, kind, name in self._booleans, examples, dialect)
         # pandas writes 2010 as 2010.0 in just those files where the column has a missing value.
-        if not (
-            _all_match(dialect.sample.column(place), _WHOLE_FLOAT, dialect)
+        if (
+            len(self._dialects) > 1
+            and kind is Kind.NUMBER
+            and name not in self._booleans
+            and _all_match(dialect.sample.column(place), _WHOLE_FLOAT, dialect)
             and self._has_integers(name)
             and _only_whole_floats(dialect, name, place)
         ):
-            return convert
-        return lambda cells: pc.replace_substring_regex(convert(cells), r"\.0$", "")
+            return lambda cells: pc.replace_substring_regex(convert(cells), r"\.0$", "")
+        return convert
 
     def _has_integers(self, name: str) -> bool:
         """Whether a file writes the column as integers, with none before it that has fractions."""
@@ -151,26 +137,19 @@ class DelimitedSource(Source):
         """Read on until each column that is empty in the sample has shown a value."""
         empty = [name for name, kind in kinds.items() if kind is Kind.EMPTY]
         for dialect, places in self._files(()) if empty else ():
-            names = [name for name in empty if name in places and name not in self._late_examples]
-            look = partial(
-                _filled_columns, dialect, np.array([places[name] for name in names], int)
-            )
-            with closing(ordered_map(look, _chunks(dialect), thread_count(None))) as found:
-                for columns, cells, survey in found:
-                    self._learn([names[column] for column in columns], cells, survey, kinds)
-                    if len(self._late_examples) == len(empty):
+            read = partial(_rows_or_sample, dialect)
+            with closing(ordered_map(read, _chunks(dialect), thread_count(None))) as chunks:
+                for rows in chunks:
+                    names = [name for name in empty if name in places]
+                    spots = rows.places(np.array([places[name] for name in names], int))
+                    own = np.arange(spots.size).reshape(spots.shape)
+                    found, booleans = survey(rows.cells.take(spots.ravel()), own, names, dialect)
+                    self._booleans |= booleans
+                    kinds |= {name: found.get(name, Kind.NUMBER) for name in names}
+                    for name in (name for name in names if kinds[name] is not Kind.EMPTY):
+                        self._late_examples[name] = rows.column(places[name])
+                    if not (empty := [name for name in empty if kinds[name] is Kind.EMPTY]):
                         return
-
-    def _learn(
-        self, names: list[str], cells: pa.Array, survey: Survey, kinds: dict[str, Kind]
-    ) -> None:
-        booleans, rows = set(survey.booleans), len(cells) // max(len(names), 1)
-        for at, name in enumerate(names):
-            if name not in self._late_examples:
-                self._late_examples[name] = cells.slice(at * rows, rows)
-                kinds[name] = survey.kinds.get(at, Kind.NUMBER)
-                if at in booleans:
-                    self._booleans.add(name)
 
 
 def _all_match(cells: pa.Array, pattern: str, dialect: Dialect) -> bool:
@@ -180,28 +159,17 @@ def _all_match(cells: pa.Array, pattern: str, dialect: Dialect) -> bool:
 def _only_whole_floats(dialect: Dialect, name: str, place: int) -> bool:
     """Whether the rest of a file is like its sample. If it has 250 too, 250.0 is another label."""
     parse = Parser(dialect, {name: place}, (), frozenset(), {name: (lambda cells: cells)})
-    columns = (parse(text).cells[name] for text in _chunks(dialect))
+    columns = (parse(text)[1][name] for text in _chunks(dialect))
     with suppress(ParseError):  # The scan meets it too, and knows its place.
         return dialect.complete or all(_all_match(c, _WHOLE_FLOAT, dialect) for c in columns)
     return False
 
 
-def _filled_columns(
-    dialect: Dialect, columns: Ints, text: str
-) -> tuple[list[int], pa.Array, Survey]:
-    """Which of the columns have values in a chunk, their cells end to end, and their survey."""
+def _rows_or_sample(dialect: Dialect, text: str) -> Records:
     try:
-        rows = dialect.rows(text)
-    except ParseError:
-        # The scan meets it too, and knows its place.
-        rows = dialect.sample
-    places = rows.places(columns)
-    kinds = dialect.notation.classify(rows.cells.take(places.ravel())).reshape(places.shape)
-    filled = np.flatnonzero((kinds > Cell.MISSING).any(axis=0))
-    places = places[:, filled].T
-    cells = rows.cells.take(places.ravel())
-    survey = Survey.of(cells, np.arange(places.size).reshape(places.shape).T, dialect.notation)
-    return filled.tolist(), cells, survey
+        return dialect.rows(text)
+    except ParseError:  # The scan meets it too, and knows its place.
+        return dialect.sample
 
 
 def _starts_with_ids(dialect: Dialect) -> bool:
@@ -213,18 +181,13 @@ def _starts_with_ids(dialect: Dialect) -> bool:
 
 
 def _chunks(dialect: Dialect) -> Iterator[str]:
-    return dialect.chunks(
-        int(np.clip(_CHUNK_ROWS * dialect.row_length, _SMALLEST_CHUNK, _LARGEST_CHUNK))
-    )
+    size = np.clip(_CHUNK_ROWS * dialect.row_length, _SMALLEST_CHUNK, _LARGEST_CHUNK)
+    return dialect.chunks(int(size))
 
 
 def _places_in(dialect: Dialect) -> dict[str, int]:
-    names = list(unique_names(dialect.header, dialect))
+    names, rows = list(unique_names(dialect.header, dialect)), dialect.sample
     # A nameless first column with values in it holds row labels.
-    if (
-        dialect.has_header
-        and not dialect.header[0]
-        and dialect.sample.is_filled[dialect.sample.starts].any()
-    ):
+    if dialect.has_header and not dialect.header[0] and rows.is_filled[rows.starts].any():
         names[0] = ""
     return dict(zip(names, range(len(names)), strict=True))

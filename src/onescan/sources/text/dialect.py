@@ -18,8 +18,8 @@ from onescan.sources.text import records as text_records
 from onescan.sources.text.files import TextFile
 from onescan.sources.text.footer import Rest, is_leading_total, split_footer
 from onescan.sources.text.header import HeaderFinder
-from onescan.sources.text.notation import QUOTED_NA, Cell, Notation, among, is_numeric
-from onescan.sources.text.records import ParseError, Records, ends_in_quotes, matching, shortened
+from onescan.sources.text.notation import QUOTED_NA, Cell, Notation, is_numeric
+from onescan.sources.text.records import ParseError, Records, among, matching, shortened
 from onescan.sources.text.separator import find_separator, usual_width
 from onescan.sources.text.workbook import Sheet
 
@@ -41,8 +41,7 @@ class Dialect:
             text = self._first_lines(lines)
             self.separator = options.get("separator") or self._hint or find_separator(text)
             # Cut as any chunk is, so that it holds all of a footer or none.
-            chunks = text_records.chunks(chain([text], lines), self.separator, self.quotes)
-            text, self.complete = next(chunks)
+            text, self.complete = next(self._cut(chain([text], lines)))
         self.remarks.update(file.remarks())
         try:
             self._read(text, transposed)
@@ -84,11 +83,17 @@ class Dialect:
             yield text[: self._ends[size]] if last else text
 
     def _chunks(self, size: int) -> Generator[tuple[str, bool], None, None]:
-        lines = text_records.whole_lines(self.file.texts(size), self._offset)
-        return text_records.chunks(lines, self.separator, self.quotes)
+        return self._cut(text_records.whole_lines(self.file.texts(size), self._offset))
+
+    def _cut(self, lines: Iterator[str]) -> Generator[tuple[str, bool], None, None]:
+        footer = self.options.get("skip_footer")
+        return text_records.chunks(lines, self.separator, self.quotes, footer)
 
     def split(self, text: str) -> Records:
         return text_records.split(text, self.separator, self.quotes)
+
+    def _ends_in_quotes(self, text: str) -> bool:
+        return self.quotes and text_records.ends_in_quotes(text, self.separator)
 
     def rows(self, text: str, blanks: bool = False) -> Records:
         """The rows of a chunk, and with `blanks` those that have no cell. Refuses ragged rows."""
@@ -138,7 +143,7 @@ class Dialect:
         """Only a text with fewer records than lines, or that ends in quotes, needs a search."""
         if self.quotes and '"' in text:
             lines = text.count("\n") + (text[-1] != "\n")
-            if records < lines or ends_in_quotes(text, self.separator):
+            if records < lines or self._ends_in_quotes(text):
                 text_records.check_quotes(text, self.separator, self._look_like_rows)
 
     def _look_like_rows(self, cell: str) -> bool:
@@ -161,10 +166,12 @@ class Dialect:
 
     def end_of_rows(self, text: str, end: int) -> int:
         """Where the last line before `end` ends that has a cell. In one column, `""` is one."""
-        last = len(text[:end].rstrip("\n \t" + self.separator + '"' * (self.fields > 1)))
+        blanks, near = "\n \t" + self.separator + '"' * (self.fields > 1), max(end - 999, 0)
+        kept = text[near:end].rstrip(blanks)
+        last = near + len(kept) if kept else len(text[:near].rstrip(blanks))
         # A quoted cell may end in blank lines.
         while last and (last := text.find("\n", last, end) + 1 or end) < end:
-            if '"' not in text[last:end] or not ends_in_quotes(text[:last], self.separator):
+            if '"' not in text[last:end] or not self._ends_in_quotes(text[:last]):
                 break
         return last
 

@@ -133,7 +133,7 @@ def _is_note(line: str, dialect: "Dialect", text: str, end_of_rows: int) -> bool
 def _is_statistic(lines: list[str], dialect: "Dialect", above: str, earlier: Rest) -> bool | None:
     """Whether the first of `lines` sums up the rows before it. None if that cannot be told."""
     line, (own, columns) = lines[0], _numbers(lines[0], dialect)
-    start = above.rfind("\n", 0, max(len(above) - max(2**14, 8 * len(line)), 0)) + 1
+    start = above.rfind("\n", 0, max(len(above) - max(2**13, 8 * len(line)), 0)) + 1
     rows = dialect.split(above[start:])
     rows = rows.take((rows.widths >= dialect.width) & (rows.filled > 0))
     if not len(own) or len(rows) < 2:
@@ -158,7 +158,7 @@ def _is_statistic(lines: list[str], dialect: "Dialect", above: str, earlier: Res
         "max.*": own >= high - slack,
         "min.*": own <= low + slack,
         "count|n": (own % 1 == 0) & (own >= near.count(axis=0)),
-        "sd|sem?": (own >= 0) & ((own <= high - low).mean() >= 0.5),
+        "sd|sem?": (own >= 0) & (np.ma.filled(own <= high - low, True).mean() >= 0.5),
     }
     if any(_fits(name, line, dialect) and not fit.all() for name, fit in possible.items()):
         return False

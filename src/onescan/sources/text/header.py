@@ -38,7 +38,7 @@ class HeaderFinder:
         title: str,
         place: Callable[[int], int],
     ) -> None:
-        self._records, self._width, self._notation = records, width, notation
+        self._records, self._width = records, width
         self._options, self._title, self._place = options, title, place
         self._kinds, self._filled = notation.classify(records.cells), records.filled
         self._content = np.flatnonzero((self._filled > 0) & ~self._comments())

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.names import as_names
 from onescan.sources.options import TextOptions
-from onescan.sources.text.records import ParseError, mask, matching, shortened
+from onescan.sources.text.records import ParseError, among, mask, matching, shortened
 
 MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", "."),
@@ -90,14 +90,16 @@ class Notation:
         they are certainly numbers, none disagrees, and the separator or a second column agrees.
         """
         usual = "," if separator == ";" else "."
-        if max(places.shape) > 50 and not _holds(cells, _OTHER[usual]):  # A corner may be enough.
+        # Where no number has the other mark, a corner of the table may be enough.
+        other_mark = rf"[{_OTHER[usual]}]\d".encode()
+        if max(places.shape) > 50 and not re.search(other_mark, cells.buffers()[2] or b""):
             corner = places[:50, :50]
             spots = np.arange(corner.size).reshape(corner.shape)
             if (
                 found := self.shown_by(cells.take(corner.ravel()), spots, separator)
             ) and found.is_sure:
                 return found
-        marked = mask(pc.match_substring_regex(cells, r"^[^\pL]*[.,]\d"))[places].any(axis=0)
+        marked = mask(pc.match_substring_regex(cells, r"^[^A-Za-z]*[.,]\d"))[places].any(axis=0)
         places = places[:, marked][:, : 1 + _MOST_CELLS_AS_EVIDENCE // max(len(places), 1)]
         cells = cells.take(places.ravel())
 
@@ -144,13 +146,15 @@ class Notation:
         """Each cell's `Cell`. A number in any notation counts, so that none passes for text."""
         kinds = np.full(len(cells), Cell.NUMBER, np.int8)
         valueless = among(cells, [*self.missing, *self.zeros, *_DASHES])
-        kinds[valueless] = Cell.MISSING
+        kinds[valueless & ~among(cells, self.zeros)] = Cell.MISSING
         kinds[among(cells, [""])] = Cell.BLANK
-        patterns = [_number(mark, _OTHER[mark] + _GROUPING + self.thousands) for mark in ".,"]
-        odd = np.flatnonzero(~(valueless | matching(cells, "|".join(patterns))))
+        # Most cells need no more than the short patterns, which are much the quickest to compile.
+        odd = np.flatnonzero(~(valueless | matching(cells, r"-?\d+(?:[.,]\d+)?")))
         kinds[odd] = np.where(among(cells.take(odd), _TRUE + _FALSE), Cell.BOOLEAN, Cell.WORD)
-        long = np.flatnonzero(np.isin(pc.binary_length(cells).to_numpy(), (13, 14, 15)))
-        kinds[long[matching(cells.take(long), _IP_ADDRESS)]] = Cell.WORD
+        odd = odd[matching(cells.take(odd), r"[-+−\d.,].*|(?i:inf.*|nan)")]
+        patterns = [_number(mark, _OTHER[mark] + _GROUPING + self.thousands) for mark in ".,"]
+        odd = odd[matching(cells.take(odd), "|".join(patterns))]
+        kinds[odd[~matching(cells.take(odd), _IP_ADDRESS)]] = Cell.NUMBER
         if self.is_sure and _holds(cells, other := _OTHER[self.decimal]):
             kinds[matching(cells, _LOOKALIKES[other]) & ~valueless] = Cell.WORD
         return kinds
@@ -180,13 +184,13 @@ class Notation:
         return _without(pc.coalesce(plain, cells), coded)
 
     def _for(self, cells: pa.Array) -> "Notation":
-        marked = self.read_on and matching(cells, r"[^\pL]*[.,]\d.*").any()
+        marked = self.read_on and matching(cells, r"[^A-Za-z]*[.,]\d.*").any()
         return self.read_on() if self.read_on and marked else self
 
     def _plain(self, cells: pa.Array) -> pa.Array:
         """Each number as Python writes it, digit for digit, and null for any other cell."""
         if self.zeros:
-            cells = pc.if_else(among(cells, [*self.zeros]), "0", cells)
+            cells = pc.if_else(among(cells, self.zeros), "0", cells)
         good = matching(cells, _number(self.decimal, self.thousands))
         if self.doubtful:
             good &= ~matching(cells, either_way(self.doubtful))
@@ -224,18 +228,14 @@ class Notation:
             hint = "It is not a number. Correct it, give it as `na`, or exclude the column."
         return ParseError(row, f"Column {name!r} holds {shortened(cell)!r} in", hint)
 
-
-def truth_values(cells: pa.Array) -> Floats:
-    """1 for true, 0 for false and NaN for anything else."""
-    return np.select([among(cells, _TRUE), among(cells, _FALSE)], [1.0, 0.0], np.nan)
+    @staticmethod
+    def truth_values(cells: pa.Array) -> Floats:
+        """1 for true, 0 for false and NaN for anything else."""
+        return np.select([among(cells, _TRUE), among(cells, _FALSE)], [1.0, 0.0], np.nan)
 
 
 def is_numeric(kinds: Ints) -> Bools:
     return np.asarray((kinds == Cell.NUMBER) | (kinds == Cell.BOOLEAN))
-
-
-def among(cells: pa.Array, values: list[str]) -> Bools:
-    return mask(pc.is_in(cells, pa.array(values, pa.string())))
 
 
 def _holds(cells: pa.Array, marks: str) -> bool:

@@ -3,7 +3,6 @@
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,10 +24,8 @@ _MOST_COLUMNS_FOR_ARROW = 1500
 _SMALLEST_BLOCK, _BLOCK_BYTES_A_COLUMN = 2**19, 2**13
 
 
-@dataclass(frozen=True)
-class Parsed:
-    values: Floats
-    cells: Mapping[str, pa.Array]
+# The numbers, as columns × rows, and the cells.
+Parsed = tuple[Floats, Mapping[str, pa.Array]]
 
 
 class Parser:
@@ -65,7 +62,7 @@ class Parser:
             cells = rows.cells.take(rows.places(self._columns).ravel())
             values = numbers_of(cells, self._numbers, self._booleans, self._dialect.notation)
         cells = {name: convert(rows.column(at)) for name, (at, convert) in self._cells.items()}
-        return Parsed(values, cells)
+        return values, cells
 
     @cached_property
     def _types(self) -> dict[str, pa.DataType]:
@@ -135,74 +132,49 @@ class Parser:
             batch = pa.RecordBatch.from_arrays(floats, list(self._numbers))
             values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
         values = notation.without_codes(values if values.flags.writeable else values.copy())
-        return Parsed(values, {name: to(text(at)) for name, (at, to) in self._cells.items()})
+        return values, {name: to(text(at)) for name, (at, to) in self._cells.items()}
 
 
 class Chunk:
-    """A part of a file. Its row numbers follow from the counts of the chunks before it."""
+    """A part of a file, whose row numbers follow from the chunks before it.
+
+    It is parsed by whichever thread first needs its rows or their count, so none waits in vain.
+    """
 
     def __init__(
-        self,
-        parse: Callable[[], Parsed],
-        previous: "Count | None",
-        previous_file: "Count | None",
-        title: str,
-        block_rows: int,
+        self, parse: Callable[[], Parsed], previous: "Chunk | None", title: str, block_rows: int
     ) -> None:
-        self._title, self._block_rows, self._previous_file = title, block_rows, previous_file
-        self.count = Count(self._run, previous)
         self._parse: Callable[[], Parsed] | None = parse
-        self._outcome: Parsed | ParseError | None = None
+        self._previous, self._title, self._block_rows = previous, title, block_rows
+        self._lock, self._rows, self._before, self._elsewhere = threading.RLock(), 0, 0, 0
 
-    def _run(self) -> int:
-        assert self._parse is not None
-        try:
-            self._outcome = self._parse()
-        except ParseError as error:
-            self._outcome = error
-        self._parse = None
-        return self._outcome.values.shape[1] if isinstance(self._outcome, Parsed) else 0
+    def _settle(self) -> None:
+        with self._lock:
+            if self._parse is None:
+                return
+            try:
+                self._outcome: Parsed | ParseError = self._parse()
+                self._rows = self._outcome[0].shape[1]
+            except ParseError as error:
+                self._outcome = error
+            if (previous := self._previous) is not None:
+                previous._settle()
+                self._before, self._elsewhere = (
+                    previous._before + previous._rows,
+                    previous._elsewhere,
+                )
+                if previous._title != self._title:
+                    self._before, self._elsewhere = 0, self._before + self._elsewhere
+            self._parse = self._previous = None
 
     def __call__(self) -> Iterator[Block]:
-        rows = self.count.own()
-        elsewhere = 0 if self._previous_file is None else self._previous_file.so_far()
-        before = self.count.so_far() - rows - elsewhere
+        self._settle()
         if isinstance(self._outcome, ParseError):
-            raise DataError(self._outcome.message(before, self._title))
-        assert self._outcome is not None
-        if rows:
-            for block in _blocks_of(self._outcome, self._title, before, self._block_rows):
-                yield replace(block, rows_before_origin=elsewhere)
-
-
-class Count:
-    """A chunk's rows, counted once by whichever thread needs them first, so none waits in vain."""
-
-    def __init__(self, run: Callable[[], int], previous: "Count | None") -> None:
-        self._run: Callable[[], int] | None = run
-        self._previous, self._lock = previous, threading.RLock()
-        self._own = self._before = 0
-
-    def own(self) -> int:
-        with self._lock:
-            if self._run is not None:
-                self._own, self._run = self._run(), None
-            return self._own
-
-    def so_far(self) -> int:
-        """These rows and all before them, in any file."""
-        with self._lock:
-            if self._previous is not None:
-                self._before = self._previous.so_far()
-                self._previous = None
-            return self._before + self.own()
-
-
-def _blocks_of(parsed: Parsed, title: str, rows_before: int, most: int) -> Iterator[Block]:
-    """Blocks of even size."""
-    rows = parsed.values.shape[1]
-    size = -(-rows // -(-rows // most))
-    for start in range(0, rows, size):
-        values = parsed.values[:, start : start + size]
-        cells = {name: column[start : start + size] for name, column in parsed.cells.items()}
-        yield Block(values, cells, title, numbered(rows_before + start, values.shape[1]))
+            raise DataError(self._outcome.message(self._before, self._title))
+        blocks = -(-self._rows // self._block_rows)
+        size = -(-self._rows // blocks) if blocks else 1  # They are of even size.
+        for start in range(0, self._rows, size):
+            values = self._outcome[0][:, start : start + size]
+            cells = {name: own[start : start + size] for name, own in self._outcome[1].items()}
+            numbers = numbered(self._before + start, values.shape[1])
+            yield Block(values, cells, self._title, numbers, self._elsewhere)

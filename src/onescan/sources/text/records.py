@@ -4,7 +4,7 @@ Cells are held in one flat array, so the cost does not depend on the number of c
 """
 
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -83,7 +83,13 @@ def mask(flags: pa.Array) -> Bools:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 
 
+def among(cells: pa.Array, values: Sequence[str]) -> Bools:
+    return mask(pc.is_in(cells, pa.array(values, pa.string())))
+
+
 def matching(cells: pa.Array, pattern: str) -> Bools:
+    if not len(cells):
+        return np.zeros(0, bool)
     return mask(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
 
 
@@ -209,7 +215,7 @@ def _whole_records(runs: Iterator[str], separator: str) -> Iterator[str]:
 
 
 def chunks(
-    runs: Iterator[str], separator: str, quotes: bool
+    runs: Iterator[str], separator: str, quotes: bool, footer: int | None = None
 ) -> Generator[tuple[str, bool], None, None]:
     """Runs of whole records, each with whether it is the last. That one holds any footer whole."""
     runs = _whole_records(runs, separator) if quotes else runs
@@ -219,8 +225,8 @@ def chunks(
             yield text, False
             text, held = "".join(held), []
         held.append(run)
-    last = "".join(held)
-    if len(last.rstrip(blanks).rsplit("\n", MOST_LINES_IN_A_FOOTER)) > MOST_LINES_IN_A_FOOTER:
+    last, most = "".join(held), max(2 * (footer or 0), MOST_LINES_IN_A_FOOTER)
+    if len(last.rstrip(blanks).rsplit("\n", most)) > most:
         yield text, False
         text = ""
     yield text + last, True

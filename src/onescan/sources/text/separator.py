@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 
 from onescan.sources.text.notation import Cell, Notation, is_numeric
-from onescan.sources.text.records import SPACES, Records, ends_in_quotes, matching, split
+from onescan.sources.text.records import SPACES, Records, last_cut, matching, split
 
 _CANDIDATES = ("\t", ";", "|", ",", SPACES)
 _LAST_RECORDS = 20
@@ -25,7 +25,10 @@ def find_separator(sample: str) -> str:
     if len(present) < 2 and present != [SPACES]:
         return present[0] if present else ","
     lines = [line for line in sample.split("\n") if line.strip() and line[0] not in "#!"]
-    scores = {mark: _score(lines or [sample], mark) for mark in present}
+    # Enough lines to get past a preamble.
+    count = max(3, int(np.searchsorted(np.cumsum([*map(len, lines)]), _CHARACTERS_TO_JUDGE)) + 1)
+    text = "\n".join(lines[:count] or [sample]) + "\n"
+    scores = {mark: _score(text, mark) for mark in present}
     best = max(scores, key=scores.__getitem__)
     # A single column, whose marks belong to its title or its numbers.
     return best if scores[best] > -1 else next((m for m in _CANDIDATES if m not in present), "\t")
@@ -40,8 +43,8 @@ def usual_width(records: Records) -> int:
     return int(max(counts, key=lambda width: (counts[width], width), default=1))
 
 
-def _score(lines: list[str], separator: str) -> float:
-    records = split(_whole_records(lines, separator), separator)
+def _score(text: str, separator: str) -> float:
+    records = split(text[: last_cut(text, separator) or None], separator)
     width = usual_width(records)
     if width == 1:
         return -1
@@ -59,13 +62,3 @@ def _score(lines: list[str], separator: str) -> float:
     # Nothing but a separator puts the same number of tabs in every line.
     tabs = separator == "\t" and even > 0.8
     return float(even + numeric - unsplit.mean() + fits / 2 + 2 * tabs)
-
-
-def _whole_records(lines: list[str], separator: str) -> str:
-    """The first records: enough to get past a preamble."""
-    size, inside = 0, False
-    for count, line in enumerate(lines, 1):
-        size, inside = size + len(line), ends_in_quotes(line, separator, inside)
-        if size > _CHARACTERS_TO_JUDGE and count > 2 and not inside:
-            return "\n".join(lines[:count])
-    return "\n".join(lines)

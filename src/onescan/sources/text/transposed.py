@@ -11,7 +11,6 @@ import weakref
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 
@@ -25,7 +24,7 @@ from onescan.core.names import Names, unused_name
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
-from onescan.sources.text.columns import Survey, converter, numbers_of, unique_names
+from onescan.sources.text.columns import converter, numbers_of, survey, unique_names
 from onescan.sources.text.dialect import Dialect
 from onescan.sources.text.notation import Cell, is_numeric
 from onescan.sources.text.records import ParseError, matching
@@ -40,15 +39,6 @@ _ANNOTATION = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class _Tile:
-    """Samples × some variables. `texts` keeps the cells of those that are not only numbers."""
-
-    names: list[str]
-    values: Floats
-    texts: dict[int, pa.Array]
-
-
 class TransposedSource(Source):
     def __init__(self, dialect: Dialect, id: str | None) -> None:
         if dialect.complete and not len(dialect.sample):
@@ -61,12 +51,8 @@ class TransposedSource(Source):
             raise DataError(f"{dialect.title} has no column of samples. Leave out `transposed`.")
         if others := dialect.header[1:leading] + dialect.header[end:]:
             dialect.remark(f"Left out {listed(others)}, which are not samples,")
-        ids = (
-            dialect.header[leading:end]
-            if dialect.has_header
-            else map(str, self._columns - leading + 1)
-        )
-        self._ids = pa.array(list(ids), pa.string())
+        ids = dialect.header[leading:end] if dialect.has_header else range(1, end - leading + 1)
+        self._ids = pa.array([*map(str, ids)], pa.string())
         self._tiles = _Tiles()
         self._texts: dict[str, pa.Array] = {}
         self._written: dict[int, pa.Array] = {}
@@ -137,9 +123,8 @@ class TransposedSource(Source):
             return {}
         cells = pa.concat_arrays(list(self._texts.values()))
         places = np.arange(len(cells)).reshape(len(names), -1).T
-        survey = Survey.of(cells, places, self._dialect.notation)
-        self._booleans.update(names[at] for at in survey.booleans)
-        return {names[at]: kind for at, kind in survey.kinds.items()}
+        kinds, self._booleans = survey(cells, places, names, self._dialect)
+        return kinds
 
     def _parse(self) -> tuple[tuple[str, ...], dict[int, pa.Array]]:
         names: list[str] = []
@@ -149,16 +134,17 @@ class TransposedSource(Source):
         task = progress.task(f"Parsing {self.title}", self._dialect.estimated_rows)
         try:
             with closing(tiles), task as advance:
-                for tile in tiles:
-                    texts.update({len(names) + at: cells for at, cells in tile.texts.items()})
-                    names += tile.names
-                    self._tiles.append(tile.values)
-                    advance(len(tile.names))
+                for own_names, values, own_texts in tiles:
+                    texts.update({len(names) + at: cells for at, cells in own_texts.items()})
+                    names += own_names
+                    self._tiles.append(values)
+                    advance(len(own_names))
         except ParseError as error:
             raise DataError(error.message(len(names), self.title)) from None
         return unique_names(names, self._dialect), texts
 
-    def _tile(self, text: str) -> _Tile:
+    def _tile(self, text: str) -> tuple[list[str], Floats, dict[int, pa.Array]]:
+        """Some variables' names, samples × their values, and the cells of any that has words."""
         rows, samples = self._dialect.rows(text), len(self._columns)
         cells = rows.cells.take(rows.places(self._columns).ravel())
         values, odd = self._dialect.notation.parse(cells)
@@ -173,7 +159,7 @@ class TransposedSource(Source):
             int(at): cells.take(np.arange(at * samples, (at + 1) * samples))
             for at in np.flatnonzero(keep)
         }
-        return _Tile(names, np.ascontiguousarray(values.T), texts)
+        return names, np.ascontiguousarray(values.T), texts
 
 
 def _leading_columns(dialect: Dialect) -> int:
