@@ -233,3 +233,9 @@ class TestJoin:
         second = pd.DataFrame({"id": theirs, "x": [10, 20, 80]})[::-1]
         summary = onescan.summarize(onescan.join(tmp_path / "t.csv", second, id="id"))
         assert summary.cov().loc["x", "y"] == pytest.approx(5)
+
+
+def test_predict_says_that_a_total_has_no_row(tmp_path, capsys):
+    (tmp_path / "t.csv").write_text("shop,a,b\nA,1,2\nB,5,6\nC,2,2\nTotal,8,10\n")
+    assert len(onescan.regress(CASES / "train.csv", "y").predict(tmp_path / "t.csv")) == 3
+    assert "Total,8,10" in capsys.readouterr().err

@@ -167,3 +167,13 @@ def test_standard_output_is_not_appended_to_the_input(monkeypatch, capsys):
         patch.setattr(sys, "stdout", file)
         assert run(["predict", "model", "data.csv"]) == 1
     assert "is an input" in capsys.readouterr().err
+
+
+def test_a_sum_or_part_of_summaries_knows_their_files(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text(text := "a,b\n1,2\n3,5\n4,4\n")
+    whole, groups = onescan.summarize(path), onescan.summarize(path, by="a")
+    for derived in (whole + whole, whole + whole - whole, whole["a"], groups + groups):
+        with pytest.raises(onescan.Error, match="destroy the input"):
+            onescan.export(derived, path)
+    assert path.read_text() == text

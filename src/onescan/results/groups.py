@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from onescan.core.archive import Saveable, stored
 from onescan.core.errors import ColumnError
+from onescan.core.inputs import inputs_of, with_inputs
 from onescan.core.printable import printable
 from onescan.core.words import counted, listed
 from onescan.results.base import Pictured
@@ -70,9 +71,8 @@ class Groups(Pictured, Saveable, Mapping[Hashable, Result], Generic[Result]):
         failed = {
             common[group]: why for side in (self, other) for group, why in side.failed.items()
         }
-        return Groups(
-            self.by, merged, {key: why for key, why in failed.items() if key not in merged}
-        )
+        failed = {key: why for key, why in failed.items() if key not in merged}
+        return with_inputs(Groups(self.by, merged, failed), inputs_of(self, other))
 
     def __radd__(self, zero: int) -> "Groups[Result]":
         return self if isinstance(zero, int) and zero == 0 else NotImplemented

@@ -261,6 +261,9 @@ class ScoringJob:
                     total.update(inestimable)
                     schema = schema or batch.schema
                     yield _in_types_of(schema, batch), row_numbers
+        for remark in self.source.remarks():
+            if remark.startswith("Left out"):  # Such lines have no row in the result.
+                progress.note(remark)
         if total.missing:
             progress.note(total.note())
         if schema is None:

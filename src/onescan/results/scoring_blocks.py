@@ -45,7 +45,11 @@ class Scoring:
         cells = dict.fromkeys((*self.copies.values(), *self.factors.values(), *self.by))
         rows = _BLOCK_CELLS // (len(self.numbers) + len(self.outputs))
         return Request(
-            tuple(self.numbers.values()), tuple(cells), min(max(rows, 16), BLOCK_ROWS), threads
+            tuple(self.numbers.values()),
+            tuple(cells),
+            min(max(rows, 16), BLOCK_ROWS),
+            threads,
+            blank_rows=True,
         )
 
     def __call__(self, block: Block) -> pa.RecordBatch:

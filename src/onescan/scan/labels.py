@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from onescan.core.arrays import Ints
 from onescan.sources.base import Kind
-from onescan.sources.numerals import FORMS, distinct_cells, typed
+from onescan.sources.numerals import FORMS, python_cells, typed
 from onescan.summary.levels import group_value, level_name, level_order
 
 
 def coded(column: pa.Array) -> tuple[tuple[str, ...], Ints]:
     """A factor's sorted levels, and each row's code. A gap's is −1."""
     encoded = column.dictionary_encode()
-    names = [level_name(cell) for cell in distinct_cells(encoded)]
+    names = [level_name(cell) for cell in python_cells(encoded.dictionary)]
     levels = tuple(sorted(set(names), key=level_order))
     code_of = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(code_of[name] for name in names), -1])
@@ -63,7 +63,7 @@ def _group_codes(column: pa.Array) -> tuple[list[Hashable], Ints]:
     encoded = column.dictionary_encode()
     # Cells that differ, such as 0.0 and -0.0, may be one group.
     code_of: dict[Hashable, int] = {}
-    cells = [*distinct_cells(encoded), None]
+    cells = [*python_cells(encoded.dictionary), None]
     codes = [code_of.setdefault(group_value(cell), len(code_of)) for cell in cells]
     # NumPy sorts narrow integers in linear time.
     narrow = np.array(codes, np.min_scalar_type(len(codes)))

@@ -74,6 +74,8 @@ class Request:
     cells: tuple[str, ...] = ()
     block_rows: int = BLOCK_ROWS
     threads: int = 1
+    # Whether a text file's blank rows count, as where each row must give a row of output.
+    blank_rows: bool = False
 
 
 @dataclass(frozen=True, eq=False)

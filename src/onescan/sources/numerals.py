@@ -70,10 +70,11 @@ def as_labels(cells: pa.Array) -> pa.Array:
     if pa.types.is_integer(cells.type) or cells.type in (pa.string(), pa.large_string()):
         return cells if cells.type == pa.large_string() else cells.cast(pa.string())
     encoded = cells.dictionary_encode()
-    names = pa.array(map(level_name, distinct_cells(encoded)), pa.string())
+    names = pa.array(map(level_name, python_cells(encoded.dictionary)), pa.string())
     return names.take(encoded.indices)
 
 
-def distinct_cells(encoded: pa.DictionaryArray) -> list[object]:
-    distinct = encoded.dictionary
-    return list(distinct.to_numpy() if distinct.type == pa.float32() else distinct.to_pylist())
+def python_cells(cells: pa.Array) -> list[object]:
+    if cells.type == pa.float32():  # By way of its shortest form, 0.1 stays 0.1.
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    return list(cells.to_pylist())

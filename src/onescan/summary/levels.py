@@ -35,8 +35,6 @@ def group_value(cell: object) -> Hashable:
     """A cell as a dictionary key that is the same from every typed source: 2.0 is 2."""
     if cell is None or isinstance(cell, str | int | dt.date):
         return cell
-    if isinstance(cell, np.float32):  # By way of its shortest form, 0.1 stays 0.1.
-        cell = float(str(cell))
     if isinstance(cell, float):
         return int(cell) if cell.is_integer() else float(cell)
     if isinstance(cell, Decimal):

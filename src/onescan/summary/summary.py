@@ -10,6 +10,7 @@ import pandas as pd
 from onescan.core.archive import Saveable, stored
 from onescan.core.arrays import Floats
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.inputs import inputs_of, with_inputs
 from onescan.core.markup import for_notebook, paragraphs
 from onescan.core.names import Names
 from onescan.core.printable import printable, printable_lines
@@ -119,7 +120,8 @@ class Summary(Saveable):
         sums = self.sums.keep(variables)
         imputed = {name: n for name, n in self.tally.imputed.items() if name in sums.fills}
         folds = tuple(fold.keep(variables) for fold in self.folds)
-        return Summary(sums, replace(self.tally, imputed=imputed), folds)
+        kept = Summary(sums, replace(self.tally, imputed=imputed), folds)
+        return with_inputs(kept, inputs_of(self))
 
     def respelt(self, spellings: Mapping[str, Mapping[str, str]]) -> "Summary":
         """The same rows, with some of each factor's levels renamed."""
@@ -142,9 +144,9 @@ class Summary(Saveable):
             for name, levels in self.layout.levels.items()
         }
         ours, theirs = self.respelt(spellings), other.respelt(spellings)
-        return Summary(
-            ours.sums + theirs.sums, ours.tally + theirs.tally, ours._merged_folds(theirs)
-        )
+        folds = ours._merged_folds(theirs)
+        total = Summary(ours.sums + theirs.sums, ours.tally + theirs.tally, folds)
+        return with_inputs(total, inputs_of(self, other))
 
     def __radd__(self, zero: int) -> "Summary":
         """Lets the built-in `sum` merge summaries."""
@@ -158,9 +160,10 @@ class Summary(Saveable):
             name: same_levels(levels, other.layout.levels[name])
             for name, levels in self.layout.levels.items()
         }
-        other = other.respelt(pairs)
+        part = other.respelt(pairs)
         # Folds are dropped: a row's fold depends on its place in the table that was scanned.
-        return Summary((self.sums - other.sums).without_spent_columns(), self.tally - other.tally)
+        rest = Summary((self.sums - part.sums).without_spent_columns(), self.tally - part.tally)
+        return with_inputs(rest, inputs_of(self, other))
 
     def __repr__(self) -> str:
         title, table, notes = self._shown()

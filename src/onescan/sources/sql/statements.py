@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from onescan.core import memory
 from onescan.core.errors import DataError, TooLargeError
+from onescan.sources.numerals import python_cells
 from onescan.sources.sql.relation import Relation
 from onescan.sources.sql.session import Column, Row, Session, cast
 from onescan.summary.levels import group_value, level_name
@@ -203,7 +204,7 @@ class Statements:
                 f"There are over {most:,} groups or levels, which would not fit in memory. "
                 "Use a column with fewer values, or name fewer columns."
             )
-        values = [[*map(group_value, _python_cells(column))] for column in cells[: len(groups)]]
+        values = [[*map(group_value, python_cells(column))] for column in cells[: len(groups)]]
         names = [level_names(column) for column in cells[len(groups) :]]
         return [
             (
@@ -225,13 +226,7 @@ class Statements:
 
 
 def level_names(cells: pa.Array) -> list[str]:
-    return [level_name(cell) for cell in _python_cells(cells)]
-
-
-def _python_cells(cells: pa.Array) -> list[object]:
-    if pa.types.is_float32(cells.type):  # By way of its shortest form, 0.1 stays 0.1.
-        cells = cells.cast(pa.string()).cast(pa.float64())
-    return list(cells.to_pylist())
+    return [level_name(cell) for cell in python_cells(cells)]
 
 
 def _select(outputs: Mapping[str, exp.Expr]) -> exp.Select:
