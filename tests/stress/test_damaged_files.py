@@ -14,7 +14,7 @@ import pytest
 from stress.saved_files import KINDS, KINDS_2, path_of, use
 
 import onescan
-from onescan.core.archive import VERSION
+from onescan.core.records import VERSION
 
 # Set ONESCAN_FUZZ to a larger number for a longer search.
 TRIALS = int(os.environ.get("ONESCAN_FUZZ", "40"))

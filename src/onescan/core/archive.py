@@ -1,10 +1,8 @@
 """The saved format: an uncompressed ZIP of one JSON manifest and plain NumPy arrays.
 
-A stored class's tag and field names are part of the format. Renaming either takes a new VERSION
-and a migration.
+`records.py` defines what the manifest holds. `stored` ties a class to one of its records.
 """
 
-import dataclasses
 import datetime
 import importlib
 import json
@@ -19,14 +17,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from onescan.core import memory
-from onescan.core.agreement import check_agreement
 from onescan.core.atomic import PathLike, expanded, file_to_write, replacing
 from onescan.core.errors import DataError, Error
 from onescan.core.fields import conformed
 from onescan.core.inputs import inputs_of
 from onescan.core.migration import migrated
+from onescan.core.record_validation import validated
+from onescan.core.records import FIELDS, VERSION, Record
 
-VERSION = 2
 _MANIFEST = "onescan.json"
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 # Where each result is defined. Only the one being loaded is imported, as some are slow to.
@@ -59,15 +57,30 @@ _DAMAGE = (
 )
 
 Class = TypeVar("Class", bound=type)
-_classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
+_writers: dict[str, Callable[[Any], Record]] = {}
+_readers: dict[str, Callable[[Record], object]] = {}
 
 
-def stored(tag: str) -> Callable[[Class], Class]:
-    """Let a dataclass be saved under `tag`. Loading holds each field to its annotation."""
+def stored(tag: str, **attributes: str) -> Callable[[Class], Class]:
+    """Save a class as the record `tag`.
+
+    Each field is the attribute of that name, unless `attributes` names another. A class with
+    another structure defines `to_record(self)` and the class method `from_record(record)`. Inner
+    records reach it as objects if they have a class of their own, and otherwise as records.
+    """
+    names = {field: attributes.get(field, field) for field in FIELDS[tag]}
 
     def register(cls: Class) -> Class:
-        _classes[tag], _tags[cls] = cls, tag
+        def write(value: object) -> Record:
+            return Record(tag, **{field: getattr(value, name) for field, name in names.items()})
+
+        def read(record: Record) -> object:
+            return cls(**{name: record.fields[field] for field, name in names.items()})
+
+        _tags[cls] = tag
+        _writers[tag] = getattr(cls, "to_record", write)
+        _readers[tag] = getattr(cls, "from_record", read)
         return cls
 
     return register
@@ -144,7 +157,7 @@ def read_from(file: IO[bytes], path: PathLike) -> Saveable:
                     f"{path} is in format {manifest['version']}, and this onescan reads up to "
                     f"{VERSION}. Upgrade onescan."
                 )
-            content = _decode(manifest["content"], archive, version, set())
+            content = _built(_decode(manifest["content"], archive, version, set()))
             if not isinstance(content, Saveable):
                 raise TypeError("not a result")
             return content
@@ -173,9 +186,10 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         arrays.append(value)
         return {"array": len(arrays) - 1}
     if type(value) in _tags:
-        names = [field.name for field in dataclasses.fields(value)]
-        fields = {name: _encode(getattr(value, name), arrays) for name in names}
-        return {"type": _tags[type(value)], "fields": fields}
+        value = _writers[_tags[type(value)]](value)
+    if isinstance(value, Record):
+        fields = {name: _encode(item, arrays) for name, item in value.fields.items()}
+        return {"type": value.tag, "fields": fields}
     if isinstance(value, Mapping):
         return {"pairs": _encode(tuple(value.items()), arrays)}
     for tag, kind in _TIMES.items():
@@ -202,11 +216,18 @@ def _table(parts: object) -> object:
     return table
 
 
-def _object(tag: str, fields: dict[str, Any]) -> object:
-    annotations = {field.name: field.type for field in dataclasses.fields(_classes[tag])}
-    made = _classes[tag](**{name: conformed(fields[name], annotations[name]) for name in fields})
-    check_agreement(tag, made)
-    return made
+def _built(value: Any) -> Any:
+    """The value with each record that has a class as its object."""
+    if isinstance(value, dict):
+        return {key: _built(item) for key, item in value.items()}
+    if isinstance(value, tuple) and value and isinstance(value[0], Record):
+        return tuple(map(_built, value))
+    if not isinstance(value, Record):
+        return value
+    if value.tag in _HOMES:
+        importlib.import_module(_HOMES[value.tag])
+    record = Record(value.tag, **_built(value.fields))
+    return _readers[value.tag](record) if value.tag in _readers else record
 
 
 def _decode(value: Any, archive: zipfile.ZipFile, version: int, seen: set[int]) -> Any:
@@ -222,12 +243,10 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int, seen: set[int]) 
         seen.add(value["array"])
         return _read_array(archive, f"{value['array']}.npy")
     if "type" in value:
-        if value["type"] in _HOMES:
-            importlib.import_module(_HOMES[value["type"]])
         fields = {
             name: _decode(item, archive, version, seen) for name, item in value["fields"].items()
         }
-        return _object(value["type"], migrated(value["type"], fields, version, _object))
+        return validated(value["type"], migrated(value["type"], fields, version))
     if "table" in value:
         return _table(_decode(value["table"], archive, version, seen))
     if "pairs" in value:

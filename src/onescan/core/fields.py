@@ -1,4 +1,4 @@
-"""Holding what a file gives for a field to the field's annotation."""
+"""Checking the type of a record's field."""
 
 import types
 import typing
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.core.records import Record
 
 # Past this, adding counts together could overflow a float.
 LARGEST_COUNT = 1e300
@@ -19,7 +20,11 @@ def conformed(value: Any, annotation: Any) -> Any:
     kind, parts = _parsed(annotation)
     if kind in (types.UnionType, typing.Union):
         return _as_one_of(value, parts)
-    if isinstance(kind, typing.TypeVar) or kind is Hashable:
+    if kind is Hashable:
+        return value
+    if kind is typing.Literal:
+        if not (isinstance(value, Record) and value.tag in parts):
+            raise TypeError(f"{type(value).__name__} in place of a record of {parts[0]}")
         return value
     if kind in (bool, int, float) and isinstance(value, int | float):
         return _number(value, kind)

@@ -1,27 +1,25 @@
 """From the fields that an earlier format stored for a tag to those of the present one."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from onescan.core.arrays import Ints
 from onescan.core.fields import conformed
+from onescan.core.record_validation import validated
 
 Fields = dict[str, Any]
-# Makes the checked object of a tag from its fields.
-Make = Callable[[str, Fields], object]
 
 
-def migrated(tag: str, fields: Fields, version: int, make: Make) -> Fields:
+def migrated(tag: str, fields: Fields, version: int) -> Fields:
     if version < 2 and tag == "posterior":
-        fields = _posterior_from_1(fields, make)
+        fields = _posterior_from_1(fields)
     if version < 2 and tag in ("linear-fit", "linear-map"):
         fields = fields | {"relations": None}  # They cannot be recovered, so no row is checked.
     return fields
 
 
-def _posterior_from_1(fields: Fields, make: Make) -> Fields:
+def _posterior_from_1(fields: Fields) -> Fields:
     """Format 1 has the correlations of 600 leaders. Any other candidate could be in a set."""
     leaders = conformed(fields.pop("leaders"), Ints)
     correlations = {
@@ -31,4 +29,4 @@ def _posterior_from_1(fields: Fields, make: Make) -> Fields:
         "factor": np.empty((0, 0), np.float32),
         "omitted": float(np.delete(fields["estimate"].pip, leaders).sum()),
     }
-    return fields | {"correlations": make("correlations", correlations)}
+    return fields | {"correlations": validated("correlations", correlations)}

@@ -22,10 +22,6 @@ class FittedColumns:
     tally: Tally
     imputes: bool
 
-    def __post_init__(self) -> None:
-        if not self.mean.shape == self.squares.shape == (self.layout.width,):
-            raise ValueError("names and moments of unequal sizes")
-
     def fills(self) -> dict[str, float]:
         """A model that imputes does so in every column, whether or not it met a gap there."""
         if not (self.imputes or self.tally.imputed):

@@ -44,10 +44,6 @@ class Components:
     directions: Floats
     total: float
 
-    def __post_init__(self) -> None:
-        if self.directions.shape != (self.columns.layout.width, len(self.variances)):
-            raise ValueError("names and components of unequal sizes")
-
 
 @dataclass(frozen=True)
 class _Wanted:

@@ -46,11 +46,6 @@ class LinearFit:
     validation: CrossValidation | None
     relations: Relations | None
 
-    def __post_init__(self) -> None:
-        square = (len(self.kept),) * 2
-        if self.slopes[self.kept].shape * 2 != square or self.whitener.shape != square:
-            raise ValueError("coefficients of unequal sizes")
-
     @property
     def df(self) -> float:
         return self.columns.weight - len(self.kept) - 1

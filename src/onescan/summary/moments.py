@@ -34,11 +34,6 @@ class Moments:
     offset: Floats
     scatter: Floats
 
-    def __post_init__(self) -> None:
-        width = len(self.origin)
-        if self.offset.shape != (width,) or self.scatter.shape != (width, width) or self.weight < 0:
-            raise ValueError("moments of unequal sizes")
-
     @classmethod
     def empty(cls, width: int) -> "Moments":
         return cls(0.0, np.zeros(width), np.zeros(width), np.zeros((width, width)))

@@ -38,10 +38,6 @@ class Sums:
     moments: Moments
     fills: Mapping[str, float] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if len(self.moments.origin) != self.layout.width + len(self.fills):
-            raise ValueError("names and moments of unequal sizes")
-
     @overflow_is_checked_later
     def __add__(self, other: "Sums") -> "Sums":
         ours, theirs = self._aligned(other)

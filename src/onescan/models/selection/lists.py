@@ -19,10 +19,6 @@ class Lists:
     sizes: Ints
     items: Ints
 
-    def __post_init__(self) -> None:
-        if self.sizes.sum() != len(self.items):
-            raise ValueError("sizes that do not add up")
-
     def __len__(self) -> int:
         return len(self.sizes)
 

@@ -46,10 +46,6 @@ class Posterior:
     chain_lengths: Ints
     correlations: Correlations
 
-    def __post_init__(self) -> None:
-        if len(self.names) != len(self.estimate.pip):
-            raise ValueError("names and probabilities of unequal sizes")
-
 
 def of_enumeration(problem: Problem, found: Enumeration) -> Posterior:
     estimate = Estimate(found.pip, np.zeros(len(found.pip)), np.ones(len(found.pip)))

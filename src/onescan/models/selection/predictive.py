@@ -29,12 +29,6 @@ class Predictive:
     slopes: Floats
     sigma: Floats
 
-    def __post_init__(self) -> None:
-        # SciPy's product would read outside its arrays.
-        known = ((self.terms.items >= 0) & (self.terms.items < len(self.linear.weights))).all()
-        if not known or len(self.slopes) != len(self.terms.items) or (self.terms.sizes < 0).any():
-            raise ValueError("draws that do not match their terms")
-
     @cached_property
     def _sparse(self) -> Any:
         from scipy import sparse

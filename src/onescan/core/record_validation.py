@@ -1,6 +1,6 @@
-"""How the fields of each stored tag must agree, so that a file that loads also works.
+"""Record validation: each field has its type and agrees with the others, so what loads works.
 
-A rule sees an object whose fields have their annotated types, and whose parts have passed theirs.
+A rule sees a record whose fields have their types, and whose inner records have passed theirs.
 """
 
 import math
@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from onescan.core.arrays import Ints
-from onescan.core.fields import LARGEST_COUNT
+from onescan.core.fields import LARGEST_COUNT, conformed
+from onescan.core.records import FIELDS, Record
 
+_RESULTS = ("summary", "pca", "regression", "selection", "sensitivity")
 # Every other array has one axis.
 _MATRICES = {
     ("components", "directions"),
@@ -23,13 +25,20 @@ _MATRICES = {
 }
 
 
-def check_agreement(tag: str, stored: Any) -> None:
-    """Raise ValueError if the object's fields contradict each other."""
-    for name, value in vars(stored).items():
+def validated(tag: str, fields: dict[str, Any]) -> Record:
+    """Raises TypeError or ValueError if a field is absent, of another type or inconsistent."""
+    types = FIELDS[tag]
+    record = Record(tag, **{name: conformed(fields[name], types[name]) for name in fields})
+    for name, value in record.fields.items():
         if isinstance(value, np.ndarray) and value.ndim != 1 + ((tag, name) in _MATRICES):
             raise ValueError(f"the wrong number of axes in {tag}.{name}")
-    if tag in _RULES and not _RULES[tag](stored):
+    if tag in _RULES and not _RULES[tag](record):
         raise ValueError(f"fields of {tag} that do not agree")
+    return record
+
+
+def _width(layout: Record) -> int:
+    return len(layout.numbers) + sum(map(len, layout.levels.values()))
 
 
 def _alike(*parts: Sized) -> bool:
@@ -48,11 +57,11 @@ def _positive(*numbers: float) -> bool:
     return all(0 < number < math.inf for number in numbers)
 
 
-def _chances(*arrays: np.ndarray) -> bool:
+def _probabilities(*arrays: np.ndarray) -> bool:
     return all(((array > -1e-6) & (array < 1 + 1e-6)).all() for array in arrays)
 
 
-def _summary(it: Any) -> bool:
+def _summary(it: Record) -> bool:
     layout = it.sums.layout
     return all(
         (fold.layout.numbers, *fold.layout.levels) == (layout.numbers, *layout.levels)
@@ -60,31 +69,32 @@ def _summary(it: Any) -> bool:
     )
 
 
-def _groups(it: Any) -> bool:
+def _groups(it: Record) -> bool:
     keys = (*it.results, *it.failed) if len(it.by) > 1 else ()
-    kinds = set(map(type, it.results.values()))
+    kinds = {one.tag if isinstance(one, Record) else type(one) for one in it.results.values()}
     return (
         len(it.by) > 0
         and all(isinstance(key, tuple) and len(key) == len(it.by) for key in keys)
         and len(kinds) == 1
-        and all(hasattr(kind, "notes") or kind.__name__ == "DataFrame" for kind in kinds)
+        and all(kind in _RESULTS or getattr(kind, "__name__", "") == "DataFrame" for kind in kinds)
     )
 
 
-def _linear_fit(it: Any) -> bool:
+def _linear_fit(it: Record) -> bool:
     return (
         _alike(it.slopes, it.columns.mean)
         and _within(it.kept, len(it.slopes))
         and _distinct(it.kept)
-        and _positive(it.df, it.y_squares, it.resolution)
+        and it.whitener.shape == (len(it.kept),) * 2
+        and _positive(it.columns.weight - len(it.kept) - 1, it.y_squares, it.resolution)
         and it.unexplained >= 0
         and (it.relations is None or _alike(it.relations.centre, it.slopes))
         and all(it.columns.layout.levels.values())
     )
 
 
-def _linear_map(it: Any) -> bool:
-    width = it.layout.width
+def _linear_map(it: Record) -> bool:
+    width = _width(it.layout)
     return (
         len(it.centre) == width
         and it.weights.shape == (width + len(it.products), len(it.outputs))
@@ -94,7 +104,7 @@ def _linear_map(it: Any) -> bool:
     )
 
 
-def _relations(it: Any) -> bool:
+def _relations(it: Record) -> bool:
     return (
         _alike(it.columns, it.weights)
         and len(it.starts) == len(it.tolerances) + 1 > 1
@@ -105,35 +115,45 @@ def _relations(it: Any) -> bool:
     )
 
 
-def _posterior(it: Any) -> bool:
+def _posterior(it: Record) -> bool:
     return (
         _distinct(it.names)
+        and _alike(it.names, it.estimate.pip)
         and _within(it.models.members.items, len(it.names))
         and _alike(it.size_probability, it.size_r2)
         and len(it.size_r2) > 0
-        and _chances(it.size_probability)
-        and _within(it.draws, len(it.models.members))
+        and _probabilities(it.size_probability)
+        and _within(it.draws, len(it.models.members.sizes))
         and _within(it.chain_lengths, len(it.draws) + 1)
         and it.chain_lengths.sum() == len(it.draws)
         and _within(it.correlations.candidates, len(it.names))
     )
 
 
-def _correlations(it: Any) -> bool:
+def _correlations(it: Record) -> bool:
     count, columns = len(it.candidates), len(it.factor)
     return (
         _distinct(it.candidates)
         and _alike(it.candidates, it.widths)
         and it.matrix.shape == (0 if columns else count,) * 2
         and (not columns or (_within(it.widths - 1, columns) and it.widths.sum() == columns))
-        and _chances(it.matrix)
-        and _chances(abs(it.factor))
+        and _probabilities(it.matrix)
+        and _probabilities(abs(it.factor))
         and bool(it.factor.any(axis=1).all())
         and it.omitted >= 0
     )
 
 
-def _coefficients(it: Any) -> bool:
+def _predictive(it: Record) -> bool:
+    return (
+        _alike(it.intercepts, it.terms.sizes, it.sigma)
+        and len(it.sigma) > 0
+        and _alike(it.slopes, it.terms.items)
+        and _within(it.terms.items, len(it.linear.weights))
+    )
+
+
+def _coefficients(it: Record) -> bool:
     linear = it.predictive.linear
     return (
         _alike(it.labels, it.mean, it.sd)
@@ -142,28 +162,44 @@ def _coefficients(it: Any) -> bool:
     )
 
 
-_RULES: dict[str, Callable[[Any], bool]] = {
-    "layout": lambda it: _distinct(it.variables) and all(map(_distinct, it.levels.values())),
-    "moments": lambda it: it.weight < LARGEST_COUNT,
-    "sums": lambda it: not it.fills or it.fills.keys() <= set(it.layout.numbers),
+_RULES: dict[str, Callable[[Record], bool]] = {
+    "layout": lambda it: (
+        _distinct((*it.numbers, *it.levels)) and all(map(_distinct, it.levels.values()))
+    ),
+    "moments": lambda it: (
+        0 <= it.weight < LARGEST_COUNT
+        and _alike(it.origin, it.offset)
+        and it.scatter.shape == (len(it.origin),) * 2
+    ),
+    "sums": lambda it: (
+        len(it.moments.origin) == _width(it.layout) + len(it.fills)
+        and (not it.fills or it.fills.keys() <= set(it.layout.numbers))
+    ),
     "summary": _summary,
     "groups": _groups,
-    "fitted-columns": lambda it: _positive(it.weight),
+    "fitted-columns": lambda it: (
+        _positive(it.weight) and len(it.mean) == len(it.squares) == _width(it.layout)
+    ),
     "cross-validation": lambda it: _alike(it.weights, it.errors, it.null_errors),
-    "components": lambda it: it.directions.size > 0 and _positive(it.total),
+    "components": lambda it: (
+        it.directions.shape == (_width(it.columns.layout), len(it.variances))
+        and it.directions.size > 0
+        and _positive(it.total)
+    ),
     "pca": lambda it: it.asked is None or _positive(it.asked),
     "linear-fit": _linear_fit,
     "regression": lambda it: 0 < it.level < 1,
     "linear-map": _linear_map,
     "relations": _relations,
-    "lists": lambda it: _within(it.sizes, len(it.items) + 1),
+    "lists": lambda it: _within(it.sizes, len(it.items) + 1) and it.sizes.sum() == len(it.items),
     "inclusion": lambda it: _alike(it.pip, it.mcse, it.rhat),
     "models": lambda it: (
-        _alike(it.members, it.weights, it.r2, it.probability) and 0 < it.listed <= len(it.members)
+        _alike(it.members.sizes, it.weights, it.r2, it.probability)
+        and 0 < it.listed <= len(it.members.sizes)
     ),
     "correlations": _correlations,
     "posterior": _posterior,
-    "predictive": lambda it: _alike(it.intercepts, it.terms, it.sigma) and len(it.sigma) > 0,
+    "predictive": _predictive,
     "averaged-coefficients": _coefficients,
     "outcome": lambda it: it.family in ("gaussian", "survival", "probit"),
     "selection-fit": lambda it: _positive(it.n),

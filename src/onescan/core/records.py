@@ -1,0 +1,214 @@
+"""What a saved file holds: the tags and fields of its records. No class decides these.
+
+Changing a tag or a field takes a new VERSION and a step in `migration.py`. `Literal[tag]` stands
+for a record with that tag. docs/format.md gives the meanings.
+"""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from onescan.core.arrays import Floats, Ints
+
+VERSION = 2
+
+_Names = tuple[str, ...]
+_SUMMARY: dict[str, dict[str, Any]] = {
+    "layout": {"numbers": _Names, "levels": Mapping[str, _Names]},
+    "moments": {"weight": float, "origin": Floats, "offset": Floats, "scatter": Floats},
+    "sums": {
+        "layout": Literal["layout"],
+        "moments": Literal["moments"],
+        "fills": Mapping[str, float],
+    },
+    "tally": {
+        "used": int,
+        "dropped": int,
+        "gaps": Mapping[str, int],
+        "imputed": Mapping[str, int],
+        "left_out": Mapping[str, str],
+        "weights": str | None,
+        "remarks": _Names,
+    },
+    "summary": {
+        "sums": Literal["sums"],
+        "tally": Literal["tally"],
+        "folds": tuple[Literal["sums"], ...],
+    },
+    "groups": {
+        "by": _Names,
+        "results": Mapping[Hashable, object],
+        "failed": Mapping[Hashable, str],
+    },
+}
+_LINEAR_MODELS: dict[str, dict[str, Any]] = {
+    "fitted-columns": {
+        "layout": Literal["layout"],
+        "weight": float,
+        "mean": Floats,
+        "squares": Floats,
+        "tally": Literal["tally"],
+        "imputes": bool,
+    },
+    "relations": {
+        "centre": Floats,
+        "starts": Ints,
+        "columns": Ints,
+        "weights": Floats,
+        "tolerances": Floats,
+    },
+    "linear-map": {
+        "layout": Literal["layout"],
+        "centre": Floats,
+        "weights": Floats,
+        "intercept": Floats,
+        "outputs": _Names,
+        "fills": Mapping[str, float],
+        "products": tuple[tuple[int, int], ...],
+        "relations": Literal["relations"] | None,
+    },
+    "cross-validation": {"weights": Floats, "errors": Floats, "null_errors": Floats},
+    "components": {
+        "columns": Literal["fitted-columns"],
+        "scaled": bool,
+        "variances": Floats,
+        "directions": Floats,
+        "total": float,
+    },
+    "pca": {"call": str | None, "fit": Literal["components"], "asked": float | None},
+    "linear-fit": {
+        "y": str,
+        "y_mean": float,
+        "y_squares": float,
+        "columns": Literal["fitted-columns"],
+        "kept": Ints,
+        "slopes": Floats,
+        "whitener": Floats,
+        "unexplained": float,
+        "resolution": float,
+        "dependencies": Mapping[str, _Names],
+        "factor_gains": Mapping[str, tuple[int, float]],
+        "validation": Literal["cross-validation"] | None,
+        "relations": Literal["relations"] | None,
+    },
+    "regression": {"call": str | None, "fit": Literal["linear-fit"], "level": float},
+}
+_SELECTION: dict[str, dict[str, Any]] = {
+    "lists": {"sizes": Ints, "items": Ints},
+    "inclusion": {"pip": Floats, "mcse": Floats, "rhat": Floats},
+    "models": {
+        "members": Literal["lists"],
+        "listed": int,
+        "probability": Floats,
+        "weights": Floats,
+        "r2": Floats,
+    },
+    "correlations": {
+        "candidates": Ints,
+        "widths": Ints,
+        "matrix": np.ndarray,
+        "factor": np.ndarray,
+        "omitted": float,
+    },
+    "posterior": {
+        "names": _Names,
+        "estimate": Literal["inclusion"],
+        "models": Literal["models"],
+        "size_probability": Floats,
+        "size_r2": Floats,
+        "draws": Ints,
+        "chain_lengths": Ints,
+        "correlations": Literal["correlations"],
+    },
+    "predictive": {
+        "linear": Literal["linear-map"],
+        "intercepts": Floats,
+        "terms": Literal["lists"],
+        "slopes": Floats,
+        "sigma": Floats,
+    },
+    "averaged-coefficients": {
+        "labels": _Names,
+        "mean": Floats,
+        "sd": Floats,
+        "sigma": float,
+        "predictive": Literal["predictive"],
+        "binary": _Names,
+        "product_names": _Names,
+    },
+    "outcome": {
+        "y": str,
+        "family": str,
+        "event": str | None,
+        "positive": str | None,
+        "positives": int,
+    },
+    "selection-method": {
+        "prior": str,
+        "model_prior": str,
+        "candidates": int,
+        "max_size": int,
+        "sampler": str,
+        "models_visited": int,
+        "chains": int,
+        "sweeps": int,
+        "burn": int,
+        "seed": int,
+        "interrupted": bool,
+    },
+    "selection-fit": {
+        "outcome": Literal["outcome"],
+        "always": _Names,
+        "n": float,
+        "method": Literal["selection-method"],
+        "posterior": Literal["posterior"],
+        "coefficients": Literal["averaged-coefficients"],
+        "doubts": _Names,
+        "remarks": _Names,
+    },
+    "selection": {
+        "call": str | None,
+        "fit": Literal["selection-fit"],
+        "tally": Literal["tally"],
+        "method_notes": _Names,
+        "files": Mapping[str, Ints],
+        "validation": Literal["cross-validation"] | None,
+        "array_width": int,
+    },
+    "sensitivity-point": {
+        "label": str,
+        "method": Literal["selection-method"],
+        "pip": Floats,
+        "mcse": float,
+        "size_probability": Floats,
+        "size_r2": Floats,
+        "doubts": _Names,
+    },
+    "sensitivity": {
+        "call": str | None,
+        "y": str,
+        "n": int | float,
+        "names": _Names,
+        "points": tuple[Literal["sensitivity-point"], ...],
+        "tally": Literal["tally"],
+        "method_notes": _Names,
+    },
+}
+FIELDS = _SUMMARY | _LINEAR_MODELS | _SELECTION
+
+
+class Record:
+    """A tag and its fields, which read as attributes."""
+
+    def __init__(self, tag: str, /, **fields: Any) -> None:
+        if fields.keys() != FIELDS[tag].keys():
+            raise TypeError(f"{tag} has the fields {[*FIELDS[tag]]}")
+        self.tag = tag
+        self.fields = {name: fields[name] for name in FIELDS[tag]}
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["fields"][name]
+        except KeyError:
+            raise AttributeError(name) from None
