@@ -31,7 +31,7 @@ def assert_data_is(found, table, weights=None):
             assert found.centres[parent] == pytest.approx(mean)
         built[name] = (table[a] - found.centres[a]) * (table[b] - found.centres[b])
     table = table.join(pd.DataFrame(built, table.index))
-    data, names = found.data, list(found.data.layout.numbers)
+    data, names = found.data, list(found.data.terms.numbers)
     if isinstance(data, Sample):
         covariance = np.cov(data.rows.values, aweights=data.rows.weights, ddof=0)
     else:
@@ -62,7 +62,7 @@ def test_each_fold_is_screened_on_its_training_rows(form):
     parts = [table, *(table[folds_of(table, 3) != fold] for fold in range(3))]
     expected = [{*partial_correlations(part, ["x0"]).index[:5], "arm"} for part in parts]
     assert [set(names) for names in (found.chosen, *found.chosen_without_fold)] == expected
-    assert set(found.data.layout.variables) == {"x0", "y"}.union(*expected)
+    assert set(found.data.terms.variables) == {"x0", "y"}.union(*expected)
     assert found.count == table.shape[1] - 1
     assert_data_is(found, table)
     if isinstance(found.data, Sample):
@@ -85,11 +85,15 @@ def test_gaps_in_screened_out_columns_drop_the_same_rows(width):
     table.iloc[:5, 9:-1] = np.nan
     found = choose(table, screen=2)
     assert found.chosen == ("x1", "x2")
-    assert (found.data.n, found.data.tally.dropped, found.data.tally.gaps["x9"]) == (55, 5, 5)
+    assert (found.data.n, found.data.row_counts.dropped, found.data.row_counts.gaps["x9"]) == (
+        55,
+        5,
+        5,
+    )
     assert "screened out: 'x9'" in " ".join(found.notes)
     assert_data_is(found, table.dropna())
     filled = choose(table, screen=2, missing="mean").data
-    assert (filled.n, filled.tally.imputed) == (60, {})
+    assert (filled.n, filled.row_counts.imputed) == (60, {})
 
 
 @pytest.mark.parametrize("hold", [False, True])
@@ -184,7 +188,7 @@ def test_a_folds_products_do_not_depend_on_its_responses(either_way):
     assert first.product_count == 120 * 121 // 2
     for names in (first.chosen, *first.chosen_without_fold):
         assert {parent for name in names for parent in first.products.get(name, ())} <= set(names)
-        assert set(names) <= set(first.data.layout.variables)
+        assert set(names) <= set(first.data.terms.variables)
 
 
 def test_refusals_name_the_way_out():

@@ -19,8 +19,8 @@ from onescan.core.names import Names
 from onescan.models.selection.outcomes import Outcome
 from onescan.scan import clean, hold
 from onescan.summary import rows as rows_module
-from onescan.summary.layout import Layout
 from onescan.summary.rows import Rows, concatenate
+from onescan.summary.terms import Terms
 
 ROWS, WIDTH = 30, 40
 NAMES = [f"x{at}" for at in range(WIDTH)]
@@ -61,7 +61,7 @@ def assert_is_view(sample, array):
     values = sample.rows.values
     assert np.shares_memory(values, array)
     assert values.flags.forc and not values.flags.writeable
-    assert sample.layout.numbers == tuple(NAMES)
+    assert sample.terms.numbers == tuple(NAMES)
     assert_array_equal(values.T, array)
 
 
@@ -131,7 +131,11 @@ class TestView:
         pd.testing.assert_frame_equal(viewed.inclusion, copied.inclusion, atol=1e-8)
         pd.testing.assert_frame_equal(viewed.coefficients, copied.coefficients, atol=1e-8)
         assert_allclose(viewed.predict(data), copied.predict(data), atol=1e-8)
-        assert (viewed.n, viewed.notes, viewed.tally) == (copied.n, copied.notes, copied.tally)
+        assert (viewed.n, viewed.notes, viewed.row_counts) == (
+            copied.n,
+            copied.notes,
+            copied.row_counts,
+        )
 
     @pytest.mark.parametrize("form", ["array", "frame"])
     @pytest.mark.parametrize("function", [onescan.select, onescan.sensitivity])
@@ -224,9 +228,9 @@ class TestCopy:
     @pytest.mark.parametrize("cuts", [[0, 0], [0, 1], [0, 8, 8, 9, 30]])
     def test_pieces_are_joined_with_each_variable_contiguous(self, width, cuts, order):
         whole = np.arange(float(width * cuts[-1])).reshape(width, cuts[-1])
-        layout = Layout(tuple(map(str, range(width))))
+        terms = Terms(tuple(map(str, range(width))))
         parts = np.split(whole, cuts[1:-1], axis=1)
-        pieces = [Rows(layout, np.array(part, order=order)) for part in parts]
+        pieces = [Rows(terms, np.array(part, order=order)) for part in parts]
         values = concatenate(pieces).values
         assert_array_equal(values, whole)
         assert values.flags.c_contiguous and not pieces
@@ -235,9 +239,9 @@ class TestCopy:
         frame = frame_on(table()).assign(site=["a", "b", "c"] * 9 + ["a", "b", "dropped"])
         frame.loc[ROWS - 1, "x2"] = np.nan
         rows, kept = held(frame, factors="site").rows, frame.dropna()
-        expected = pd.get_dummies(kept[list(rows.layout.variables)], dtype=float).T
+        expected = pd.get_dummies(kept[list(rows.terms.variables)], dtype=float).T
         assert np.shares_memory(rows.matrix(), rows.values)
-        for some in (rows, rows.take(np.ones(len(rows), bool)), rows.keep(rows.layout.variables)):
+        for some in (rows, rows.take(np.ones(len(rows), bool)), rows.keep(rows.terms.variables)):
             assert_array_equal(some.matrix(), expected)
             assert some.matrix().flags.c_contiguous
 
@@ -245,11 +249,11 @@ class TestCopy:
     def test_rows_are_not_held_twice(self):
         script = """
 import re, numpy as np
-from onescan.summary.layout import Layout
+from onescan.summary.terms import Terms
 from onescan.summary.rows import Rows, concatenate
 peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-layout = Layout(("x",) * 500_000)
-pieces = [Rows(layout, np.ones((500_000, 10))) for _ in range(10)]
+terms = Terms(("x",) * 500_000)
+pieces = [Rows(terms, np.ones((500_000, 10))) for _ in range(10)]
 before = peak()
 print(concatenate(pieces).values.nbytes, peak() - before)
 """
@@ -269,5 +273,5 @@ class TestNames:
 
     @pytest.mark.parametrize("asked", [(), ("a",), ("a", "b", "f"), ("f", "a"), ["a", "b"]])
     def test_positions_are_those_of_each_name(self, asked):
-        layout = Layout(("a", "b"), {"f": ("u", "v")})
-        assert layout.positions(asked).tolist() == [layout.position[name] for name in asked]
+        terms = Terms(("a", "b"), {"f": ("u", "v")})
+        assert terms.positions(asked).tolist() == [terms.position[name] for name in asked]

@@ -43,7 +43,7 @@ def test_groups_across_blocks(small_blocks, grouping, weights):
         assert_summarises(
             summary, kept.loc[kept.index.repeat(kept.times if weights else 1), columns]
         )
-        assert summary.dropped == summary.tally.gaps.get("a", 0) == len(rows) - len(kept)
+        assert summary.dropped == summary.row_counts.gaps.get("a", 0) == len(rows) - len(kept)
         assert summary.cov().loc["same", "same"] == 0
 
 
@@ -78,7 +78,7 @@ def test_levels_and_gaps_that_first_appear_in_late_blocks(small_blocks):
     levels = pd.get_dummies(frame.k).rename(columns="k[{}]".format)
     summary = summarize(frame, factors="k", missing="mean")
     assert_summarises(summary, frame[NUMBERS].fillna(frame.mean()).join(levels))
-    assert summary.tally.imputed == {"a": 61, "b": 50}
+    assert summary.row_counts.imputed == {"a": 61, "b": 50}
 
 
 def test_fractional_weights():

@@ -14,7 +14,7 @@ from onescan.models.linear_map import LinearMap
 from onescan.output.scoring_sql import scoring_sql
 from onescan.results.scoring import score
 from onescan.sources.frame import FrameSource
-from onescan.summary.layout import Layout
+from onescan.summary.terms import Terms
 
 ODD = 'a"; DROP --é'
 
@@ -185,10 +185,10 @@ class TestSql:
     def test_thousands_of_terms_and_products(self, dialect):
         random = np.random.default_rng(0)
         data = pd.DataFrame(random.normal(size=(5, 70))).add_prefix("x").assign(f=[*"uvuvv"])
-        layout = Layout(tuple(data.columns[:70]), {"f": ("u", "v")})
+        terms = Terms(tuple(data.columns[:70]), {"f": ("u", "v")})
         pairs = tuple((i, j) for i in range(70) for j in range(i, 72))
         centre, weights = random.normal(size=72), random.normal(size=(72 + len(pairs), 1))
-        linear = LinearMap(layout, centre, weights, np.ones(1), ("out",), products=pairs)
+        linear = LinearMap(terms, centre, weights, np.ones(1), ("out",), products=pairs)
         x = np.column_stack([data.iloc[:, :70], data.f == "u", data.f == "v"]) - centre
         expected = 1 + np.column_stack([x, *(x[:, i] * x[:, j] for i, j in pairs)]) @ weights
         assert_allclose(in_engine(dialect, scoring_sql(linear, dialect, "data"), data), expected)

@@ -28,7 +28,7 @@ def assert_alike(found, expected):
     assert found.names == expected.names
     assert found.n == pytest.approx(expected.n)
     for part in ("used", "dropped", "gaps", "imputed"):
-        assert getattr(found.tally, part) == getattr(expected.tally, part)
+        assert getattr(found.row_counts, part) == getattr(expected.row_counts, part)
     assert found.fills == pytest.approx(expected.fills)
     np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-12, atol=1e-12)
     np.testing.assert_allclose(found.cov(), expected.cov(), rtol=1e-8, atol=1e-9)

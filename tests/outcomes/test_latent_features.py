@@ -14,7 +14,8 @@ from scipy import stats
 import onescan
 from onescan.api import reading
 from onescan.cli import run
-from onescan.models.selection import design, outcomes
+from onescan.models import gram as design
+from onescan.models.selection import outcomes
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 

@@ -14,7 +14,8 @@ from outcomes.integration import posterior
 from pandas.testing import assert_frame_equal
 
 import onescan
-from onescan.models.selection import outcomes, proposals, tuning
+from onescan.models.selection import outcomes
+from onescan.models.selection.mcmc import proposals, tuning
 
 CANDIDATES = ["x0", "x1", "x2"]
 

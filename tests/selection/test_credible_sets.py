@@ -14,9 +14,10 @@ from scipy import special
 from selection.brute_force import log_bayes_factor, truth
 
 import onescan
-from onescan.models.selection import correlations, neighbours, posterior
-from onescan.models.selection.diagnostics import Estimate
-from onescan.models.selection.lists import Lists
+from onescan.core.ragged import Ragged
+from onescan.models.selection.mcmc.diagnostics import Estimate
+from onescan.models.selection.posterior import correlations, neighbours
+from onescan.models.selection.posterior import inclusion as posterior
 from onescan.output.files import write_frame
 
 QUICK = {"sampler": "gibbs", "sweeps": 20, "chains": 1, "max_size": 2, "threads": 1}
@@ -54,7 +55,7 @@ def with_posterior(data, effects, draws=3000, noisy=False, **options):
     rng, effects = np.random.default_rng(1), np.array(effects)
     picks = np.array([np.searchsorted(own.cumsum(), rng.random(draws)) for own in effects]).T
     present = picks < effects.shape[1]
-    members = Lists(present.sum(axis=1), picks[present]).sorted()
+    members = Ragged(present.sum(axis=1), picks[present]).sorted()
     pip = 1 - (1 - effects).prod(axis=0)
     if noisy:
         pip = np.bincount(members.items, minlength=len(pip)) / draws

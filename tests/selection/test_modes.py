@@ -11,7 +11,8 @@ from selection.hard_cases import among_noise, pips_by_brute_force
 
 import onescan
 from onescan.api import reading
-from onescan.models.selection import design, modes, pairs
+from onescan.models import gram as design
+from onescan.models.selection.mcmc import modes, pairs
 
 CASES = {
     "months": (hard_cases.months, 1500, 100, {"levels": 9, "high": 3}),

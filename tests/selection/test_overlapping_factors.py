@@ -13,7 +13,9 @@ from selection.brute_force import (
 
 import onescan
 from onescan.api import reading
-from onescan.models.selection import design, overlaps, tasks
+from onescan.models import gram as design
+from onescan.models.selection import enumeration_tasks as tasks
+from onescan.models.selection import overlaps
 
 FACTORS = ["a", "b", "c"]
 

@@ -22,7 +22,8 @@ from selection.brute_force import (
 
 import onescan
 from onescan.core import progress
-from onescan.models.selection import chains, design, workspace
+from onescan.models import gram as design
+from onescan.models.selection.mcmc import chains, workspace
 
 SAMPLERS = ("gibbs", "swap")
 

@@ -14,7 +14,8 @@ from selection.brute_force import (
 
 import onescan
 from onescan.api import reading
-from onescan.models.selection import chains, design, proposals
+from onescan.models import gram as design
+from onescan.models.selection.mcmc import chains, proposals
 
 
 @pytest.fixture(params=["stored", "computed"], autouse=True)

@@ -17,7 +17,11 @@ from selection.brute_force import (
 
 import onescan
 from onescan.api import reading
-from onescan.models.selection import cholesky, design, exact, fit, solver, tasks, wide_factors
+from onescan.models import cholesky
+from onescan.models import gram as design
+from onescan.models.selection import enumeration as exact
+from onescan.models.selection import enumeration_tasks as tasks
+from onescan.models.selection import fit, solver, wide_factors
 from onescan.models.selection.priors import Bernoulli, MarinRobert
 
 ROWS = 240

@@ -42,7 +42,7 @@ def test_groups_with_factors_gaps_and_weights(tmp_path, monkeypatch, levels, mis
         assert (summary.n, summary.dropped) == (len(used), len(own) - len(whole))
         assert summary.names[4:] == tuple(f"kind[{k:.0f}]" for k in sorted(set(used["kind"])))
         gaps = whole[whole["w"] > 0].isna().sum()
-        assert dict(summary.tally.imputed) == gaps[gaps > 0].to_dict()
+        assert dict(summary.row_counts.imputed) == gaps[gaps > 0].to_dict()
         np.testing.assert_allclose(summary.cov(), np.cov(expected.T), atol=1e-7)
         np.testing.assert_allclose(summary.mean[1:], expected.mean(axis=0)[1:], atol=1e-12)
         assert not summary.cov()["flat"].any()

@@ -19,7 +19,7 @@ from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted, listed
 from onescan.models.candidates import Candidates
 from onescan.scan.hold import samples
-from onescan.scan.passes import Case, RowPasses, cases_of
+from onescan.scan.passes import RowPasses, TrainingSet, training_sets
 from onescan.scan.run import Group
 from onescan.summary.design import Design
 from onescan.summary.sample import Sample
@@ -82,7 +82,7 @@ class _Choice:
             case: {*screening.kept, *factors} if keep else everything
             for case, screening in self._screenings.items()
         }
-        self._searches: Mapping[Case, PairSearch] = {}
+        self._searches: Mapping[TrainingSet, PairSearch] = {}
 
     def made(self, interactions: bool, hold: bool) -> dict[Group, Candidates]:
         passes = self._passes
@@ -100,20 +100,20 @@ class _Choice:
 
     def _design(self, group: Group) -> Design:
         plan = self._reading.plan
-        chosen = (self._chosen[case] for case in cases_of(group, plan))
+        chosen = (self._chosen[case] for case in training_sets(group, plan))
         wanted = set(chain(plan.responses, self._reading.always, *chosen))
         return Design(tuple(name for name in plan.variables if name in wanted))
 
     def _with_products(self, group: Group, design: Design) -> Design:
         products, centres = {}, {}
-        for case in cases_of(group, self._reading.plan):
+        for case in training_sets(group, self._reading.plan):
             products.update(self._searches[case].products)
             centres.update(self._searches[case].centres)
         parents = chain.from_iterable(products.values())
         return Design(design.variables, products, {name: centres[name] for name in parents})
 
     def _record(self, group: Group, design: Design, data: Summary | Sample) -> Candidates:
-        chosen = [self._terms(case, design) for case in cases_of(group, self._reading.plan)]
+        chosen = [self._terms(case, design) for case in training_sets(group, self._reading.plan)]
         return Candidates(
             data,
             chosen[0],
@@ -121,16 +121,16 @@ class _Choice:
             len(self._candidates),
             design.products,
             design.centres,
-            self._product_count(Case(group)) if self._searches else 0,
-            tuple(self._notes(Case(group), design)),
+            self._product_count(TrainingSet(group)) if self._searches else 0,
+            tuple(self._notes(TrainingSet(group), design)),
         )
 
-    def _terms(self, case: Case, design: Design) -> tuple[str, ...]:
+    def _terms(self, case: TrainingSet, design: Design) -> tuple[str, ...]:
         chosen, always = self._chosen[case], self._reading.always
         variables = (name for name in design.variables if name in chosen and name not in always)
         return (*variables, *(self._searches[case].products if self._searches else ()))
 
-    def _product_count(self, case: Case) -> int:
+    def _product_count(self, case: TrainingSet) -> int:
         """Screened-out columns are not looked at again, so each is taken to have a square."""
         parents, screening = self._searches[case].parents, self._screenings[case]
         if not self._screened:
@@ -138,11 +138,13 @@ class _Choice:
         others = self._numeric_count - len(screening.kept) - len(screening.flat or ())
         return parents.pair_count + others * len(parents.names) + others * (others + 1) // 2
 
-    def _notes(self, case: Case, design: Design) -> Iterator[str]:
+    def _notes(self, case: TrainingSet, design: Design) -> Iterator[str]:
         if self._screened:
             yield from screening_notes(self._screenings[case], self._reading, self._numeric_count)
             used = {*design.variables, self._reading.plan.weights}
-            if gapped := [name for name in self._passes.tally(case.group).gaps if name not in used]:
+            if gapped := [
+                name for name in self._passes.row_counts(case.group).gaps if name not in used
+            ]:
                 yield (
                     "Screening and the fit use the same rows, so gaps cost rows even in columns "
                     f'that were screened out: {listed(gapped)}. missing="mean" keeps those rows.'

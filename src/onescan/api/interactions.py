@@ -12,7 +12,7 @@ from onescan.core.errors import TooLargeError
 from onescan.core.threads import in_flight
 from onescan.models.products import Pair, PairScorer, Parents, Ranges, Scored, TermNames, best_of
 from onescan.models.screening import Residual, clear_effects
-from onescan.scan.passes import Case, Held, Job, RowPasses
+from onescan.scan.passes import Held, Job, RowPasses, TrainingSet
 from onescan.scan.run import Group
 from onescan.scan.streamed import Streamed
 from onescan.summary.design import Design
@@ -66,9 +66,9 @@ def searches(
     passes: RowPasses,
     reading: Reading,
     first_order: Mapping[Group, Design],
-    chosen: Mapping[Case, set[str]],
-    leaders: Mapping[Case, tuple[str, ...]],
-) -> dict[Case, PairSearch]:
+    chosen: Mapping[TrainingSet, set[str]],
+    leaders: Mapping[TrainingSet, tuple[str, ...]],
+) -> dict[TrainingSet, PairSearch]:
     """Each case's products of its `chosen` numbers and the `always` ones."""
     if isinstance(passes, Streamed) and passes.cells(first_order) <= _SMALL_TABLE_CELLS:
         passes = Held(passes.plan, passes.samples(first_order))
@@ -97,18 +97,18 @@ def _parents(passes: RowPasses, first_order: Mapping[Group, Design]) -> dict[Gro
         group: tuple(name for name in design.variables if name not in others)
         for group, design in first_order.items()
     }
-    jobs = {Case(group): Job(Design(names), Ranges.of) for group, names in numbers.items()}
+    jobs = {TrainingSet(group): Job(Design(names), Ranges.of) for group, names in numbers.items()}
     parents = {}
     for case, ranges in passes.gather(jobs).items():
-        tally, names = passes.tally(case.group), numbers[case.group]
-        present = np.array([tally.used - tally.imputed.get(name, 0) for name in names])
+        row_counts, names = passes.row_counts(case.group), numbers[case.group]
+        present = np.array([row_counts.used - row_counts.imputed.get(name, 0) for name in names])
         parents[case.group] = Parents.among(names, ranges, present)
     return parents
 
 
-def _search(passes: RowPasses, reading: Reading, found: Mapping[Case, PairSearch]) -> None:
+def _search(passes: RowPasses, reading: Reading, found: Mapping[TrainingSet, PairSearch]) -> None:
     """Strong terms hide weak ones, so a case is searched again while it finds new clear terms."""
-    promising: dict[Case, tuple[str, ...]] = dict.fromkeys(found, ())
+    promising: dict[TrainingSet, tuple[str, ...]] = dict.fromkeys(found, ())
     for done in range(_ROUNDS):
         scorers = {}
         for case, sums in _pool_sums(passes, reading, found, promising).items():
@@ -124,9 +124,9 @@ def _search(passes: RowPasses, reading: Reading, found: Mapping[Case, PairSearch
             break
         promising = {}
         for case, best in _best_products(passes, found, scorers).items():
-            terms = found[case].names.of(pair for _, pair in best)
-            found[case].products.update(terms)
-            promising[case] = tuple(terms)[:_POOL]
+            named = found[case].names.of(pair for _, pair in best)
+            found[case].products.update(named)
+            promising[case] = tuple(named)[:_POOL]
     for search in found.values():
         effects = dict.fromkeys((*search.clear, *search.leaders))
         strong = [name for name in effects if name not in search.products][:_STRONG_EFFECTS]
@@ -137,22 +137,24 @@ def _search(passes: RowPasses, reading: Reading, found: Mapping[Case, PairSearch
 def _pool_sums(
     passes: RowPasses,
     reading: Reading,
-    found: Mapping[Case, PairSearch],
-    promising: Mapping[Case, tuple[str, ...]],
-) -> Mapping[Case, Sums]:
+    found: Mapping[TrainingSet, PairSearch],
+    promising: Mapping[TrainingSet, tuple[str, ...]],
+) -> Mapping[TrainingSet, Sums]:
     given = (reading.y, *reading.always)
     designs = {
-        case: found[case].design((*given, *found[case].clear, *found[case].leaders, *terms))
-        for case, terms in promising.items()
+        case: found[case].design((*given, *found[case].clear, *found[case].leaders, *named))
+        for case, named in promising.items()
     }
     return passes.sums(designs)
 
 
 def _best_products(
-    passes: RowPasses, found: Mapping[Case, PairSearch], scorers: Mapping[Case, PairScorer]
-) -> Mapping[Case, Scored]:
+    passes: RowPasses,
+    found: Mapping[TrainingSet, PairSearch],
+    scorers: Mapping[TrainingSet, PairScorer],
+) -> Mapping[TrainingSet, Scored]:
     designs = {
-        case: found[case].design((*scorer.parents.names, *scorer.residual.layout.variables))
+        case: found[case].design((*scorer.parents.names, *scorer.residual.terms.variables))
         for case, scorer in scorers.items()
     }
     threads = passes.plan.threads
@@ -163,7 +165,7 @@ def _best_products(
                 for case, scorer in scorers.items()
             }
         )
-    best: dict[Case, Scored] = {case: [] for case in scorers}
+    best: dict[TrainingSet, Scored] = {case: [] for case in scorers}
     for band in _bands([len(scorer.parents.names) for scorer in scorers.values()], threads):
         jobs = {
             case: Job(designs[case], partial(scorer.band_sums, band))

@@ -80,7 +80,7 @@ def with_censored_rows(
     """One more pass, for the groups that were summarised and not held as rows."""
     designs = {
         group: Design(
-            tuple(name for name in own.data.layout.variables if name not in own.products),
+            tuple(name for name in own.data.terms.variables if name not in own.products),
             own.products,
             own.centres,
         )
@@ -89,7 +89,7 @@ def with_censored_rows(
     }
     if not designs:
         return groups
-    at_least = sum(groups[group].data.tally.used for group in designs) - outcome.positives
+    at_least = sum(groups[group].data.row_counts.used for group in designs) - outcome.positives
     require_latent_room(at_least, min(design.width for design in designs.values()), copies=2)
     rows = censored_rows(reading.rows_for("Survival"), reading.plan, designs)
     return {group: replace(own, censored=rows.get(group)) for group, own in groups.items()}

@@ -133,22 +133,22 @@ def _from_summaries(
     first = next(iter(made.values()))
     if not isinstance(first, Summary):
         raise Error(f"The data is a fitted {type(first).__name__}. Give a table or a summary.")
-    names, layout = Names(first.layout.variables, "the summary"), first.layout
+    names, terms = Names(first.terms.variables, "the summary"), first.terms
     _check_already_applied(first, by, options, names, folds)
     responses, kept = _roles(names, y, always)
     for name in responses:
-        if name in layout.levels:
+        if name in terms.levels:
             raise ColumnError(f"{name!r} is a factor. The response must be numeric.")
         if any(name in summary.sums.fills for summary in made.values()):
             raise DataError(
                 f"The summary filled the gaps of {name!r} with its mean, which biases a fit to it. "
                 f"Summarise again with where='\"{name}\" IS NOT NULL'."
             )
-    asked = layout.variables if columns is None else names.all(columns)
+    asked = terms.variables if columns is None else names.all(columns)
     set_aside = {*names.all(options.get("exclude")), *responses}
     check_always(kept, exclude=set_aside)
     used = dict.fromkeys((*kept, *asked, *names.all(options.get("factors"))))
-    chosen = layout.keep([*(name for name in used if name not in set_aside), *responses])
+    chosen = terms.keep([*(name for name in used if name not in set_aside), *responses])
     if not chosen.variables:
         raise ColumnError("Every column of the summary is excluded.")
     threads = thread_count(options.get("threads"))
@@ -162,10 +162,10 @@ def _check_already_applied(
     """Options that choose or weigh rows can only repeat how the summary was made."""
     applied = {
         "where": options.get("where") is None,
-        "weights": options.get("weights") in (None, summary.tally.weights),
+        "weights": options.get("weights") in (None, summary.row_counts.weights),
         "by": as_names(options.get("by")) in ((), by),
         "missing": options.get("missing") != "mean" or not summary.dropped,
-        "factors": set(names.all(options.get("factors"))) <= set(summary.layout.levels),
+        "factors": set(names.all(options.get("factors"))) <= set(summary.terms.levels),
         "folds": folds in (None, len(summary.folds)),
     }
     for option, fine in applied.items():

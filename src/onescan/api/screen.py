@@ -17,7 +17,7 @@ from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted
 from onescan.scan.options import Columns, ReadOptions
-from onescan.scan.passes import Case
+from onescan.scan.passes import TrainingSet
 from onescan.scan.run import Group
 from onescan.sources.base import Source
 
@@ -49,13 +49,13 @@ def screen(
         found = screenings(passes, reading, min(keep, count), rounds)
 
     def ranking(group: Group) -> pd.DataFrame:
-        screening, tally = found[Case(group)], passes.tally(group)
+        screening, row_counts = found[TrainingSet(group)], passes.row_counts(group)
         if screening.flat is None:
             why = "constant, or explained by `always`," if reading.always else "constant"
-            rows = counted(tally.used, "row")
+            rows = counted(row_counts.used, "row")
             raise DataError(f"The response {reading.y!r} is {why} in the {rows} used.")
         table = _table(screening, reading, iterated=rounds > 1)
-        table.attrs["notes"] = (*tally.notes(), *screening_notes(screening, reading, count))
+        table.attrs["notes"] = (*row_counts.notes(), *screening_notes(screening, reading, count))
         return table
 
     return reading.fit_each({case.group: case.group for case in found}, ranking)

@@ -14,13 +14,13 @@ from onescan.core.errors import Error
 from onescan.core.words import counted, listed
 from onescan.models.screening import clear_effects, partial_correlations, strongest
 from onescan.scan.hold import is_wide, samples
-from onescan.scan.passes import Case, Held, Passes, RowPasses, Summarised
+from onescan.scan.passes import Held, Passes, RowPasses, Summarised, TrainingSet
 from onescan.scan.streamed import Streamed
 from onescan.sources.base import Source
 from onescan.summary.design import Design
-from onescan.summary.layout import Layout
 from onescan.summary.moments import check_squares
 from onescan.summary.plan import Plan
+from onescan.summary.terms import Terms
 
 MOST_ROUNDS = 20
 # Forward selection looks at this many of each round's best.
@@ -75,38 +75,44 @@ def row_passes(source: Source, plan: Plan) -> RowPasses:
     return Held(plan, samples(source, plan, "Name fewer columns."))
 
 
-def screenings(passes: Passes, reading: Reading, keep: int, rounds: int) -> dict[Case, Screening]:
+def screenings(
+    passes: Passes, reading: Reading, keep: int, rounds: int
+) -> dict[TrainingSet, Screening]:
     """Each round keeps an equal share, given `always` and the clear effects found before it."""
-    layout, given = Layout(reading.plan.numbers), (reading.y, *reading.always)
-    fixed = [name for name in (*reading.plan.responses, *reading.always) if name in layout.position]
-    found: dict[Case, Screening] = {}
+    terms, given = Terms(reading.plan.numbers), (reading.y, *reading.always)
+    fixed = [name for name in (*reading.plan.responses, *reading.always) if name in terms.position]
+    found: dict[TrainingSet, Screening] = {}
     for done in range(rounds):
         if done:
-            _pick(passes, reading, found, len(layout.numbers) - len(fixed), done)
+            _pick(passes, reading, found, len(terms.numbers) - len(fixed), done)
         picks = {case: screening.picks for case, screening in found.items()}
-        for case, crosses in passes.crosses(given, picks):
-            check_squares(layout.numbers, crosses.squares)
+        for case, marginals in passes.marginals(given, picks):
+            check_squares(terms.numbers, marginals.squares)
             screening = found.setdefault(case, Screening())
-            scores = partial_correlations(crosses, reading.y, reading.always + screening.picks)
+            scores = partial_correlations(marginals, reading.y, reading.always + screening.picks)
             if scores is not None:
                 share = ceil((keep - len(screening.kept)) / (rounds - done))
-                _add_round(screening, scores, layout, fixed, share)
+                _add_round(screening, scores, terms, fixed, share)
     return found
 
 
 def _add_round(
-    screening: Screening, scores: Floats, layout: Layout, fixed: list[str], share: int
+    screening: Screening, scores: Floats, terms: Terms, fixed: list[str], share: int
 ) -> None:
     if screening.flat is None:
-        flat = (layout.numbers[at] for at in np.flatnonzero(np.isnan(scores)))
+        flat = (terms.numbers[at] for at in np.flatnonzero(np.isnan(scores)))
         screening.flat = [name for name in flat if name not in fixed]
-    scores[[layout.position[name] for name in (*fixed, *screening.kept)]] = np.nan
+    scores[[terms.position[name] for name in (*fixed, *screening.kept)]] = np.nan
     best = strongest(scores, share)
-    screening.rounds.append({layout.numbers[at]: float(scores[at]) for at in best})
+    screening.rounds.append({terms.numbers[at]: float(scores[at]) for at in best})
 
 
 def _pick(
-    passes: Passes, reading: Reading, found: Mapping[Case, Screening], count: int, at_least: int
+    passes: Passes,
+    reading: Reading,
+    found: Mapping[TrainingSet, Screening],
+    count: int,
+    at_least: int,
 ) -> None:
     # Conditioning on a useless column costs little, so each round takes one more even if unclear.
     given = (reading.y, *reading.always)

@@ -15,10 +15,10 @@ from onescan.core.threads import thread_count
 from onescan.core.words import counted
 from onescan.models.candidates import Candidates
 from onescan.models.selection import priors
+from onescan.models.selection.cross_validation import Validator
 from onescan.models.selection.fit import fit_selection, prepared
 from onescan.models.selection.outcomes import Outcome
 from onescan.models.selection.settings import Settings
-from onescan.models.selection.validation import Validator
 from onescan.results.selection import Selection
 from onescan.scan.options import Columns, ReadOptions
 from onescan.sources.base import Source
@@ -86,7 +86,7 @@ def _selection(study: Study, settings: Settings, array_width: int, group: Candid
     if fitted.method.chains == 1:
         notes += ("One chain cannot show a mode that it has missed. Use more `chains` to check.",)
     files = _files(study.reading, group)
-    return Selection(fitted, group.data.tally, notes, files, validation, array_width)
+    return Selection(fitted, group.data.row_counts, notes, files, validation, array_width)
 
 
 def _files(reading: Reading, group: Candidates) -> Mapping[str, Ints]:

@@ -77,4 +77,4 @@ def _sensitivity(study: Study, base: Settings, grid: Grid, group: Candidates) ->
     data = prepared(group, study.question, base.threads)
     y, n = study.question.outcome.y, whole_if_possible(data.design.n)
     found = tuple(points(data, base, grid))
-    return Sensitivity(y, n, group.chosen, found, group.data.tally, group.notes)
+    return Sensitivity(y, n, group.chosen, found, group.data.row_counts, group.notes)

@@ -18,7 +18,7 @@ from onescan.models.selection.outcomes import Outcome, check_latent_prior
 from onescan.results.groups import Groups
 from onescan.scan.options import Columns, ReadOptions
 from onescan.scan.run import Group
-from onescan.summary.layout import INTERCEPT, Layout
+from onescan.summary.terms import INTERCEPT, Terms
 
 
 class _Interruptible(Protocol):
@@ -85,7 +85,7 @@ class Study:
     def _check_predictors(self, names: Collection[str]) -> None:
         if names:
             plan = self.reading.plan
-            labels = Layout(without(plan.numbers, plan.responses)).labels
+            labels = Terms(without(plan.numbers, plan.responses)).labels
             known = Names((*labels, INTERCEPT), "the predictors")
             for name in names:
                 known.one(name)

@@ -28,7 +28,11 @@ def summarize(
 
 def _with_rows(summary: Summary) -> Summary:
     if not summary.n:
-        why = f"has a gap, in {summary.tally.worst_gaps()}" if summary.dropped else "has weight 0"
+        why = (
+            f"has a gap, in {summary.row_counts.most_missing()}"
+            if summary.dropped
+            else "has weight 0"
+        )
         raise DataError(f"Every row {why}.")
     return summary
 

@@ -49,7 +49,7 @@ def _check_not_input(thing: object, location: object, table: str) -> None:
     first = next(iter(by_group(thing)[1].values()))
     name = re.escape(table.rpartition(".")[2].strip('"`'))
     was_read = re.search(rf"(?i)(?<!\w){name}(?!\w)", " ".join(inputs_of(thing).relations))
-    has_columns = isinstance(first, Summary) and held >= {*first.layout.variables}
+    has_columns = isinstance(first, Summary) and held >= {*first.terms.variables}
     if (was_read or has_columns) and not held >= _COLUMNS_OF_A_STORED_SUMMARY:
         raise Error(f"Replacing the table {table!r} would destroy the input. Choose another name.")
 

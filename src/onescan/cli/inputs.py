@@ -34,7 +34,7 @@ class Input:
                 raise Error("A saved summary takes no source options. Give the table itself.")
             saved = merged(paths)
             first = next(iter(saved.values())) if isinstance(saved, Groups) else saved
-            return cls(saved, Names(first.layout.variables, "the summary"))
+            return cls(saved, Names(first.terms.variables, "the summary"))
         options = vars(how) | vars(text)
         joined = options.pop("join")
         if how.long and len(how.long) == 1:

@@ -25,7 +25,7 @@ class Candidates:
     centres: Mapping[str, float] = field(default_factory=dict)
     # All possible products and squares, searched or not.
     product_count: int = 0
-    # How the candidates were chosen. The notes on rows and columns are in `data.tally`.
+    # How the candidates were chosen. The notes on rows and columns are in `data.row_counts`.
     notes: tuple[str, ...] = ()
     # For survival, what a summary lacks: see `scan.censored.censored_rows`.
     censored: Rows | None = None

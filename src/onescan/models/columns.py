@@ -6,34 +6,34 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
-from onescan.summary.layout import Layout
-from onescan.summary.tally import Tally
+from onescan.summary.row_counts import RowCounts
+from onescan.summary.terms import Terms
 
 
-@stored("fitted-columns")
+@stored("fitted-columns", layout="terms", tally="row_counts")
 @dataclass(frozen=True, eq=False)
 class FittedColumns:
     """The mean and centred sum of squares of each of the layout's columns, over `weight` rows."""
 
-    layout: Layout
+    terms: Terms
     weight: float
     mean: Floats
     squares: Floats
-    tally: Tally
+    row_counts: RowCounts
     imputes: bool
 
     def fills(self) -> dict[str, float]:
         """A model that imputes does so in every column, whether or not it met a gap there."""
-        if not (self.imputes or self.tally.imputed):
+        if not (self.imputes or self.row_counts.imputed):
             return {}
-        return dict(zip(self.layout.numbers, self.mean.tolist(), strict=False))
+        return dict(zip(self.terms.numbers, self.mean.tolist(), strict=False))
 
     def binary(self) -> tuple[str, ...]:
         """The numeric variables whose variance is that of zeros and ones."""
-        names = self.layout.numbers
+        names = self.terms.numbers
         mean, squares = self.mean[: len(names)], self.squares[: len(names)]
-        seen = 1 - np.array([self.tally.imputed.get(name, 0) for name in names]) / max(
-            self.tally.used, 1
+        seen = 1 - np.array([self.row_counts.imputed.get(name, 0) for name in names]) / max(
+            self.row_counts.used, 1
         )
         share = np.clip(mean, 0, 1)
         expected = share * (1 - share) * self.weight * seen

@@ -9,7 +9,7 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
 from onescan.models.relations import Relations
-from onescan.summary.layout import Layout
+from onescan.summary.terms import Terms
 
 
 class Scorer(Protocol):
@@ -19,7 +19,7 @@ class Scorer(Protocol):
     """
 
     @property
-    def layout(self) -> Layout: ...
+    def terms(self) -> Terms: ...
 
     @property
     def fills(self) -> Mapping[str, float]: ...
@@ -33,7 +33,7 @@ class Scorer(Protocol):
     def __call__(self, matrix: Floats) -> Floats: ...
 
 
-@stored("linear-map")
+@stored("linear-map", layout="terms")
 @dataclass(frozen=True, eq=False)
 class LinearMap:
     """outputs = intercept + weightsᵀ · terms, where `weights` is terms × outputs.
@@ -42,7 +42,7 @@ class LinearMap:
     means, and then the product of each pair of those in `products`.
     """
 
-    layout: Layout
+    terms: Terms
     centre: Floats
     weights: Floats
     intercept: Floats
@@ -51,7 +51,7 @@ class LinearMap:
     products: tuple[tuple[int, int], ...] = ()
     relations: Relations | None = None
 
-    def terms(self, matrix: Floats) -> Floats:
+    def centred_terms(self, matrix: Floats) -> Floats:
         centred = matrix - self.centre[:, None]
         if not self.products:
             return centred
@@ -59,4 +59,4 @@ class LinearMap:
         return np.vstack([centred, centred[left] * centred[right]])
 
     def __call__(self, matrix: Floats) -> Floats:
-        return self.weights.T @ self.terms(matrix) + self.intercept[:, None]
+        return self.weights.T @ self.centred_terms(matrix) + self.intercept[:, None]

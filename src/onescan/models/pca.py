@@ -97,11 +97,11 @@ def fit_components(
     else:
         matrix = data.rows.matrix()
         mean, squares = _centre(matrix, data.rows.weights)
-    columns = FittedColumns(data.layout, float(data.n), mean, squares, data.tally, imputes)
+    columns = FittedColumns(data.terms, float(data.n), mean, squares, data.row_counts, imputes)
     _check_variance(columns)
     divisor = divisors(columns, scale)
     total = float((squares / divisor**2).sum())
-    wanted = _Wanted(components, max(data.tally.used - 1, 1), total)
+    wanted = _Wanted(components, max(data.row_counts.used - 1, 1), total)
     find = _from_scatter if isinstance(data, Summary) else _from_rows
     found, directions = find(matrix, divisor, wanted)
     directions[squares == 0] = 0
@@ -121,9 +121,9 @@ def _above_rounding(axes: Axes, columns: FittedColumns, divisor: Floats) -> Bool
 
 
 def _check_variance(columns: FittedColumns) -> None:
-    check_squares(columns.layout.labels, columns.squares)
+    check_squares(columns.terms.labels, columns.squares)
     if not columns.squares.any():
-        names = listed(columns.layout.variables)
+        names = listed(columns.terms.variables)
         raise DataError(f"Every column is constant ({names}), so there are no components.")
 
 

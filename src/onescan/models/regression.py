@@ -12,13 +12,13 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.words import counted
 from onescan.models.columns import FittedColumns
+from onescan.models.cross_validation import CrossValidation, cross_validate
 from onescan.models.least_squares import LeastSquares, involved, least_squares
 from onescan.models.linear_map import LinearMap
 from onescan.models.relations import Relations, relations_of
-from onescan.models.validation import CrossValidation, cross_validate
-from onescan.summary.layout import Layout
 from onescan.summary.moments import Moments
 from onescan.summary.summary import Summary
+from onescan.summary.terms import Terms
 
 
 @stored("linear-fit")
@@ -57,7 +57,7 @@ class LinearFit:
     @cached_property
     def linear_map(self) -> LinearMap:
         columns, intercept = self.columns, np.array([self.y_mean])
-        parts = columns.layout, columns.mean, self.slopes[:, None], intercept
+        parts = columns.terms, columns.mean, self.slopes[:, None], intercept
         return LinearMap(*parts, ("prediction",), columns.fills(), relations=self.relations)
 
     def estimates(self) -> Floats:
@@ -112,8 +112,8 @@ class PredictionInterval:
     outputs = ("prediction", "lower", "upper")
 
     @property
-    def layout(self) -> Layout:
-        return self.fit.columns.layout
+    def terms(self) -> Terms:
+        return self.fit.columns.terms
 
     @property
     def fills(self) -> Mapping[str, float]:
@@ -130,9 +130,9 @@ class PredictionInterval:
         return np.array([centre, centre - half, centre + half])
 
 
-def without_baselines(layout: Layout) -> Ints:
+def without_baselines(terms: Terms) -> Ints:
     """Every column but each factor's first level."""
-    return np.delete(np.arange(layout.width), layout.starts[len(layout.numbers) : -1])
+    return np.delete(np.arange(terms.width), terms.starts[len(terms.numbers) : -1])
 
 
 def too_few_rows(rows: str, width: int) -> DataError:
@@ -143,10 +143,10 @@ def too_few_rows(rows: str, width: int) -> DataError:
 
 
 def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -> LinearFit:
-    whole, moments = summary.layout, summary.moments
-    layout = whole.keep(name for name in whole.variables if name != y)
-    response, places = whole.position[y], layout.places_in(whole)
-    predictors = places[without_baselines(layout)]
+    whole, moments = summary.terms, summary.moments
+    terms = whole.keep(name for name in whole.variables if name != y)
+    response, places = whole.position[y], terms.places_in(whole)
+    predictors = places[without_baselines(terms)]
     mean, squares = moments.mean, moments.scatter.diagonal()
     solved = least_squares(moments, predictors, response)
     _check_fit(summary, y, solved)
@@ -155,7 +155,7 @@ def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -
         return least_squares(training, predictors, response).slopes
 
     columns = FittedColumns(
-        layout, summary.n, mean[places], squares[places], summary.tally, imputes
+        terms, summary.n, mean[places], squares[places], summary.row_counts, imputes
     )
     kept, aliased = (np.flatnonzero(np.isin(places, of)) for of in (solved.kept, solved.aliased))
     aliased_slopes, aliased_unexplained = solved.aliased_fits()
@@ -170,16 +170,16 @@ def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -
         solved.unexplained,
         solved.resolution,
         _dependencies(whole, solved, aliased_slopes),
-        {name: _gain(summary, name, predictors, response, solved) for name in layout.levels},
+        {name: _gain(summary, name, predictors, response, solved) for name in terms.levels},
         cross_validate(summary, response, slopes_of) if validate else None,
         relations_of(columns, aliased, kept, aliased_slopes, aliased_unexplained),
     )
 
 
 def _check_fit(summary: Summary, y: str, solved: LeastSquares) -> None:
-    response = summary.layout.position[y]
+    response = summary.terms.position[y]
     if summary.n <= len(solved.kept) + 1:
-        weights = summary.tally.weights
+        weights = summary.row_counts.weights
         rows = counted(summary.n, "row") + (f" (the sum of {weights!r})" if weights else "")
         raise too_few_rows(rows, len(solved.kept) + len(solved.aliased))
     if not solved.spread[response]:
@@ -189,11 +189,9 @@ def _check_fit(summary: Summary, y: str, solved: LeastSquares) -> None:
         )
 
 
-def _dependencies(
-    layout: Layout, solved: LeastSquares, slopes: Floats
-) -> dict[str, tuple[str, ...]]:
-    labels = layout.labels
-    constant_factors = {name: () for name, found in layout.levels.items() if len(found) == 1}
+def _dependencies(terms: Terms, solved: LeastSquares, slopes: Floats) -> dict[str, tuple[str, ...]]:
+    labels = terms.labels
+    constant_factors = {name: () for name, found in terms.levels.items() if len(found) == 1}
     return {
         labels[column]: tuple(labels[at] for at in solved.kept[involved(own)])
         for column, own in zip(solved.aliased, slopes, strict=True)
@@ -204,6 +202,6 @@ def _gain(
     summary: Summary, factor: str, predictors: Ints, response: int, full: LeastSquares
 ) -> tuple[int, float]:
     """By a fit without the factor, which stays right where other columns stand in for it."""
-    others = predictors[~np.isin(predictors, summary.layout.columns_of(factor))]
+    others = predictors[~np.isin(predictors, summary.terms.columns_of(factor))]
     without = least_squares(summary.moments, others, response)
     return max(len(full.kept) - len(without.kept), 0), without.unexplained - full.unexplained

@@ -16,8 +16,8 @@ from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.words import listed
 from onescan.models.columns import FittedColumns
 from onescan.models.least_squares import ALIASED, involved
-from onescan.summary.layout import Layout
 from onescan.summary.moments import rounding_error
+from onescan.summary.terms import Terms
 
 # A new value may have passed through single precision, or been written with seven digits.
 NEW_ROUNDING = 1e-6
@@ -60,25 +60,25 @@ class Relations:
             (self.weights, places, self.starts), copy=True
         ).sorted_indices()
 
-    def broken(self, layout: Layout, matrix: Floats) -> Bools:
+    def broken(self, terms: Terms, matrix: Floats) -> Bools:
         """Relations × rows, for the layout's columns × rows."""
         used, weights = self._sparse
         centred = matrix[used] - self.centre[used, None]
-        sizes = abs(centred) * (used < len(layout.numbers))[:, None]
+        sizes = abs(centred) * (used < len(terms.numbers))[:, None]
         allowed = self.tolerances[:, None] + NEW_ROUNDING * (abs(weights) @ sizes)
         broken: Bools = abs(weights @ centred) > allowed
         return broken
 
-    def breach(self, layout: Layout, relation: int) -> str:
+    def breach(self, terms: Terms, relation: int) -> str:
         """What is wrong with a row that breaks this relation."""
         columns = self.columns[self.starts[relation] : self.starts[relation + 1]]
-        aliased, *others = (layout.labels[at] for at in columns)
+        aliased, *others = (terms.labels[at] for at in columns)
         what = f"linear function of {listed(others)}" if others else "constant"
         return f"{aliased!r} is not the {what} that it was in fitting"
 
-    def breaches(self, layout: Layout) -> str:
+    def breaches(self, terms: Terms) -> str:
         """The same for any of them."""
-        aliased = [layout.labels[at] for at in self.columns[self.starts[:-1]]]
+        aliased = [terms.labels[at] for at in self.columns[self.starts[:-1]]]
         return f"an aliased column ({listed(aliased)}) breaks the relation that it had in fitting"
 
 
@@ -92,14 +92,14 @@ def relations_of(
     most = np.where(spread > 0, _MOST_OF_SPREAD * spread, _MOST_OF_UNIT)
     errors = np.minimum(NEW_ROUNDING * abs(columns.mean), most)
     errors = np.maximum(errors, _DEVIATIONS * rounding_error(columns.mean))
-    terms, weights, tolerances = [], [], []
+    members, weights, tolerances = [], [], []
     for column, own, left in zip(aliased, slopes, unexplained, strict=True):
         used = involved(own)
-        terms.append(np.r_[column, kept[used]])
+        members.append(np.r_[column, kept[used]])
         weights.append(np.r_[1, -own[used] * spread[column] / spread[kept[used]]])
         residual = spread[column] * np.sqrt(max(left, ALIASED * (1 + own @ own)))
-        tolerances.append(_DEVIATIONS * residual + abs(weights[-1]) @ errors[terms[-1]])
-    starts = np.cumsum([0, *map(len, terms)])
+        tolerances.append(_DEVIATIONS * residual + abs(weights[-1]) @ errors[members[-1]])
+    starts = np.cumsum([0, *map(len, members)])
     return Relations(
-        columns.mean, starts, np.concatenate(terms), np.concatenate(weights), np.array(tolerances)
+        columns.mean, starts, np.concatenate(members), np.concatenate(weights), np.array(tolerances)
     )

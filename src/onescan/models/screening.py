@@ -6,38 +6,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.summary.crosses import Crosses, sums_with_means
 from onescan.summary.design import centre
-from onescan.summary.layout import Layout
+from onescan.summary.marginals import MarginalMoments, sums_with_means
 from onescan.summary.moments import is_constant
 from onescan.summary.rows import Rows
 from onescan.summary.sums import Sums
+from onescan.summary.terms import Terms
 
 # A column with less than this share of its variance left over is explained by the others.
 EXPLAINED = 1e-10
 _MOST_CLEAR_EFFECTS = 50
 
 
-def partial_correlations(crosses: Crosses, y: str, given: Sequence[str]) -> Floats | None:
+def partial_correlations(marginals: MarginalMoments, y: str, given: Sequence[str]) -> Floats | None:
     """Each number's correlation with y, once both are freed of the `given` variables.
 
     It is NaN for a number that has nothing left then, and there are none if y has nothing left.
     """
-    crosses = crosses.imputed()
-    layout, scatter = crosses.given.layout, crosses.given.moments.scatter
-    response, columns = layout.position[y], _columns(layout, given)
+    marginals = marginals.imputed()
+    terms, scatter = marginals.given.terms, marginals.given.moments.scatter
+    response, columns = terms.position[y], _columns(terms, given)
     whitener = _whitener(scatter, columns)
     fitted, fitted_y = (
-        crosses.products[:, columns] @ whitener,
+        marginals.products[:, columns] @ whitener,
         scatter[response, columns] @ whitener,
     )
     y_left = scatter[response, response] - fitted_y @ fitted_y
     if y_left <= EXPLAINED * scatter[response, response]:
         return None
-    left = crosses.squares - np.einsum("ij,ij->i", fitted, fitted)
-    constant = is_constant(crosses.mean, crosses.squares, crosses.given.moments.weight)
-    left[constant | (left <= EXPLAINED * crosses.squares)] = np.nan
-    shared = crosses.products[:, response] - fitted @ fitted_y
+    left = marginals.squares - np.einsum("ij,ij->i", fitted, fitted)
+    constant = is_constant(marginals.mean, marginals.squares, marginals.given.moments.weight)
+    left[constant | (left <= EXPLAINED * marginals.squares)] = np.nan
+    shared = marginals.products[:, response] - fitted @ fitted_y
     correlations: Floats = np.clip(shared / np.sqrt(left) / np.sqrt(y_left), -1, 1)
     return correlations
 
@@ -59,10 +59,10 @@ def clear_effects(
     residuals are what the search goes on with.
     """
     sums = sums_with_means(sums)
-    layout, scatter, n = sums.layout, sums.moments.scatter, sums.moments.weight
-    response, columns = layout.position[y], _columns(layout, given)
+    terms, scatter, n = sums.terms, sums.moments.scatter, sums.moments.weight
+    response, columns = terms.position[y], _columns(terms, given)
     fitted = scatter[:, columns] @ _whitener(scatter, columns)
-    numbers = slice(len(layout.numbers))
+    numbers = slice(len(terms.numbers))
     left = scatter[numbers, numbers] - fitted[numbers] @ fitted[numbers].T
     floor = EXPLAINED * scatter.diagonal()[numbers]
     picks: list[str] = []
@@ -78,7 +78,7 @@ def clear_effects(
             break
         penalty = np.log(n) + 2 * np.log((count - size) / (size + 1))
         criterion.append(criterion[-1] + n * np.log1p(-gains[best] / before) + penalty)
-        picks.append(layout.numbers[best])
+        picks.append(terms.numbers[best])
         left -= np.outer(left[best], left[best] / left[best, best])
     fewest = min(at_least, len(picks))
     return tuple(picks[: fewest + int(np.argmin(criterion[fewest:]))])
@@ -86,34 +86,34 @@ def clear_effects(
 
 @dataclass(frozen=True, eq=False)
 class Residual:
-    """y less its least-squares fit, as a multiplier for each centred column of `layout`."""
+    """y less its least-squares fit, as a multiplier for each centred column of `terms`."""
 
-    layout: Layout
+    terms: Terms
     means: Floats
     multipliers: Floats
 
     @classmethod
     def after(cls, sums: Sums, y: str, given: Sequence[str]) -> "Residual":
         sums = sums_with_means(sums.keep((y, *given)))
-        scatter, columns = sums.moments.scatter, _columns(sums.layout, given)
+        scatter, columns = sums.moments.scatter, _columns(sums.terms, given)
         whitener = _whitener(scatter, columns)
-        multipliers = np.ones(sums.layout.width)
+        multipliers = np.ones(sums.terms.width)
         multipliers[columns] = -whitener @ (scatter[0, columns] @ whitener)
-        return cls(sums.layout, sums.moments.mean, multipliers)
+        return cls(sums.terms, sums.moments.mean, multipliers)
 
     def of(self, rows: Rows) -> Floats:
-        count, rows = len(self.layout.numbers), rows.keep(self.layout.variables)
+        count, rows = len(self.terms.numbers), rows.keep(self.terms.variables)
         residuals: Floats = self.multipliers[:count] @ centre(rows.values, self.means[:count])
-        for name, levels in self.layout.levels.items():
-            effect = dict(zip(levels, self.multipliers[self.layout.columns_of(name)], strict=True))
-            effects = np.array([effect.get(level, 0.0) for level in rows.layout.levels[name]])
+        for name, levels in self.terms.levels.items():
+            effect = dict(zip(levels, self.multipliers[self.terms.columns_of(name)], strict=True))
+            effects = np.array([effect.get(level, 0.0) for level in rows.terms.levels[name]])
             residuals += effects[rows.codes[name]]
         residuals -= self.multipliers[count:] @ self.means[count:]
         return residuals
 
 
-def _columns(layout: Layout, variables: Iterable[str]) -> Ints:
-    return np.array([column for name in variables for column in layout.columns_of(name)], int)
+def _columns(terms: Terms, variables: Iterable[str]) -> Ints:
+    return np.array([column for name in variables for column in terms.columns_of(name)], int)
 
 
 def _whitener(scatter: Floats, columns: Ints) -> Floats:

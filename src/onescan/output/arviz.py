@@ -12,7 +12,7 @@ from onescan.core.errors import Error
 from onescan.core.extras import import_extra
 from onescan.core.names import Names
 from onescan.core.words import counted
-from onescan.models.selection.posterior import Posterior
+from onescan.models.selection.posterior.inclusion import Posterior
 
 _MOST_VARIABLES_UNASKED = 100
 

@@ -34,7 +34,9 @@ def scoring_sql(
         raise Error("This model has no finite coefficients to write as SQL.")
     writer = _Writer(linear_map, dialect, frozenset(binary))
     outputs = [
-        exp.Alias(this=_sum(list(writer.terms(place))), alias=exp.to_identifier(name, quoted=True))
+        exp.Alias(
+            this=_sum(list(writer.summands(place))), alias=exp.to_identifier(name, quoted=True)
+        )
         for place, name in enumerate(linear_map.outputs)
     ]
     select = exp.Select(expressions=[*map(_column, as_names(keep)), *outputs])
@@ -47,17 +49,17 @@ class _Writer:
     dialect: str
     binary: frozenset[str]
 
-    def terms(self, output: int) -> Iterator[exp.Expr]:
-        layout, weights = self.model.layout, self.model.weights[:, output]
+    def summands(self, output: int) -> Iterator[exp.Expr]:
+        terms, weights = self.model.terms, self.model.weights[:, output]
         yield _double(_number(self.model.intercept[output]))
-        for column in range(len(layout.numbers)):
+        for column in range(len(terms.numbers)):
             yield exp.Mul(this=_number(weights[column]), expression=self._centred(column))
-        for name in layout.levels:
-            columns = layout.columns_of(name)
+        for name in terms.levels:
+            columns = terms.columns_of(name)
             yield self._by_level(
                 name, weights[columns] - weights[columns] @ self.model.centre[columns]
             )
-        for weight, (left, right) in zip(weights[layout.width :], self.model.products, strict=True):
+        for weight, (left, right) in zip(weights[terms.width :], self.model.products, strict=True):
             weighted = exp.Mul(this=_number(weight), expression=self._centred(left))
             yield exp.Mul(this=weighted, expression=self._centred(right))
         if relations := self.model.relations:
@@ -66,28 +68,28 @@ class _Writer:
 
     def _keeps(self, centre: Floats, columns: Ints, weights: Floats, tolerance: float) -> exp.Expr:
         """The test that `Relations.broken` makes."""
-        layout, dense = self.model.layout, np.zeros(self.model.layout.width)
+        terms, dense = self.model.terms, np.zeros(self.model.terms.width)
         dense[columns] = weights
-        terms: list[exp.Expr] = [
-            exp.Mul(this=_number(dense[at]), expression=self._less(layout.numbers[at], centre[at]))
-            for at in columns[columns < len(layout.numbers)]
+        summands: list[exp.Expr] = [
+            exp.Mul(this=_number(dense[at]), expression=self._less(terms.numbers[at], centre[at]))
+            for at in columns[columns < len(terms.numbers)]
         ]
         allowed = [
             exp.Mul(this=_number(NEW_ROUNDING), expression=exp.Abs(this=term.copy()))
-            for term in terms
+            for term in summands
         ]
-        for name in layout.levels:
-            if dense[own := layout.columns_of(name)].any():
-                terms.append(self._by_level(name, dense[own] - dense[own] @ centre[own]))
+        for name in terms.levels:
+            if dense[own := terms.columns_of(name)].any():
+                summands.append(self._by_level(name, dense[own] - dense[own] @ centre[own]))
         return exp.LTE(
-            this=exp.Abs(this=_sum(terms)), expression=_sum([_number(tolerance), *allowed])
+            this=exp.Abs(this=_sum(summands)), expression=_sum([_number(tolerance), *allowed])
         )
 
     def _centred(self, column: int) -> exp.Expr:
-        layout, centre = self.model.layout, self.model.centre[column]
-        name = layout.variables[np.searchsorted(layout.starts, column, "right") - 1]
-        if name in layout.levels:
-            return self._by_level(name, (np.array(layout.columns_of(name)) == column) - centre)
+        terms, centre = self.model.terms, self.model.centre[column]
+        name = terms.variables[np.searchsorted(terms.starts, column, "right") - 1]
+        if name in terms.levels:
+            return self._by_level(name, (np.array(terms.columns_of(name)) == column) - centre)
         return self._less(name, centre)
 
     def _less(self, name: str, centre: float) -> exp.Expr:
@@ -111,7 +113,7 @@ class _Writer:
         return exp.Coalesce(this=value, expressions=[_number(self.model.fills[name])])
 
     def _by_level(self, name: str, values: Floats) -> exp.Expr:
-        outcomes = dict(zip(self.model.layout.levels[name], map(_number, values), strict=True))
+        outcomes = dict(zip(self.model.terms.levels[name], map(_number, values), strict=True))
         return _double(by_level(_column(name), outcomes, self.dialect))
 
 
@@ -132,12 +134,12 @@ def _table(name: str) -> exp.Table:
     return exp.table_(*reversed(parts), quoted=True, alias=_ROW)  # type: ignore[misc, arg-type]
 
 
-def _sum(terms: list[exp.Expr]) -> exp.Expr:
+def _sum(summands: list[exp.Expr]) -> exp.Expr:
     """Bracketed runs of runs, as engines limit the depth of an expression."""
-    if len(terms) > _TERMS_IN_A_RUN:
-        starts = range(0, len(terms), _TERMS_IN_A_RUN)
-        return _sum([exp.Paren(this=_sum(terms[at : at + _TERMS_IN_A_RUN])) for at in starts])
-    total, *rest = terms
+    if len(summands) > _TERMS_IN_A_RUN:
+        starts = range(0, len(summands), _TERMS_IN_A_RUN)
+        return _sum([exp.Paren(this=_sum(summands[at : at + _TERMS_IN_A_RUN])) for at in starts])
+    total, *rest = summands
     for term in rest:
         total = exp.Add(this=total, expression=term)
     return total

@@ -11,7 +11,7 @@ from onescan.core.arrays import Ints
 from onescan.core.errors import Error
 from onescan.core.names import Names
 from onescan.core.words import counted
-from onescan.models.selection.posterior import Posterior
+from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.output.arviz import arviz_data
 from onescan.scan.options import Columns
 

@@ -36,7 +36,7 @@ class PCA(LinearResult):
 
     @property
     def dropped(self) -> int:
-        return self.fit.columns.tally.dropped
+        return self.fit.columns.row_counts.dropped
 
     @property
     def scale(self) -> bool:
@@ -50,7 +50,7 @@ class PCA(LinearResult):
     def constant(self) -> tuple[str, ...]:
         """The columns that never vary. Their loadings are 0."""
         columns = self.fit.columns
-        return tuple(columns.layout.labels[at] for at in np.flatnonzero(columns.squares == 0))
+        return tuple(columns.terms.labels[at] for at in np.flatnonzero(columns.squares == 0))
 
     @property
     def variances(self) -> "pd.Series[float]":
@@ -71,7 +71,7 @@ class PCA(LinearResult):
     @property
     def loadings(self) -> pd.DataFrame:
         """Variables × components. Each column has length 1."""
-        labels = list(self.fit.columns.layout.labels)
+        labels = list(self.fit.columns.terms.labels)
         return pd.DataFrame(self.fit.directions, labels, self._names)
 
     @property
@@ -81,7 +81,7 @@ class PCA(LinearResult):
             weights = weights / divisors(columns, True)[:, None]
         zeros = np.zeros(len(self._names))
         names = tuple(self._names)
-        return LinearMap(columns.layout, columns.mean, weights, zeros, names, columns.fills())
+        return LinearMap(columns.terms, columns.mean, weights, zeros, names, columns.fills())
 
     @property
     def binary(self) -> tuple[str, ...]:
@@ -105,11 +105,11 @@ class PCA(LinearResult):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = list(self.fit.columns.tally.notes())
+        notes = list(self.fit.columns.row_counts.notes())
         if constant := self.constant:
             notes.append(f"Constant, so with loadings of 0: {listed(constant, 10)}.")
         width, count = self.fit.directions.shape
-        possible = min(width - len(constant), self.fit.columns.tally.used - 1)
+        possible = min(width - len(constant), self.fit.columns.row_counts.used - 1)
         if self.asked is None:
             expected: float = possible
         else:
@@ -126,7 +126,7 @@ class PCA(LinearResult):
             :, : count if top >= max(width, 100) else _MOST_COMPONENTS_SHOWN
         ]
         largest = np.sort(np.argsort(-np.abs(shown).max(axis=1), kind="stable")[:top])
-        labels = [self.fit.columns.layout.labels[at] for at in largest]
+        labels = [self.fit.columns.terms.labels[at] for at in largest]
         frame = pd.DataFrame(shown[largest], labels, self._names[: shown.shape[1]])
         return Excerpt(frame, width, count, "largest")
 

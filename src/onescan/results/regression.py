@@ -14,8 +14,8 @@ from onescan.output.text import Excerpt, number_text, p_text
 from onescan.results.base import Table
 from onescan.results.scoring import Predictor
 from onescan.results.validation import VALIDATION_TABLE, validation_table
-from onescan.summary.layout import INTERCEPT
 from onescan.summary.summary import whole_if_possible
+from onescan.summary.terms import INTERCEPT
 
 # Past this variance inflation, cross-products leave a slope with fewer than five sure digits.
 _ILL_CONDITIONED = 1e10
@@ -52,7 +52,7 @@ class Regression(Predictor):
 
     @property
     def dropped(self) -> int:
-        return self.fit.columns.tally.dropped
+        return self.fit.columns.row_counts.dropped
 
     @property
     def df(self) -> int | float:
@@ -94,7 +94,7 @@ class Regression(Predictor):
     @property
     def baselines(self) -> dict[str, str]:
         """The level of each factor that its other levels are compared with."""
-        return {name: levels[0] for name, levels in self.fit.columns.layout.levels.items()}
+        return {name: levels[0] for name, levels in self.fit.columns.terms.levels.items()}
 
     @property
     def ill_conditioned(self) -> bool:
@@ -104,14 +104,14 @@ class Regression(Predictor):
     @property
     def coefficients(self) -> pd.DataFrame:
         """An aliased column's row is NaN."""
-        fit, layout = self.fit, self.fit.columns.layout
+        fit, terms = self.fit, self.fit.columns.terms
         estimate, se = fit.estimates(), fit.sigma * fit.unit_errors()
         half = fit.t_quantile(self.level) * se
         values = np.column_stack([estimate, se, *fit.t_tests(), estimate - half, estimate + half])
         columns = ["estimate", "se", "t", "p", "lower", "upper"]
-        shown = without_baselines(layout)
+        shown = without_baselines(terms)
         table = pd.DataFrame(values, np.r_[-1, fit.kept], columns).reindex(np.r_[-1, shown])
-        return table.set_axis([INTERCEPT, *(layout.labels[at] for at in shown)])
+        return table.set_axis([INTERCEPT, *(terms.labels[at] for at in shown)])
 
     @property
     def factor_tests(self) -> pd.DataFrame:
@@ -156,9 +156,9 @@ class Regression(Predictor):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = [*self.fit.columns.tally.notes(), *self._aliasing_notes()]
-        layout = self.fit.columns.layout
-        if baselines := [layout.labels[layout.columns_of(name)[0]] for name in layout.levels]:
+        notes = [*self.fit.columns.row_counts.notes(), *self._aliasing_notes()]
+        terms = self.fit.columns.terms
+        if baselines := [terms.labels[terms.columns_of(name)[0]] for name in terms.levels]:
             notes.append(f"Each level is compared with its factor's first: {listed(baselines)}.")
         if nearly_collinear := self._nearly_collinear():
             notes.append(
@@ -178,7 +178,7 @@ class Regression(Predictor):
 
     def _nearly_collinear(self) -> list[str]:
         columns = self.fit.kept[self.fit.inflation() > _ILL_CONDITIONED]
-        return [self.fit.columns.layout.labels[at] for at in columns]
+        return [self.fit.columns.terms.labels[at] for at in columns]
 
     def _aliasing_notes(self) -> list[str]:
         constant = [name for name, others in self.fit.dependencies.items() if not others]

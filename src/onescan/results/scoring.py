@@ -119,7 +119,7 @@ def score(
         return job.frame()
     if scorer.relations is not None:  # The engine scores later, so the rows cannot be counted.
         progress.note(
-            f"Results are null for any row where {scorer.relations.breaches(scorer.layout)}."
+            f"Results are null for any row where {scorer.relations.breaches(scorer.terms)}."
         )
     return in_place
 
@@ -152,9 +152,9 @@ class ScoringJob:
         if archive.is_saved(data):
             raise Error("Scoring needs rows, which a summary or model lacks. Give a table.")
         opened = source(data, where=options.get("where"))
-        layouts = [scorer.layout for scorer in scorers.values()]
-        numbers = tuple(dict.fromkeys(name for layout in layouts for name in layout.numbers))
-        factors = {name: opened.names.one(name) for layout in layouts for name in layout.levels}
+        all_terms = [scorer.terms for scorer in scorers.values()]
+        numbers = tuple(dict.fromkeys(name for terms in all_terms for name in terms.numbers))
+        factors = {name: opened.names.one(name) for terms in all_terms for name in terms.levels}
         outputs = max((scorer.outputs for scorer in scorers.values()), key=len)
         label, copies = _copies(opened, options.get("keep"), outputs)
         by_position = isinstance(data, np.ndarray) and not factors

@@ -12,7 +12,7 @@ from onescan.core.errors import DataError
 from onescan.core.words import listed
 from onescan.models.linear_map import Scorer
 from onescan.results.inestimable import Inestimable
-from onescan.scan.clean import gaps_in
+from onescan.scan.clean import missing_in
 from onescan.scan.labels import coded, grouped
 from onescan.sources.base import BLOCK_ROWS, Block, Request
 from onescan.summary.groups import GroupIndex
@@ -56,7 +56,7 @@ class Scoring:
         return self.scored(block)[0]
 
     def scored(self, block: Block) -> tuple[pa.RecordBatch, Inestimable]:
-        gaps_in(block, tuple(self.numbers.values()))
+        missing_in(block, tuple(self.numbers.values()))
         scores = np.full((len(self.outputs), len(block)), np.nan)
         inestimable = Inestimable(len(block))
         for scorer, rows, piece in self._pieces(block):
@@ -86,13 +86,13 @@ class Scoring:
         return GroupIndex([*self.scorers])
 
     def _scores(self, scorer: Scorer, block: Block, inestimable: Inestimable) -> Floats:
-        layout = scorer.layout
+        terms = scorer.terms
         values = self._filled(scorer, block.values)
-        codes = {name: self._codes(block, name, found) for name, found in layout.levels.items()}
+        codes = {name: self._codes(block, name, found) for name, found in terms.levels.items()}
         whole = np.all([~np.isnan(values).any(axis=0), *(c >= 0 for c in codes.values())], axis=0)
-        rows = Rows(layout, values, codes)
+        rows = Rows(terms, values, codes)
         scores = np.full((len(scorer.outputs), len(block)), np.nan)
-        for stripe in stripes(len(block), int(np.clip(layout.width, *_STRIPE_WIDTHS))):
+        for stripe in stripes(len(block), int(np.clip(terms.width, *_STRIPE_WIDTHS))):
             kept = stripe if whole[stripe].all() else stripe.start + np.flatnonzero(whole[stripe])
             if whole[stripe].any():
                 matrix = rows.take(kept).matrix()
@@ -101,7 +101,7 @@ class Scoring:
         return scores
 
     def _filled(self, scorer: Scorer, values: Floats) -> Floats:
-        names = scorer.layout.numbers
+        names = scorer.terms.numbers
         if names != tuple(self.numbers):
             place = {name: at for at, name in enumerate(self.numbers)}
             values = values[[place[name] for name in names]]
@@ -135,10 +135,10 @@ def _breaking(
     """Count and return those of the block's `rows`, held in `matrix`, that break a relation."""
     if scorer.relations is None:
         return np.empty(0, int)
-    places, broken = np.arange(len(block))[rows], scorer.relations.broken(scorer.layout, matrix)
+    places, broken = np.arange(len(block))[rows], scorer.relations.broken(scorer.terms, matrix)
     for relation in np.flatnonzero(broken.any(axis=1)).tolist():
         own = places[broken[relation]]
-        reason = scorer.relations.breach(scorer.layout, relation)
+        reason = scorer.relations.breach(scorer.terms, relation)
         inestimable.add(reason, len(own), block.place(own[0]))
     breaking: Ints = places[broken.any(axis=0)]
     inestimable.missing += len(breaking)

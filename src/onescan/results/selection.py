@@ -14,12 +14,12 @@ from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, Error
 from onescan.core.words import counted, listed
+from onescan.models.cross_validation import CrossValidation
 from onescan.models.linear_map import LinearMap, Scorer
-from onescan.models.selection import predictive
-from onescan.models.selection.credible_sets import CredibleSet, credible_sets, none_exists
 from onescan.models.selection.fit import SelectionFit
-from onescan.models.selection.predictive import DrawScorer
-from onescan.models.validation import CrossValidation
+from onescan.models.selection.posterior import predictive
+from onescan.models.selection.posterior.credible_sets import CredibleSet, credible_sets, none_exists
+from onescan.models.selection.posterior.predictive import DrawScorer
 from onescan.output.text import Excerpt
 from onescan.results import selection_tables as tables
 from onescan.results.base import Table
@@ -27,8 +27,8 @@ from onescan.results.draws import Draws
 from onescan.results.scoring import Predictor, ScoreOptions, checked_level, score
 from onescan.results.selection_headline import headline_of
 from onescan.results.validation import VALIDATION_TABLE, validation_table
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.summary import whole_if_possible
-from onescan.summary.tally import Tally
 
 _SET_LEVEL, _SET_CORRELATION = 0.95, 0.5
 _NO_SET = (
@@ -58,13 +58,13 @@ class _Member(Generic[Value]):
         return cast(Value, self if result is None else self._read(result))
 
 
-@stored("selection")
+@stored("selection", tally="row_counts")
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Predictor):
     """The posterior over which variables matter, and the average of the models under it."""
 
     fit: SelectionFit
-    tally: Tally
+    row_counts: RowCounts
     # How the candidates were chosen, and what to know of the cross-validation.
     method_notes: tuple[str, ...] = ()
     # For a join, the candidates of each file, as places in the posterior's names.
@@ -94,7 +94,7 @@ class Selection(Predictor):
     event = _Member[str | None]("fit.outcome.event")
     positive = _Member[str | None]("fit.outcome.positive")
     always = _Member[tuple[str, ...]]("fit.always")
-    dropped = _Member[int]("tally.dropped")
+    dropped = _Member[int]("row_counts.dropped")
     prior = _Member[str]("fit.method.prior")
     model_prior = _Member[str]("fit.method.model_prior")
     candidates = _Member[int]("fit.method.candidates")
@@ -262,7 +262,7 @@ class Selection(Predictor):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = (*self.fit.doubts, *self.tally.notes(), *self.method_notes, *self.fit.remarks)
+        notes = (*self.fit.doubts, *self.row_counts.notes(), *self.method_notes, *self.fit.remarks)
         # A variable that is a set by itself spares the search.
         if self.fit.posterior.estimate.pip.max() >= _SET_LEVEL or self._sets:
             return notes

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection import joint
-from onescan.models.selection.credible_sets import CredibleSet
 from onescan.models.selection.fit import SelectionFit
-from onescan.models.selection.neighbours import likeliest as likeliest_places
-from onescan.models.selection.posterior import Posterior
+from onescan.models.selection.posterior import joint
+from onescan.models.selection.posterior.credible_sets import CredibleSet
+from onescan.models.selection.posterior.inclusion import Posterior
+from onescan.models.selection.posterior.neighbours import likeliest as likeliest_places
 from onescan.output.text import Excerpt
 
 _FEWEST_DRAWS_FOR_A_RATIO = 40

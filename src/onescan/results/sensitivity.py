@@ -10,10 +10,10 @@ from onescan.core.words import counted, listed
 from onescan.models.selection.sensitivity import Point
 from onescan.results.base import Result, Table
 from onescan.results.selection_tables import sizes_table
-from onescan.summary.tally import Tally
+from onescan.summary.row_counts import RowCounts
 
 
-@stored("sensitivity")
+@stored("sensitivity", tally="row_counts")
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(Result):
     """Inclusion probabilities and model sizes under each of several settings of the priors."""
@@ -22,7 +22,7 @@ class Sensitivity(Result):
     n: int | float
     names: tuple[str, ...]
     points: tuple[Point, ...]
-    tally: Tally
+    row_counts: RowCounts
     method_notes: tuple[str, ...] = ()
 
     SCALARS = ("y", "n", "dropped", "converged", "interrupted")
@@ -34,7 +34,7 @@ class Sensitivity(Result):
 
     @property
     def dropped(self) -> int:
-        return self.tally.dropped
+        return self.row_counts.dropped
 
     @property
     def converged(self) -> bool:
@@ -75,7 +75,7 @@ class Sensitivity(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         doubts = (f"{point.label}: {doubt}" for point in self.points for doubt in point.doubts)
-        return (*doubts, *self.tally.notes(), *self.method_notes, *self._movers())
+        return (*doubts, *self.row_counts.notes(), *self.method_notes, *self._movers())
 
     @property
     def _labels(self) -> list[str]:

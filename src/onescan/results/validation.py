@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from onescan.models.validation import CrossValidation
+from onescan.models.cross_validation import CrossValidation
 from onescan.results.base import Table
 from onescan.scan.options import MOST_FOLDS
 

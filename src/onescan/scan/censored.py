@@ -38,7 +38,7 @@ def _digest(plan: Plan, designs: Mapping[Group, Design], blocks: Iterator[Block]
 
 
 def _wanted(rows: Rows, plan: Plan) -> Rows:
-    times, beyond = (rows.values[rows.layout.position[name]] for name in plan.responses)
+    times, beyond = (rows.values[rows.terms.position[name]] for name in plan.responses)
     kept = beyond > 0
     if len(events := np.flatnonzero(~kept)):
         kept[events[[times[events].argmin(), times[events].argmax()]]] = True

@@ -10,10 +10,10 @@ from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.errors import DataError
 from onescan.scan.labels import coded, runs
 from onescan.sources.base import BLOCK_ROWS, Block, Request
-from onescan.summary.layout import Layout
 from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import Counts, RowCounts
 from onescan.summary.rows import Rows
-from onescan.summary.tally import Counts, Tally
+from onescan.summary.terms import Terms
 
 _BLOCK_CELLS = 2**23
 # Each block has a cost of its own, so a narrow table is read in longer ones.
@@ -69,47 +69,51 @@ def fold_of(row_numbers: Ints, folds: int, seed: int) -> Ints:
     return fold
 
 
-class Gaps(NamedTuple):
+class MissingCells(NamedTuple):
     """The places of the columns with gaps, and for each, the rows that lack it."""
 
     places: Ints
     absent: Bools
 
 
-def clean(block: Block, plan: Plan) -> tuple[Rows, Tally]:
+def clean(block: Block, plan: Plan) -> tuple[Rows, RowCounts]:
     rows, dropping, filling = inspect(block, plan)
     weighed = rows.weights is None or rows.weights.all()
     if weighed and not len(dropping.places) and not len(filling.places):
-        return rows, Tally(used=len(block))
+        return rows, RowCounts(used=len(block))
     dropped = dropping.absent.any(axis=0)
     kept = ~dropped if rows.weights is None else ~dropped & (rows.weights > 0)
-    tally = Tally(
+    row_counts = RowCounts(
         int(kept.sum()),
         int(dropped.sum()),
         _counts(plan.inputs, dropping.places, dropping.absent),
         _counts(plan.inputs, filling.places, filling.absent & kept),
     )
-    return (rows if kept.all() else rows.take(np.flatnonzero(kept))), tally
+    return (rows if kept.all() else rows.take(np.flatnonzero(kept))), row_counts
 
 
-def inspect(block: Block, plan: Plan) -> tuple[Rows, Gaps, Gaps]:
+def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells]:
     """All the rows, the gaps that drop one, and those to fill. Places are in `plan.inputs`."""
     weights = None if plan.weights is None else _checked_weights(block, plan.weights)
     levels, codes = {}, {}
     for name in plan.factors:
         levels[name], codes[name] = coded(block.cells[name])
-    rows = Rows(Layout(plan.numbers, levels), block.values[: len(plan.numbers)], codes, weights)
-    places, absent = gaps_in(block, plan.numbers)
+    rows = Rows(Terms(plan.numbers, levels), block.values[: len(plan.numbers)], codes, weights)
+    places, absent = missing_in(block, plan.numbers)
     others = [column < 0 for column in codes.values()]
     others += [] if weights is None else [np.isnan(weights)]
     for place, lacking in enumerate(others, len(plan.numbers)):
         if lacking.any():
             places, absent = np.append(places, place), np.vstack([absent, lacking])
     filled = plan.imputable[places]
-    return rows, Gaps(places[~filled], absent[~filled]), Gaps(places[filled], absent[filled])
+    return (
+        rows,
+        MissingCells(places[~filled], absent[~filled]),
+        MissingCells(places[filled], absent[filled]),
+    )
 
 
-def gaps_in(block: Block, numbers: tuple[str, ...]) -> Gaps:
+def missing_in(block: Block, numbers: tuple[str, ...]) -> MissingCells:
     """The gaps in the block's first columns. Refuses infinities."""
     with np.errstate(over="ignore", invalid="ignore"):
         suspects = np.flatnonzero(~np.isfinite(block.values[: len(numbers)] @ np.ones(len(block))))
@@ -123,7 +127,7 @@ def gaps_in(block: Block, numbers: tuple[str, ...]) -> Gaps:
         )
     absent = np.isnan(values)
     gapped = absent.any(axis=1)
-    return Gaps(suspects[gapped], absent[gapped])
+    return MissingCells(suspects[gapped], absent[gapped])
 
 
 def _counts(names: tuple[str, ...], places: Ints, absent: Bools) -> Mapping[str, int]:

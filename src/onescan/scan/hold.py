@@ -12,9 +12,9 @@ from onescan.scan.run import Group, Reducer, by_group, scan
 from onescan.sources.base import Source
 from onescan.summary.levels import lookalike_notes
 from onescan.summary.plan import Plan
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows, concatenate
 from onescan.summary.sample import Sample
-from onescan.summary.tally import Tally
 
 # Up to here a summary is small and quick, whatever the number of rows.
 _NARROW = 1000
@@ -36,7 +36,9 @@ def samples(source: Source, plan: Plan, way_out: str) -> dict[Group, Sample]:
     memory.require(9.0 * rows * len(plan.variables), job, way_out)
     reducer = Reducer(plan, as_pieces, partial(_extended, way_out=way_out))
     groups = by_group(scan(source, reducer), source, plan)
-    return {group: _sample(folds, tally, plan) for group, (folds, tally) in groups.items()}
+    return {
+        group: _sample(folds, row_counts, plan) for group, (folds, row_counts) in groups.items()
+    }
 
 
 def as_pieces(rows: Rows) -> list[Rows]:
@@ -67,13 +69,13 @@ def rows_of_folds(folds: dict[int, list[Rows]], plan: Plan) -> Rows:
     return concatenate(pieces).without_empty_levels()
 
 
-def _sample(folds: dict[int, list[Rows]], tally: Tally, plan: Plan) -> Sample:
+def _sample(folds: dict[int, list[Rows]], row_counts: RowCounts, plan: Plan) -> Sample:
     rows = rows_of_folds(folds, plan)
-    if tally.imputed:
+    if row_counts.imputed:
         absent = np.isnan(np.fmax.reduce(rows.values, axis=1, initial=np.nan))
         empty = [plan.numbers[place] for place in np.flatnonzero(absent)]
         if empty and not plan.by:  # In a group that lacks it, a column is only constant.
             raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
         if not plan.folds:
-            rows.fill_gaps()
-    return Sample(rows, tally.remarking(lookalike_notes(rows.layout.levels)))
+            rows.impute()
+    return Sample(rows, row_counts.remarking(lookalike_notes(rows.terms.levels)))

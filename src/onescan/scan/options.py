@@ -10,7 +10,7 @@ from onescan.core.threads import thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Kind, Source
 from onescan.summary.plan import Plan
-from onescan.summary.tally import Tally
+from onescan.summary.row_counts import RowCounts
 
 Columns = str | Iterable[str] | None
 
@@ -69,7 +69,7 @@ def make_plan(
     factors = tuple(name for name in factors if name not in set_aside)
     numbers, left_out = _numbers(source, columns, always, set_aside.union(factors))
     if not (numbers or factors or responses):
-        reasons = Tally(left_out=left_out).notes()
+        reasons = RowCounts(left_out=left_out).notes()
         raise ColumnError(" ".join([f"{source.title} has no numeric column to use.", *reasons]))
     return Plan(
         numbers + responses,

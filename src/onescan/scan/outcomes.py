@@ -10,7 +10,7 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.scan import classes
 from onescan.scan.classes import Classes, Found
-from onescan.scan.clean import gaps_in
+from onescan.scan.clean import missing_in
 from onescan.sources.base import Block, Part, Request, Schema, Source, Value
 
 _MOST_TIMES_KEPT = 200_000
@@ -62,7 +62,7 @@ def _survey(labelled: str, time: str | None, blocks: Iterator[Block]) -> Survey:
     for block in blocks:
         found = Survey(classes.classes_in(block, labelled))
         if time is not None:
-            gaps_in(block, (time,))  # Refuses an infinite time.
+            missing_in(block, (time,))  # Refuses an infinite time.
             found = _with_times(found.classes, block, labelled)
         total += found
     return total

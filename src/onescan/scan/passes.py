@@ -10,27 +10,27 @@ import numpy as np
 
 from onescan.scan.run import Group
 from onescan.summary.accumulate import sums_of
-from onescan.summary.crosses import Crosses, crosses_of
 from onescan.summary.design import Design
+from onescan.summary.marginals import MarginalMoments, marginals_of
 from onescan.summary.plan import Plan
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Tally
 
 Value = TypeVar("Value")
 
 
-class Case(NamedTuple):
+class TrainingSet(NamedTuple):
     """The rows that one search may see: a group's, or those outside one of its folds."""
 
     group: Group
     without: int | None = None
 
 
-def cases_of(group: Group, plan: Plan) -> list[Case]:
-    return [Case(group, without) for without in (None, *range(plan.folds))]
+def training_sets(group: Group, plan: Plan) -> list[TrainingSet]:
+    return [TrainingSet(group, without) for without in (None, *range(plan.folds))]
 
 
 @dataclass(frozen=True)
@@ -50,16 +50,16 @@ class Passes(ABC):
     plan: Plan
 
     @abstractmethod
-    def crosses(
-        self, given: tuple[str, ...], more: Mapping[Case, tuple[str, ...]]
-    ) -> Iterator[tuple[Case, Crosses]]:
+    def marginals(
+        self, given: tuple[str, ...], more: Mapping[TrainingSet, tuple[str, ...]]
+    ) -> Iterator[tuple[TrainingSet, MarginalMoments]]:
         """Every case's crosses with at least `given` and its own `more`. The first pass."""
 
     @abstractmethod
-    def tally(self, group: Group) -> Tally: ...
+    def row_counts(self, group: Group) -> RowCounts: ...
 
     @abstractmethod
-    def sums(self, designs: Mapping[Case, Design]) -> Mapping[Case, Sums]: ...
+    def sums(self, designs: Mapping[TrainingSet, Design]) -> Mapping[TrainingSet, Sums]: ...
 
     @abstractmethod
     def narrowed(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary | Sample]:
@@ -70,20 +70,24 @@ class RowPasses(Passes):
     """Passes that can see the rows themselves."""
 
     @abstractmethod
-    def gather(self, jobs: Mapping[Case, Job[Value]]) -> Mapping[Case, Value]: ...
+    def gather(self, jobs: Mapping[TrainingSet, Job[Value]]) -> Mapping[TrainingSet, Value]: ...
 
     @abstractmethod
     def samples(self, designs: Mapping[Group, Design]) -> Mapping[Group, Sample]: ...
 
-    def sums(self, designs: Mapping[Case, Design]) -> Mapping[Case, Sums]:
+    def sums(self, designs: Mapping[TrainingSet, Design]) -> Mapping[TrainingSet, Sums]:
         of_rows = partial(sums_of, impute=self.plan.missing == "mean")
         return self.gather({case: Job(design, of_rows) for case, design in designs.items()})
 
-    def tally_of(self, group: Group, design: Design) -> Tally:
+    def row_counts_of(self, group: Group, design: Design) -> RowCounts:
         """The group's account, without the gaps filled in columns that were not kept."""
-        tally = self.tally(group)
-        imputed = {name: tally.imputed[name] for name in design.variables if name in tally.imputed}
-        return replace(tally, imputed=imputed)
+        row_counts = self.row_counts(group)
+        imputed = {
+            name: row_counts.imputed[name]
+            for name in design.variables
+            if name in row_counts.imputed
+        }
+        return replace(row_counts, imputed=imputed)
 
 
 @dataclass(frozen=True)
@@ -91,17 +95,20 @@ class Summarised(Passes):
     plan: Plan
     groups: Mapping[Group, Summary]
 
-    def crosses(
-        self, given: tuple[str, ...], more: Mapping[Case, tuple[str, ...]]
-    ) -> Iterator[tuple[Case, Crosses]]:
+    def marginals(
+        self, given: tuple[str, ...], more: Mapping[TrainingSet, tuple[str, ...]]
+    ) -> Iterator[tuple[TrainingSet, MarginalMoments]]:
         for group, summary in self.groups.items():
-            for case in cases_of(group, self.plan):
-                yield case, Crosses.within(_training(summary, case), given + more.get(case, ()))
+            for case in training_sets(group, self.plan):
+                yield (
+                    case,
+                    MarginalMoments.within(_training(summary, case), given + more.get(case, ())),
+                )
 
-    def tally(self, group: Group) -> Tally:
-        return self.groups[group].tally
+    def row_counts(self, group: Group) -> RowCounts:
+        return self.groups[group].row_counts
 
-    def sums(self, designs: Mapping[Case, Design]) -> Mapping[Case, Sums]:
+    def sums(self, designs: Mapping[TrainingSet, Design]) -> Mapping[TrainingSet, Sums]:
         return {
             case: _training(self.groups[case.group].keep(design.variables), case)
             for case, design in designs.items()
@@ -111,7 +118,7 @@ class Summarised(Passes):
         return {group: made.keep(designs[group].variables) for group, made in self.groups.items()}
 
 
-def _training(summary: Summary, case: Case) -> Sums:
+def _training(summary: Summary, case: TrainingSet) -> Sums:
     return summary.sums if case.without is None else summary.sums - summary.folds[case.without]
 
 
@@ -120,23 +127,23 @@ class Held(RowPasses):
     plan: Plan
     groups: Mapping[Group, Sample]
 
-    def crosses(
-        self, given: tuple[str, ...], more: Mapping[Case, tuple[str, ...]]
-    ) -> Iterator[tuple[Case, Crosses]]:
+    def marginals(
+        self, given: tuple[str, ...], more: Mapping[TrainingSet, tuple[str, ...]]
+    ) -> Iterator[tuple[TrainingSet, MarginalMoments]]:
         for group, sample in self.groups.items():
             rows = sample.rows
-            for case in cases_of(group, self.plan):
+            for case in training_sets(group, self.plan):
                 beside = rows.keep(given + more.get(case, ()))
                 if case.without is not None:
                     # A weight of zero leaves the fold out with no copy of the whole table.
                     weights = (rows.folds != case.without) * rows.weights_or_ones
                     beside = replace(beside, weights=weights)
-                yield case, crosses_of(rows.values, beside, self.plan.threads)
+                yield case, marginals_of(rows.values, beside, self.plan.threads)
 
-    def tally(self, group: Group) -> Tally:
-        return self.groups[group].tally
+    def row_counts(self, group: Group) -> RowCounts:
+        return self.groups[group].row_counts
 
-    def gather(self, jobs: Mapping[Case, Job[Value]]) -> Mapping[Case, Value]:
+    def gather(self, jobs: Mapping[TrainingSet, Job[Value]]) -> Mapping[TrainingSet, Value]:
         found = {}
         for case, job in jobs.items():
             rows = job.design.of(self.groups[case.group].rows)
@@ -147,7 +154,7 @@ class Held(RowPasses):
 
     def samples(self, designs: Mapping[Group, Design]) -> Mapping[Group, Sample]:
         return {
-            group: Sample(design.of(self.groups[group].rows), self.tally_of(group, design))
+            group: Sample(design.of(self.groups[group].rows), self.row_counts_of(group, design))
             for group, design in designs.items()
         }
 

@@ -11,12 +11,12 @@ from onescan.scan.clean import clean, request_for, split
 from onescan.sources.base import Block, Source
 from onescan.summary.levels import level_order
 from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
-from onescan.summary.tally import Tally
 
 Value = TypeVar("Value")
 Group = tuple[Hashable, ...]
-Partial = dict[Key, tuple[Value, Tally]]
+Partial = dict[Key, tuple[Value, RowCounts]]
 
 _GROUPS_BETWEEN_MEMORY_CHECKS = 256
 BYTES_OF_BOOKKEEPING = 2000
@@ -41,15 +41,15 @@ class Reducer(Generic[Value]):
     def take_in(self, total: Partial[Value], pieces: Iterable[tuple[Key, Block]]) -> None:
         for key, piece in pieces:
             end_if_unwanted()
-            rows, tally = clean(piece, self.plan)
-            self.merge(total, {key: (self.of_rows(rows), tally)})
+            rows, row_counts = clean(piece, self.plan)
+            self.merge(total, {key: (self.of_rows(rows), row_counts)})
 
     def merge(self, total: Partial[Value], more: Partial[Value]) -> Partial[Value]:
-        for key, (value, tally) in more.items():
+        for key, (value, row_counts) in more.items():
             if key in total:
-                total[key] = self.add(total[key][0], value), total[key][1] + tally
+                total[key] = self.add(total[key][0], value), total[key][1] + row_counts
                 continue
-            total[key] = value, tally
+            total[key] = value, row_counts
             if len(total) % _GROUPS_BETWEEN_MEMORY_CHECKS == 0 or self.bytes_each > 1e6:
                 more_groups = min(len(total), _GROUPS_BETWEEN_MEMORY_CHECKS)
                 memory.require(
@@ -66,15 +66,17 @@ def scan(source: Source, reducer: Reducer[Value]) -> Partial[Value]:
 
 def by_group(
     partial: Partial[Value], source: Source, plan: Plan
-) -> dict[Group, tuple[dict[int, Value], Tally]]:
+) -> dict[Group, tuple[dict[int, Value], RowCounts]]:
     """Each group's values by fold, with its whole account. Refuses a scan that kept too little."""
-    _check_enough_rows(sum((tally for _, tally in partial.values()), Tally()), source, plan)
-    opening = Tally(left_out=plan.left_out, weights=plan.weights, remarks=source.remarks())
-    groups: dict[Group, tuple[dict[int, Value], Tally]] = {}
+    _check_enough_rows(
+        sum((row_counts for _, row_counts in partial.values()), RowCounts()), source, plan
+    )
+    opening = RowCounts(left_out=plan.left_out, weights=plan.weights, remarks=source.remarks())
+    groups: dict[Group, tuple[dict[int, Value], RowCounts]] = {}
     for key in sorted(partial, key=_key_order):
-        folds, tally = groups.get(key.group, ({}, opening))
+        folds, row_counts = groups.get(key.group, ({}, opening))
         folds[key.fold] = partial[key][0]
-        groups[key.group] = folds, tally + partial[key][1]
+        groups[key.group] = folds, row_counts + partial[key][1]
     return groups
 
 
@@ -88,16 +90,16 @@ def _rank(value: Hashable) -> tuple[object, ...]:
     return value is None, kind, level_order(value) if isinstance(value, str) else value
 
 
-def _check_enough_rows(tally: Tally, source: Source, plan: Plan) -> None:
-    total = tally.used + tally.dropped
+def _check_enough_rows(row_counts: RowCounts, source: Source, plan: Plan) -> None:
+    total = row_counts.used + row_counts.dropped
     if not total:
         weighted = "" if plan.weights is None else f" with {plan.weights!r} above zero"
         raise DataError(f"There are no rows{weighted} in {source.title}.")
-    if not tally.used or (plan.missing == "auto" and tally.dropped > total / 2):
+    if not row_counts.used or (plan.missing == "auto" and row_counts.dropped > total / 2):
         remedies = ["Exclude those columns"]
         remedies += ['fill the gaps with missing="mean"'] if plan.missing != "mean" else []
-        remedies += ['go on without the rows with missing="drop"'] if tally.used else []
+        remedies += ['go on without the rows with missing="drop"'] if row_counts.used else []
         raise DataError(
-            f"{tally.dropped:,} of {total:,} rows would be dropped, for gaps in "
-            f"{tally.worst_gaps()}. {', or '.join(remedies)}."
+            f"{row_counts.dropped:,} of {total:,} rows would be dropped, for gaps in "
+            f"{row_counts.most_missing()}. {', or '.join(remedies)}."
         )

@@ -8,15 +8,15 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Ints
-from onescan.scan.clean import Gaps, inspect, pieces, request_for, sorted_by_key
+from onescan.scan.clean import MissingCells, inspect, pieces, request_for, sorted_by_key
 from onescan.scan.run import BYTES_OF_BOOKKEEPING, FEWER_GROUPS, Partial, Reducer
 from onescan.sources.base import Block, Source
-from onescan.summary.layout import Layout
 from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import Counts, RowCounts
 from onescan.summary.rows import Rows, stripes
 from onescan.summary.stacked_sums import StackedSums
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Counts, Tally
+from onescan.summary.terms import Terms
 
 # Past this width, a group's own arithmetic outweighs the calls that it takes.
 _WIDEST = 160
@@ -50,7 +50,7 @@ class _Totals:
     def _clear(self) -> None:
         plan = self.reducer.plan
         self.slots: dict[Key, int] = {}
-        self.sums = StackedSums.empty(Layout(plan.numbers, dict.fromkeys(plan.factors, ())))
+        self.sums = StackedSums.empty(Terms(plan.numbers, dict.fromkeys(plan.factors, ())))
         self.counts: Ints = np.zeros((0, 2 + 2 * len(plan.inputs)), dtype=np.int64)
 
     def absorb(self, other: "_Totals") -> "_Totals":
@@ -62,25 +62,25 @@ class _Totals:
         return self
 
     def add(self, keys: list[Key], sums: StackedSums, counts: Ints) -> None:
-        layout = self.sums.layout.with_levels_of(sums.layout)
+        terms = self.sums.terms.with_levels_of(sums.terms)
         marked = np.union1d(self.sums.marked, sums.marked)
-        if layout.width > _WIDEST:
+        if terms.width > _WIDEST:
             self.unstack()
-            layout, marked = sums.layout, sums.marked
+            terms, marked = sums.terms, sums.marked
         slots = np.array([self.slots.setdefault(key, len(self.slots)) for key in keys], dtype=int)
-        size, width = len(self.counts), layout.width + len(marked)
+        size, width = len(self.counts), terms.width + len(marked)
         if len(self.slots) > size or width > self.sums.stack.origins.shape[1]:
             size = size if len(self.slots) <= size else max(len(self.slots), 3 * size // 2)
             _require_room(size, width)
-            self.sums = self.sums.as_in(layout, marked).padded(size)
+            self.sums = self.sums.as_in(terms, marked).padded(size)
             self.counts = np.pad(self.counts, ((0, size - len(self.counts)), (0, 0)))
-        self.sums.add(slots, sums.as_in(self.sums.layout, marked))
+        self.sums.add(slots, sums.as_in(self.sums.terms, marked))
         self.counts[slots] += counts
 
     def unstack(self) -> None:
         plan = self.reducer.plan
         each = {
-            key: (self.sums.sums(slot), _tally(self.counts[slot], plan))
+            key: (self.sums.sums(slot), _row_counts_from(self.counts[slot], plan))
             for key, slot in self.slots.items()
         }
         self.unstacked = self.reducer.merge(self.unstacked, each) if self.unstacked else each
@@ -92,7 +92,7 @@ def _digest(reducer: Reducer[Sums], blocks: Iterator[Block]) -> _Totals:
     for block in filter(len, blocks):
         keys, order, starts = sorted_by_key(block, plan)
         rows, dropping, filling = inspect(block, plan)
-        width = rows.layout.width
+        width = rows.terms.width
         if width > _WIDEST or width * len(rows) > _MOST_CELLS_A_GROUP * len(keys):
             reducer.take_in(total.unstacked, pieces(block, keys, order, starts))
             continue
@@ -112,7 +112,12 @@ def _stripes(starts: Ints, rows: int, width: int) -> list[slice]:
 
 
 def _of_runs(
-    rows: Rows, dropping: Gaps, filling: Gaps, order: Ints, starts: Ints, inputs: int
+    rows: Rows,
+    dropping: MissingCells,
+    filling: MissingCells,
+    order: Ints,
+    starts: Ints,
+    inputs: int,
 ) -> tuple[StackedSums, Ints]:
     absent = dropping.absent[:, order]
     dropped = absent.any(axis=0)
@@ -124,11 +129,11 @@ def _of_runs(
     return StackedSums.of_runs(rows.take(order[kept]), counts[:, 0], filling.places), counts
 
 
-def _tally(counts: Ints, plan: Plan) -> Tally:
+def _row_counts_from(counts: Ints, plan: Plan) -> RowCounts:
     used, dropped = counts[:2].tolist()
     gaps, filled = counts[2:].reshape(2, -1)
     imputed = Counts(plan.inputs, filled) if plan.missing == "mean" else {}
-    return Tally(used, dropped, Counts(plan.inputs, gaps) if dropped else {}, imputed)
+    return RowCounts(used, dropped, Counts(plan.inputs, gaps) if dropped else {}, imputed)
 
 
 def _require_room(groups: int, width: int) -> None:

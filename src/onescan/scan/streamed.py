@@ -15,23 +15,23 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.core.threads import in_flight
 from onescan.scan.clean import clean, request_for, split
-from onescan.scan.crosses import scanned_crosses
 from onescan.scan.hold import as_pieces, rows_of_folds
-from onescan.scan.passes import Case, Job, RowPasses, Value, cases_of
+from onescan.scan.marginals import scanned_marginals
+from onescan.scan.passes import Job, RowPasses, TrainingSet, Value, training_sets
 from onescan.scan.run import Group
 from onescan.scan.summarize import summaries
 from onescan.sources.base import Block, Source
 from onescan.summary.accumulate import sums_of
-from onescan.summary.crosses import Crosses, crosses_of
 from onescan.summary.design import Design
-from onescan.summary.layout import Layout
+from onescan.summary.marginals import MarginalMoments, marginals_of
 from onescan.summary.moments import check_squares
 from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
 from onescan.summary.sample import Sample
 from onescan.summary.summary import Summary
 from onescan.summary.sums import Sums, require_room
-from onescan.summary.tally import Tally
+from onescan.summary.terms import Terms
 
 Label = TypeVar("Label", bound=Hashable)
 
@@ -48,35 +48,35 @@ class Streamed(RowPasses):
 
     def __init__(self, source: Source, plan: Plan) -> None:
         self.plan, self._source = plan, source
-        self._tallies: dict[Group, Tally] = {}
+        self._row_counts: dict[Group, RowCounts] = {}
         self._response_totals: dict[Key, float] = {}
 
-    def crosses(
-        self, given: tuple[str, ...], more: Mapping[Case, tuple[str, ...]]
-    ) -> Iterator[tuple[Case, Crosses]]:
+    def marginals(
+        self, given: tuple[str, ...], more: Mapping[TrainingSet, tuple[str, ...]]
+    ) -> Iterator[tuple[TrainingSet, MarginalMoments]]:
         given = tuple(dict.fromkeys(chain(given, *more.values())))
-        for group, (folds, tally) in scanned_crosses(self._source, self.plan, given).items():
-            self._tallies[group] = tally
+        for group, (folds, row_counts) in scanned_marginals(self._source, self.plan, given).items():
+            self._row_counts[group] = row_counts
             for fold, part in folds.items():
                 self._response_totals[Key(group, fold)] = float(part.seen[-1] * part.mean[-1])
-            for case in cases_of(group, self.plan):
+            for case in training_sets(group, self.plan):
                 parts = [part for fold, part in folds.items() if fold != case.without]
-                yield case, reduce(operator.add, parts or [self._no_crosses(given)])
+                yield case, reduce(operator.add, parts or [self._no_marginals(given)])
 
-    def tally(self, group: Group) -> Tally:
-        return self._tallies[group]
+    def row_counts(self, group: Group) -> RowCounts:
+        return self._row_counts[group]
 
-    def gather(self, jobs: Mapping[Case, Job[Value]]) -> Mapping[Case, Value]:
-        def keys_of(case: Case) -> list[Key]:
+    def gather(self, jobs: Mapping[TrainingSet, Job[Value]]) -> Mapping[TrainingSet, Value]:
+        def keys_of(case: TrainingSet) -> list[Key]:
             return [key for key in self._keys(case.group) if key.fold != case.without]
 
         return self._run(jobs, keys_of)
 
-    def sums(self, designs: Mapping[Case, Design]) -> Mapping[Case, Sums]:
+    def sums(self, designs: Mapping[TrainingSet, Design]) -> Mapping[TrainingSet, Sums]:
         if self.plan.folds:
             return super().sums(designs)
         made = self._summaries({case.group: design for case, design in designs.items()})
-        return {Case(group): summary.sums for group, summary in made.items()}
+        return {TrainingSet(group): summary.sums for group, summary in made.items()}
 
     def narrowed(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary | Sample]:
         widths = sum(design.width**2 for design in designs.values())
@@ -84,7 +84,7 @@ class Streamed(RowPasses):
         return self.samples(designs) if as_rows else self._summaries(designs)
 
     def cells(self, designs: Mapping[Group, Design]) -> int:
-        return sum(self.tally(group).used * design.width for group, design in designs.items())
+        return sum(self.row_counts(group).used * design.width for group, design in designs.items())
 
     def samples(self, designs: Mapping[Group, Design]) -> Mapping[Group, Sample]:
         job = "Holding the rows of the chosen columns"
@@ -93,8 +93,8 @@ class Streamed(RowPasses):
         for group, folds in self._by_fold(designs, as_pieces).items():
             rows = rows_of_folds(dict(enumerate(folds)), self.plan)
             if not self.plan.folds:
-                rows.fill_gaps()
-            made[group] = Sample(rows, self.tally_of(group, designs[group]))
+                rows.impute()
+            made[group] = Sample(rows, self.row_counts_of(group, designs[group]))
         return made
 
     def _summaries(self, designs: Mapping[Group, Design]) -> Mapping[Group, Summary]:
@@ -105,14 +105,16 @@ class Streamed(RowPasses):
             made = summaries(self._source, plan).items()
             return {at: whole.keep(designs[at].variables) for at, whole in made if at in designs}
         copies = (in_flight(plan.threads) + plan.threads + len(designs)) * max(plan.folds, 1)
-        require_room(Layout(()), copies, widest)
+        require_room(Terms(()), copies, widest)
         found = self._by_fold(designs, partial(sums_of, impute=plan.missing == "mean"))
         return {group: self._summary(group, designs[group], found[group]) for group in designs}
 
     def _summary(self, group: Group, design: Design, folds: list[Sums]) -> Summary:
         total = reduce(operator.add, folds)
-        check_squares(total.layout.numbers, total.moments.scatter.diagonal())
-        return Summary(total, self.tally_of(group, design), tuple(folds) if self.plan.folds else ())
+        check_squares(total.terms.numbers, total.moments.scatter.diagonal())
+        return Summary(
+            total, self.row_counts_of(group, design), tuple(folds) if self.plan.folds else ()
+        )
 
     def _by_fold(
         self, designs: Mapping[Group, Design], of_rows: Callable[[Rows], Value]
@@ -153,22 +155,22 @@ class Streamed(RowPasses):
         return [Key(group, fold) for fold in range(max(self.plan.folds, 1))]
 
     def _plan_for(self, designs: Iterable[Design]) -> Plan:
-        gapped = (tally.gaps for tally in self._tallies.values())
+        gapped = (row_counts.gaps for row_counts in self._row_counts.values())
         variables = (design.variables for design in designs)
         wanted = set(chain(self.plan.responses, *variables, *gapped))
         numbers = tuple(name for name in self.plan.numbers if name in wanted)
         factors = tuple(name for name in self.plan.factors if name in wanted)
         return replace(self.plan, numbers=numbers, factors=factors)
 
-    def _no_crosses(self, given: tuple[str, ...]) -> Crosses:
+    def _no_marginals(self, given: tuple[str, ...]) -> MarginalMoments:
         nothing = _no_rows(self.plan)
-        return crosses_of(nothing.values, nothing.keep(given))
+        return marginals_of(nothing.values, nothing.keep(given))
 
 
 def _no_rows(plan: Plan) -> Rows:
-    layout = Layout(plan.numbers, dict.fromkeys(plan.factors, ()))
+    terms = Terms(plan.numbers, dict.fromkeys(plan.factors, ()))
     codes = {name: np.zeros(0, dtype=int) for name in plan.factors}
-    return Rows(layout, np.zeros((len(plan.numbers), 0)), codes)
+    return Rows(terms, np.zeros((len(plan.numbers), 0)), codes)
 
 
 def _digest(
@@ -186,8 +188,8 @@ def _digest(
 
 def _response_total(rows: Rows) -> Floats:
     """The weighted sum of the last number, a response, and that of its absolute value."""
-    terms = rows.values[-1] * (1 if rows.weights is None else rows.weights)
-    return np.array([terms.sum(), np.abs(terms).sum()])
+    weighted = rows.values[-1] * (1 if rows.weights is None else rows.weights)
+    return np.array([weighted.sum(), np.abs(weighted).sum()])
 
 
 def _merged(total: dict[Label, Any], more: dict[Label, Any]) -> dict[Label, Any]:

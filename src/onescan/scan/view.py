@@ -10,9 +10,9 @@ from onescan.core.threads import single_threaded_blas
 from onescan.scan.run import Group, by_group
 from onescan.sources.base import Source
 from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import stripes
 from onescan.summary.sample import Sample
-from onescan.summary.tally import Tally
 
 # Every later pass reads the unused columns too.
 _MOST_UNUSED_SHARE = 0.1
@@ -28,17 +28,17 @@ def viewed(source: Source, plan: Plan) -> dict[Group, Sample] | None:
     if plan.factors or plan.by or plan.folds:
         return None
     rows = source.rows_in_memory(plan.inputs)
-    if rows is None or len(plan.inputs) < (1 - _MOST_UNUSED_SHARE) * rows.layout.width:
+    if rows is None or len(plan.inputs) < (1 - _MOST_UNUSED_SHARE) * rows.terms.width:
         return None
     values = rows.values.view()
     values.flags.writeable = False
     if not (values.flags.forc and values.flags.aligned and _is_finite(values, source.title)):
         return None
-    weights = None if plan.weights is None else values[rows.layout.position[plan.weights]].copy()
+    weights = None if plan.weights is None else values[rows.terms.position[plan.weights]].copy()
     if weights is not None and (weights <= 0).any():
         return None
-    _, tally = by_group({Key(): (None, Tally(used=len(rows)))}, source, plan)[()]
-    return {(): Sample(replace(rows, values=values, weights=weights), tally)}
+    _, row_counts = by_group({Key(): (None, RowCounts(used=len(rows)))}, source, plan)[()]
+    return {(): Sample(replace(rows, values=values, weights=weights), row_counts)}
 
 
 @single_threaded_blas()

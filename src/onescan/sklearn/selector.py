@@ -19,7 +19,7 @@ from onescan.core.names import unused_name
 from onescan.core.words import counted
 from onescan.models.selection.priors import Bernoulli, MarinRobert
 from onescan.sklearn.errors import FitError, as_fit_errors
-from onescan.summary.layout import Layout
+from onescan.summary.terms import Terms
 
 _FEWEST_ROWS = 4
 _PASSED_ON = (
@@ -100,7 +100,7 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         self.selection_ = found
         self.inclusion_probabilities_ = chances.to_numpy(copy=True)
         self.intercept_ = float(means.iloc[0])
-        labels = list(Layout(tuple(names)).labels)
+        labels = list(Terms(tuple(names)).labels)
         self.coef_ = means.iloc[1:].reindex(labels, fill_value=0.0).to_numpy(copy=True)
         return self
 
@@ -113,14 +113,14 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
         predictions: Floats = X @ self.coef_ + self.intercept_
         if relations := self.selection_.linear_map.relations:
-            layout = self.selection_.linear_map.layout
-            inputs = X[:, pd.Index(self._names()).get_indexer(pd.Index(layout.numbers))]
+            terms = self.selection_.linear_map.terms
+            inputs = X[:, pd.Index(self._names()).get_indexer(pd.Index(terms.numbers))]
             matrix = (inputs.toarray() if sparse.issparse(inputs) else inputs).T
-            if (broken := relations.broken(layout, matrix).any(axis=0)).any():
+            if (broken := relations.broken(terms, matrix).any(axis=0)).any():
                 predictions[broken] = np.nan
                 rows = counted(int(broken.sum()), "row")
                 warnings.warn(
-                    f"Predicted NaN for {rows} where {relations.breaches(layout)}.", stacklevel=2
+                    f"Predicted NaN for {rows} where {relations.breaches(terms)}.", stacklevel=2
                 )
         return predictions
 

@@ -17,11 +17,11 @@ from onescan.core.arrays import Floats, Ints, take_rows
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
 from onescan.sources.options import Opening
-from onescan.summary.crosses import Crosses
+from onescan.summary.marginals import MarginalMoments
 from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Tally
 
 Value = TypeVar("Value")
 
@@ -159,13 +159,13 @@ class Source(ABC):
         """The float64 array that has all these columns, if there is one: not copied, not clean."""
         return None
 
-    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:
+    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, RowCounts]] | None:
         """The plan's sums by group and fold, if they can be had without reading rows out."""
         return None
 
-    def crosses_in_place(
+    def marginals_in_place(
         self, plan: Plan, given: tuple[str, ...]
-    ) -> dict[Key, tuple[Crosses, Tally]] | None:
+    ) -> dict[Key, tuple[MarginalMoments, RowCounts]] | None:
         """The same for screening: the plan's other numbers, each beside those `given`."""
         return None
 

@@ -14,8 +14,8 @@ from onescan.core.errors import DataError
 from onescan.core.names import unused_name, without
 from onescan.sources.arrow import kind_of, labelled, plain
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
-from onescan.summary.layout import Layout
 from onescan.summary.rows import Rows
+from onescan.summary.terms import Terms
 
 _PART_CELLS = 2**21
 _ROWS_TO_JUDGE_BY = 1000
@@ -36,7 +36,7 @@ class FrameSource(Source):
     ) -> None:
         self.title, self._frame = title, frame.copy(deep=False)
         columns = _names(frame.columns)
-        self._layout, self._index = Layout(columns), _index_columns(frame.index, columns)
+        self._layout, self._index = Terms(columns), _index_columns(frame.index, columns)
         dtypes = frame.dtypes.to_numpy()
         # The places of the columns that are not plain float64, of which a wide table has few.
         self._other_places = np.flatnonzero(dtypes != np.dtype(float)).tolist()
@@ -65,8 +65,8 @@ class FrameSource(Source):
         if others and not others.isdisjoint(numbers):
             return None
         values = _one_block(self._frame.select_dtypes(np.float64) if others else self._frame)
-        layout = Layout(without(columns, others)) if others else self._layout
-        return None if values is None or len(values) != layout.width else Rows(layout, values)
+        terms = Terms(without(columns, others)) if others else self._layout
+        return None if values is None or len(values) != terms.width else Rows(terms, values)
 
     def parts(self, request: Request) -> Iterator[Part]:
         return cut(len(self._frame), request, self.reader(request.numbers, request.cells))

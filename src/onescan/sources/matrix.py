@@ -20,8 +20,8 @@ from onescan.sources.arrow import labelled
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
 from onescan.sources.frame import FrameSource, as_slice, cut
 from onescan.sources.options import Opening
-from onescan.summary.layout import Layout
 from onescan.summary.rows import Rows
+from onescan.summary.terms import Terms
 
 _STRIPE_CELLS = 2**25
 
@@ -39,7 +39,7 @@ class MatrixSource(Source):
         remarks: tuple[str, ...] = (),
     ) -> None:
         self.title, self._matrix, self._remarks = title, matrix, remarks
-        self._layout = Layout(tuple(columns))
+        self._layout = Terms(tuple(columns))
         rows = pd.RangeIndex(matrix.shape[0])
         self._beside = FrameSource(
             pd.DataFrame(index=rows) if beside is None else beside, None, title

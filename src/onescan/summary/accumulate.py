@@ -18,19 +18,19 @@ _TILE = 1024
 def sums_of(rows: Rows, *, impute: bool = False) -> Sums:
     """The sums of these rows, whose values are overwritten."""
     rows = rows.without_empty_levels()
-    layout, values, fills = rows.layout, rows.values, {}
+    terms, values, fills = rows.terms, rows.values, {}
     if not len(rows):
-        return Sums(layout, Moments.empty(layout.width))
+        return Sums(terms, Moments.empty(terms.width))
     if impute:
-        gapped, means, gaps = rows.fill_gaps()
-        fills = {layout.numbers[at]: mean for at, mean in zip(gapped, means.tolist(), strict=True)}
+        gapped, means, gaps = rows.impute()
+        fills = {terms.numbers[at]: mean for at, mean in zip(gapped, means.tolist(), strict=True)}
         values = np.vstack([values, gaps]) if fills else values
     if rows.codes or fills:
-        require_room(layout, 3, len(fills))
+        require_room(terms, 3, len(fills))
     moments = moments_of(values, rows.weights)
     if rows.codes:
         moments = _with_levels(moments, values, rows)
-    return Sums(layout, moments, fills)
+    return Sums(terms, moments, fills)
 
 
 @overflow_is_checked_later
@@ -76,10 +76,10 @@ def _with_levels(dense: Moments, centred: Floats, rows: Rows) -> Moments:
     """Add the levels' columns, by counting: their cost does not grow with the number of levels."""
     from scipy import sparse  # Slow to import, and only factors need it.
 
-    layout, count = rows.layout, len(rows.values)
-    level_count = layout.width - count
+    terms, count = rows.terms, len(rows.values)
+    level_count = terms.width - count
     hits = np.column_stack(
-        [codes + layout.columns_of(name).start - count for name, codes in rows.codes.items()]
+        [codes + terms.columns_of(name).start - count for name, codes in rows.codes.items()]
     )
     row_starts = np.arange(0, hits.size + 1, hits.shape[1])
     marks = sparse.csr_array(
@@ -92,16 +92,16 @@ def _with_levels(dense: Moments, centred: Floats, rows: Rows) -> Moments:
     together -= np.outer(totals, totals) / dense.weight
 
     width = len(dense.origin) + level_count
-    levels = slice(count, layout.width)
-    others: Ints = np.r_[:count, layout.width : width]
+    levels = slice(count, terms.width)
+    others: Ints = np.r_[:count, terms.width : width]
     moments = dense.spread(others, width)
     moments.origin[levels] = totals / dense.weight
     moments.scatter[levels, levels] = together
     moments.scatter[levels, others] = beside
     moments.scatter[others, levels] = beside.T
-    for name, found in layout.levels.items():
+    for name, found in terms.levels.items():
         if len(found) == 1:
-            only = layout.columns_of(name).start
+            only = terms.columns_of(name).start
             moments.origin[only] = 1
             moments.scatter[only] = moments.scatter[:, only] = 0
     return moments

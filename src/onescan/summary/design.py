@@ -7,8 +7,8 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Floats
-from onescan.summary.layout import Layout
 from onescan.summary.rows import Rows, stripes
+from onescan.summary.terms import Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +40,11 @@ class Design:
             first, second = (self._centred(kept, side) for side in zip(*pairs[stripe], strict=True))
             with np.errstate(over="ignore"):  # The scan's last check names the product.
                 values[count:][stripe] = first * second
-        layout = Layout((*kept.layout.numbers, *self.products), kept.layout.levels)
-        return replace(kept, layout=layout, values=values)
+        terms = Terms((*kept.terms.numbers, *self.products), kept.terms.levels)
+        return replace(kept, terms=terms, values=values)
 
     def _centred(self, rows: Rows, names: tuple[str, ...]) -> Floats:
-        values = rows.values[[rows.layout.position[name] for name in names]]
+        values = rows.values[[rows.terms.position[name] for name in names]]
         return centre(values, np.array([self.centres[name] for name in names]))
 
 

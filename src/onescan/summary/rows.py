@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from onescan.core import memory
 from onescan.core.arrays import Bools, Floats, Ints, take_rows
-from onescan.summary.layout import Layout
+from onescan.summary.terms import Terms
 
 _STRIPE_CELLS = 2**21
 # While a table is put together, each slab has a page part filled, and one slab has a copy.
@@ -25,7 +25,7 @@ class Rows:
     `padded` is an array that starts with `values`, and has room after them for the levels.
     """
 
-    layout: Layout
+    terms: Terms
     values: Floats
     codes: Mapping[str, Ints] = field(default_factory=dict)
     weights: Floats | None = None
@@ -45,7 +45,7 @@ class Rows:
 
     def take(self, rows: Ints | Bools | slice) -> "Rows":
         return Rows(
-            self.layout,
+            self.terms,
             self.values[:, rows]
             if isinstance(rows, slice)
             else take_rows(self.values, _places(rows)),
@@ -55,21 +55,21 @@ class Rows:
         )
 
     def keep(self, variables: Iterable[str]) -> "Rows":
-        layout = self.layout.keep(variables)
-        values = self.values[self.layout.positions(layout.numbers)]
-        codes = {name: self.codes[name] for name in layout.levels}
-        return Rows(layout, values, codes, self.weights, self.folds)
+        terms = self.terms.keep(variables)
+        values = self.values[self.terms.positions(terms.numbers)]
+        codes = {name: self.codes[name] for name in terms.levels}
+        return Rows(terms, values, codes, self.weights, self.folds)
 
     def without_empty_levels(self) -> "Rows":
         levels, codes = {}, {}
-        for name, found in self.layout.levels.items():
+        for name, found in self.terms.levels.items():
             present = np.bincount(self.codes[name], minlength=len(found)) > 0
             codes[name] = (present.cumsum() - 1)[self.codes[name]]
             levels[name] = tuple(compress(found, present))
-        layout = Layout(self.layout.numbers, levels) if levels else self.layout
-        return replace(self, layout=layout, codes=codes)
+        terms = Terms(self.terms.numbers, levels) if levels else self.terms
+        return replace(self, terms=terms, codes=codes)
 
-    def fill_gaps(self) -> tuple[Ints, Floats, Bools]:
+    def impute(self) -> tuple[Ints, Floats, Bools]:
         """Put each variable's mean in its gaps, in place, or 0 if it has no value here.
 
         Returns the variables with gaps, their fills, and where their gaps were.
@@ -91,7 +91,7 @@ class Rows:
         """All the layout's columns × rows, levels as 0/1. It may share memory with `values`."""
         if not self.codes:
             return self.values
-        count, width = len(self.values), self.layout.width
+        count, width = len(self.values), self.terms.width
         job = f"Holding {len(self):,} rows of {width:,} columns"
         new_columns = width if self.padded is None else width - count
         memory.require(8.0 * len(self) * new_columns, job, "Omit factors with many levels.")
@@ -102,7 +102,7 @@ class Rows:
             matrix = self.padded[:width]
             matrix[count:] = 0
         for name, codes in self.codes.items():
-            matrix[self.layout.columns_of(name).start + codes, np.arange(len(self))] = 1
+            matrix[self.terms.columns_of(name).start + codes, np.arange(len(self))] = 1
         return matrix
 
 
@@ -118,16 +118,16 @@ def stripes(count: int, cells_each: int) -> list[slice]:
 
 def concatenate(pieces: list[Rows]) -> Rows:
     """The pieces end to end, each variable's values contiguous. The list is emptied."""
-    layout = reduce(Layout.with_levels_of, (piece.layout for piece in pieces))
-    codes = {name: _recoded(name, layout.levels[name], pieces) for name in layout.levels}
+    terms = reduce(Terms.with_levels_of, (piece.terms for piece in pieces))
+    codes = {name: _recoded(name, terms.levels[name], pieces) for name in terms.levels}
     weights = _joined([piece.weights for piece in pieces])
     folds = _joined([piece.folds for piece in pieces])
-    count = len(layout.numbers)
+    count = len(terms.numbers)
     # Where levels outnumber the numbers, a later copy of those is the lesser cost.
-    is_padded = count < layout.width <= 2 * count
-    matrix = np.empty((layout.width if is_padded else count, sum(map(len, pieces))))
+    is_padded = count < terms.width <= 2 * count
+    matrix = np.empty((terms.width if is_padded else count, sum(map(len, pieces))))
     _move_into(matrix[:count], pieces)
-    return Rows(layout, matrix[:count], codes, weights, folds, matrix if is_padded else None)
+    return Rows(terms, matrix[:count], codes, weights, folds, matrix if is_padded else None)
 
 
 def _move_into(values: Floats, pieces: list[Rows]) -> None:
@@ -156,9 +156,7 @@ def _recoded(name: str, levels: Sequence[str], pieces: list[Rows]) -> Ints:
     code_of = {level: code for code, level in enumerate(levels)}
     return np.concatenate(
         [
-            np.array([code_of[level] for level in piece.layout.levels[name]], int)[
-                piece.codes[name]
-            ]
+            np.array([code_of[level] for level in piece.terms.levels[name]], int)[piece.codes[name]]
             for piece in pieces
         ]
     )

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from onescan.summary.layout import Layout
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
 from onescan.summary.summary import whole_if_possible
-from onescan.summary.tally import Tally
+from onescan.summary.terms import Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +17,11 @@ class Sample:
     """
 
     rows: Rows
-    tally: Tally
+    row_counts: RowCounts
 
     @property
-    def layout(self) -> Layout:
-        return self.rows.layout
+    def terms(self) -> Terms:
+        return self.rows.terms
 
     @property
     def n(self) -> int | float:

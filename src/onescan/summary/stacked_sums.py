@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.summary.layout import Layout
 from onescan.summary.moments import overflow_is_checked_later
 from onescan.summary.rows import Rows
 from onescan.summary.stack import Stack
 from onescan.summary.sums import Sums
+from onescan.summary.terms import Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +19,14 @@ class StackedSums:
     `fills` is groups × marked. It is NaN where a group has seen no value, and the gaps hold 0.
     """
 
-    layout: Layout
+    terms: Terms
     marked: Ints
     fills: Floats
     stack: Stack
 
     @classmethod
-    def empty(cls, layout: Layout) -> "StackedSums":
-        return cls(layout, np.zeros(0, int), np.zeros((0, 0)), Stack.empty(0, layout.width))
+    def empty(cls, terms: Terms) -> "StackedSums":
+        return cls(terms, np.zeros(0, int), np.zeros((0, 0)), Stack.empty(0, terms.width))
 
     @classmethod
     def of_runs(cls, rows: Rows, lengths: Ints, marked: Ints) -> "StackedSums":
@@ -38,26 +38,26 @@ class StackedSums:
             fills[used] = _seen_means(gapped, lengths[used], rows.weights).T
             values[marked] = np.where(gaps, np.nan_to_num(fills.T).repeat(lengths, axis=1), gapped)
             values = np.vstack([values, gaps])
-        return cls(rows.layout, marked, fills, Stack.of_runs(values, lengths, rows.weights))
+        return cls(rows.terms, marked, fills, Stack.of_runs(values, lengths, rows.weights))
 
     def first(self, count: int) -> "StackedSums":
-        return StackedSums(self.layout, self.marked, self.fills[:count], self.stack.first(count))
+        return StackedSums(self.terms, self.marked, self.fills[:count], self.stack.first(count))
 
     def padded(self, count: int) -> "StackedSums":
         more = np.full((count - len(self.fills), len(self.marked)), np.nan)
         fills = np.vstack([self.fills, more])
-        return StackedSums(self.layout, self.marked, fills, self.stack.padded(count))
+        return StackedSums(self.terms, self.marked, fills, self.stack.padded(count))
 
-    def as_in(self, layout: Layout, marked: Ints) -> "StackedSums":
+    def as_in(self, terms: Terms, marked: Ints) -> "StackedSums":
         """The same rows, with further levels and markers."""
-        if layout == self.layout and len(marked) == len(self.marked):
+        if terms == self.terms and len(marked) == len(self.marked):
             return self
         stack, old = self.stack, np.searchsorted(marked, self.marked)
         means = stack.origins[:, marked] + stack.offsets[:, marked]
         fills = np.where(stack.weights[:, None] > 0, means, np.nan)
         fills[:, old] = self.fills
-        places = np.r_[self.layout.places_in(layout), layout.width + old]
-        return StackedSums(layout, marked, fills, stack.spread(places, layout.width + len(marked)))
+        places = np.r_[self.terms.places_in(terms), terms.width + old]
+        return StackedSums(terms, marked, fills, stack.spread(places, terms.width + len(marked)))
 
     def add(self, slots: Ints, other: "StackedSums") -> None:
         """Merge in groups with the same columns, each into its own slot. `other` is overwritten."""
@@ -72,11 +72,11 @@ class StackedSums:
     def sums(self, slot: int) -> Sums:
         """One group's, with only the levels and gaps that it has."""
         moments = self.stack.moments(slot)
-        if not (len(self.marked) or self.layout.levels):
-            return Sums(self.layout, moments)
-        names = (self.layout.numbers[at] for at in self.marked)
+        if not (len(self.marked) or self.terms.levels):
+            return Sums(self.terms, moments)
+        names = (self.terms.numbers[at] for at in self.marked)
         fills = dict(zip(names, np.nan_to_num(self.fills[slot]).tolist(), strict=True))
-        return Sums(self.layout, moments, fills).without_spent_columns()
+        return Sums(self.terms, moments, fills).without_spent_columns()
 
 
 @overflow_is_checked_later

@@ -15,11 +15,11 @@ from onescan.core.markup import for_notebook, paragraphs
 from onescan.core.names import Names
 from onescan.core.printable import printable, printable_lines
 from onescan.core.words import counted, listed
-from onescan.summary.layout import INTERCEPT, Layout
 from onescan.summary.levels import common_spellings, same_levels
 from onescan.summary.moments import Moments
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Tally
+from onescan.summary.terms import INTERCEPT, Terms
 
 _MOST_SHOWN = 20
 
@@ -28,7 +28,7 @@ def whole_if_possible(weight: float) -> int | float:
     return int(weight) if weight == int(weight) else weight
 
 
-@stored("summary")
+@stored("summary", tally="row_counts")
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Saveable):
     """The row count, means and centred cross-products of a table.
@@ -38,7 +38,7 @@ class Summary(Saveable):
     """
 
     sums: Sums
-    tally: Tally
+    row_counts: RowCounts
     folds: tuple[Sums, ...] = ()
 
     @property
@@ -49,21 +49,21 @@ class Summary(Saveable):
     @property
     def dropped(self) -> int:
         """The number of rows left out for a gap."""
-        return self.tally.dropped
+        return self.row_counts.dropped
 
     @property
     def names(self) -> tuple[str, ...]:
         """The columns. Each level of a factor is one, named `factor[level]`."""
-        return self.layout.labels
+        return self.terms.labels
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was left out, and why."""
-        return self.tally.notes()
+        return self.row_counts.notes()
 
     @property
-    def layout(self) -> Layout:
-        return self.sums.layout
+    def terms(self) -> Terms:
+        return self.sums.terms
 
     @property
     def fills(self) -> dict[str, float]:
@@ -108,44 +108,44 @@ class Summary(Saveable):
         return self._square(gamma, (INTERCEPT, *self.names))
 
     def __getitem__(self, columns: str | Iterable[str]) -> "Summary":
-        return self.keep(Names(self.layout.variables, "the summary").all(columns))
+        return self.keep(Names(self.terms.variables, "the summary").all(columns))
 
     # Without this, Python would iterate by asking for columns 0, 1 and so on.
     __iter__ = None
 
     def keep(self, variables: tuple[str, ...]) -> "Summary":
         """The summary of exactly these variables, over the same rows."""
-        if variables == self.layout.variables:
+        if variables == self.terms.variables:
             return self
         sums = self.sums.keep(variables)
-        imputed = {name: n for name, n in self.tally.imputed.items() if name in sums.fills}
+        imputed = {name: n for name, n in self.row_counts.imputed.items() if name in sums.fills}
         folds = tuple(fold.keep(variables) for fold in self.folds)
-        kept = Summary(sums, replace(self.tally, imputed=imputed), folds)
+        kept = Summary(sums, replace(self.row_counts, imputed=imputed), folds)
         return with_inputs(kept, inputs_of(self))
 
     def respelt(self, spellings: Mapping[str, Mapping[str, str]]) -> "Summary":
         """The same rows, with some of each factor's levels renamed."""
         changes = [
             f"Took the level {old!r} of {name!r} to be {spellings[name][old]!r}."
-            for name, levels in self.layout.levels.items()
+            for name, levels in self.terms.levels.items()
             for old in [level for level in levels if level in spellings[name]][:1]
         ]
         if not changes:
             return self
         folds = tuple(fold.respelt(spellings) for fold in self.folds)
-        return Summary(self.sums.respelt(spellings), self.tally.remarking(changes), folds)
+        return Summary(self.sums.respelt(spellings), self.row_counts.remarking(changes), folds)
 
     def __add__(self, other: "Summary") -> "Summary":
         if not isinstance(other, Summary):
             return NotImplemented
         self._check_same_columns(other)
         spellings = {
-            name: common_spellings(levels, other.layout.levels[name])
-            for name, levels in self.layout.levels.items()
+            name: common_spellings(levels, other.terms.levels[name])
+            for name, levels in self.terms.levels.items()
         }
         ours, theirs = self.respelt(spellings), other.respelt(spellings)
         folds = ours._merged_folds(theirs)
-        total = Summary(ours.sums + theirs.sums, ours.tally + theirs.tally, folds)
+        total = Summary(ours.sums + theirs.sums, ours.row_counts + theirs.row_counts, folds)
         return with_inputs(total, inputs_of(self, other))
 
     def __radd__(self, zero: int) -> "Summary":
@@ -157,12 +157,14 @@ class Summary(Saveable):
             return NotImplemented
         self._check_same_columns(other)
         pairs = {
-            name: same_levels(levels, other.layout.levels[name])
-            for name, levels in self.layout.levels.items()
+            name: same_levels(levels, other.terms.levels[name])
+            for name, levels in self.terms.levels.items()
         }
         part = other.respelt(pairs)
         # Folds are dropped: a row's fold depends on its place in the table that was scanned.
-        rest = Summary((self.sums - part.sums).without_spent_columns(), self.tally - part.tally)
+        rest = Summary(
+            (self.sums - part.sums).without_spent_columns(), self.row_counts - part.row_counts
+        )
         return with_inputs(rest, inputs_of(self, other))
 
     def __repr__(self) -> str:
@@ -196,7 +198,7 @@ class Summary(Saveable):
         return tuple(ours + theirs for ours, theirs in zip(self.folds, other.folds, strict=True))
 
     def _check_same_columns(self, other: "Summary") -> None:
-        ours, theirs = self.layout, other.layout
+        ours, theirs = self.terms, other.terms
         differences = [
             f"only the {which} has {listed(extra)}"
             for which, one, another in (("first", ours, theirs), ("second", theirs, ours))

@@ -10,22 +10,22 @@ from onescan.core import memory
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import DataError
-from onescan.summary.layout import Layout
 from onescan.summary.levels import level_order
 from onescan.summary.moments import Moments, moved, overflow_is_checked_later
+from onescan.summary.terms import Terms
 
 
-def require_room(layout: Layout, copies: float, extra_columns: int = 0) -> None:
+def require_room(terms: Terms, copies: float, extra_columns: int = 0) -> None:
     """Refuse unless `copies` cross-product matrices of this layout fit in memory."""
-    width = layout.width + extra_columns
+    width = terms.width + extra_columns
     way_out = "Name fewer columns, use fewer threads, or give the rows to select or pca directly."
-    if layout.width > 2 * len(layout.variables):
-        name = max(layout.levels, key=lambda factor: len(layout.levels[factor]))
-        way_out = f"The factor {name!r} has {len(layout.levels[name]):,} levels or more: omit it."
+    if terms.width > 2 * len(terms.variables):
+        name = max(terms.levels, key=lambda factor: len(terms.levels[factor]))
+        way_out = f"The factor {name!r} has {len(terms.levels[name]):,} levels or more: omit it."
     memory.require(8.0 * copies * width**2, f"A summary of {width:,} columns", way_out)
 
 
-@stored("sums")
+@stored("sums", layout="terms")
 @dataclass(frozen=True, eq=False)
 class Sums:
     """The moments of the layout's columns, then of a 0/1 gap marker for each of `fills`.
@@ -34,50 +34,50 @@ class Sums:
     to the column, so the final mean can replace it after the scan.
     """
 
-    layout: Layout
+    terms: Terms
     moments: Moments
     fills: Mapping[str, float] = field(default_factory=dict)
 
     @overflow_is_checked_later
     def __add__(self, other: "Sums") -> "Sums":
         ours, theirs = self._aligned(other)
-        return Sums(ours.layout, ours.moments + theirs.moments, ours.fills)
+        return Sums(ours.terms, ours.moments + theirs.moments, ours.fills)
 
     def __sub__(self, other: "Sums") -> "Sums":
         ours, theirs = self._aligned(other)
-        if ours.layout != self.layout:
+        if ours.terms != self.terms:
             raise DataError("The summary being subtracted has factor levels that the other lacks.")
-        return Sums(ours.layout, ours.moments - theirs.moments, ours.fills)
+        return Sums(ours.terms, ours.moments - theirs.moments, ours.fills)
 
     def keep(self, variables: Iterable[str]) -> "Sums":
-        layout = self.layout.keep(variables)
-        fills = {name: fill for name, fill in self.fills.items() if name in layout.position}
-        return Sums(layout, self.moments.take(self._places(layout, fills)), fills)
+        terms = self.terms.keep(variables)
+        fills = {name: fill for name, fill in self.fills.items() if name in terms.position}
+        return Sums(terms, self.moments.take(self._places(terms, fills)), fills)
 
     def respelt(self, spellings: Mapping[str, Mapping[str, str]]) -> "Sums":
         levels = {
             name: tuple(spellings[name].get(level, level) for level in found)
-            for name, found in self.layout.levels.items()
+            for name, found in self.terms.levels.items()
         }
         in_order = {name: tuple(sorted(found, key=level_order)) for name, found in levels.items()}
-        renamed = Sums(Layout(self.layout.numbers, levels), self.moments, self.fills)
-        return renamed.as_in(Layout(self.layout.numbers, in_order), self.fills)
+        renamed = Sums(Terms(self.terms.numbers, levels), self.moments, self.fills)
+        return renamed.as_in(Terms(self.terms.numbers, in_order), self.fills)
 
     def without_spent_columns(self) -> "Sums":
         """Drop the levels and gap markers that no row has, as after a subtraction."""
         present = (self.moments.scatter.diagonal() > 0) | (self.moments.mean > 0.5)
         levels = {
-            name: tuple(compress(found, present[self.layout.columns_of(name)]))
-            for name, found in self.layout.levels.items()
+            name: tuple(compress(found, present[self.terms.columns_of(name)]))
+            for name, found in self.terms.levels.items()
         }
-        layout = Layout(self.layout.numbers, levels)
-        fills = dict(compress(self.fills.items(), present[self.layout.width :]))
-        return Sums(layout, self.moments.take(self._places(layout, fills)), fills)
+        terms = Terms(self.terms.numbers, levels)
+        fills = dict(compress(self.fills.items(), present[self.terms.width :]))
+        return Sums(terms, self.moments.take(self._places(terms, fills)), fills)
 
     def seen_means(self) -> dict[str, float]:
         """The mean of the values present, for each column with gaps. NaN if there are none."""
         fills, columns = np.array([*self.fills.values()]), self._filled_columns()
-        seen = 1 - self.moments.mean[self.layout.width :]
+        seen = 1 - self.moments.mean[self.terms.width :]
         above = (self.moments.origin[columns] - fills) + self.moments.offset[columns]
         means = fills + above / np.where(seen > 1e-12, seen, np.nan)
         return dict(zip(self.fills, means.tolist(), strict=True))
@@ -86,47 +86,47 @@ class Sums:
         """The layout's moments, with `means` in the gaps."""
         if not self.fills:
             return self.moments
-        return self._refilled(means).take(np.arange(self.layout.width))
+        return self._refilled(means).take(np.arange(self.terms.width))
 
-    def as_in(self, layout: Layout, fills: Mapping[str, float]) -> "Sums":
+    def as_in(self, terms: Terms, fills: Mapping[str, float]) -> "Sums":
         """The same rows, with the levels of a wider layout and with `fills` in the gaps."""
-        if layout == self.layout and [*fills.items()] == [*self.fills.items()]:
+        if terms == self.terms and [*fills.items()] == [*self.fills.items()]:
             return self
-        require_room(layout, 3, len(fills))
-        marker = {name: layout.width + place for place, name in enumerate(fills)}
-        places = [*self.layout.places_in(layout), *(marker[name] for name in self.fills)]
-        width = layout.width + len(fills)
-        return Sums(layout, self._refilled(fills).spread(np.array(places, int), width), fills)
+        require_room(terms, 3, len(fills))
+        marker = {name: terms.width + place for place, name in enumerate(fills)}
+        places = [*self.terms.places_in(terms), *(marker[name] for name in self.fills)]
+        width = terms.width + len(fills)
+        return Sums(terms, self._refilled(fills).spread(np.array(places, int), width), fills)
 
     def _aligned(self, other: "Sums") -> tuple["Sums", "Sums"]:
-        layout, fills = self.layout.with_levels_of(other.layout), {}
+        terms, fills = self.terms.with_levels_of(other.terms), {}
         if self.fills or other.fills:
             # A fill near the column's mean loses no digits; a column with no value yet has none.
             ours, theirs = self._usable_fills(), other._usable_fills()
             names = {**self.fills, **other.fills}
             fills = {name: ours.get(name, theirs.get(name, 0.0)) for name in names}
-        return self.as_in(layout, fills), other.as_in(layout, fills)
+        return self.as_in(terms, fills), other.as_in(terms, fills)
 
     def _usable_fills(self) -> dict[str, float]:
         if not self.moments.weight:
             return {}
-        fills = dict(zip(self.layout.numbers, self.moments.mean.tolist(), strict=False))
+        fills = dict(zip(self.terms.numbers, self.moments.mean.tolist(), strict=False))
         fills.update(self.fills)
         unseen = {name for name, mean in self.seen_means().items() if np.isnan(mean)}
         return {name: fill for name, fill in fills.items() if name not in unseen}
 
     def _filled_columns(self) -> Ints:
-        return np.array([self.layout.position[name] for name in self.fills], dtype=np.int64)
+        return np.array([self.terms.position[name] for name in self.fills], dtype=np.int64)
 
-    def _places(self, layout: Layout, fills: Iterable[str]) -> Ints:
-        marker = {name: self.layout.width + place for place, name in enumerate(self.fills)}
-        return np.array([*layout.places_in(self.layout), *(marker[name] for name in fills)], int)
+    def _places(self, terms: Terms, fills: Iterable[str]) -> Ints:
+        marker = {name: self.terms.width + place for place, name in enumerate(self.fills)}
+        return np.array([*terms.places_in(self.terms), *(marker[name] for name in fills)], int)
 
     def _refilled(self, fills: Mapping[str, float]) -> Moments:
         change = np.array([fills[name] - fill for name, fill in self.fills.items()])
         if not change.any():
             return self.moments
-        columns, markers, old = self._filled_columns(), slice(self.layout.width, None), self.moments
+        columns, markers, old = self._filled_columns(), slice(self.terms.width, None), self.moments
         step, scatter = np.zeros(len(old.origin)), old.scatter.copy()
         step[columns] = change * old.mean[markers]
         scatter[columns] += change[:, None] * scatter[markers]

@@ -50,4 +50,4 @@ def _columns(data: Any) -> tuple[Names, dict[str, None]]:
     summary = next(iter(data.values())) if isinstance(data, onescan.Groups) else data
     if not isinstance(summary, onescan.Summary):
         raise onescan.Error("The data is a fitted model. Give a table or a summary.")
-    return Names(summary.layout.variables, "the summary"), dict.fromkeys(summary.layout.levels)
+    return Names(summary.terms.variables, "the summary"), dict.fromkeys(summary.terms.levels)

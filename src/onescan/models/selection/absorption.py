@@ -11,13 +11,13 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.cholesky import forward_solve, independent
-from onescan.models.selection.design import Design
-from onescan.models.selection.exact import Enumeration
+from onescan.core.ragged import Ragged
+from onescan.models.cholesky import forward_solve, independent
+from onescan.models.gram import Gram
+from onescan.models.selection.enumeration import Enumeration
 from onescan.models.selection.kernels.evidence import PERFECT_FIT
-from onescan.models.selection.lists import Lists
+from onescan.models.selection.mcmc.sampler import Run
 from onescan.models.selection.problem import Problem
-from onescan.models.selection.sampler import Run
 from onescan.summary.rows import stripes
 
 
@@ -77,10 +77,10 @@ class Conditional:
         values[self.kept] = own
         return values
 
-    def _models(self, own: Lists) -> Lists:
+    def _models(self, own: Ragged) -> Ragged:
         size = len(self.included)
         places, added = np.repeat(own.starts[:-1], size), np.tile(self.included, len(own))
-        return Lists(own.sizes + size, np.insert(self.kept[own.items], places, added)).sorted()
+        return Ragged(own.sizes + size, np.insert(self.kept[own.items], places, added)).sorted()
 
 
 def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional | None:
@@ -88,15 +88,15 @@ def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional |
     search, design = whole.search, whole.design
     if len(included) > search.space.max_size:
         return None
-    levels = Lists(search.widths, search.space.columns).take(included)
+    levels = Ragged(search.widths, search.space.columns).take(included)
     gram = design.block(levels.items, levels.items)
     rank, lower = independent(gram)
     if len(rank) > search.space.max_columns or _has_nested(gram, levels, len(rank)):
         return None
     settled, problem = np.r_[included, excluded], whole
     if len(included):
-        removed = [design.layout.columns_of(search.names[at]) for at in settled]
-        rest = np.delete(np.arange(design.layout.width), np.concatenate([design.fixed, *removed]))
+        removed = [design.terms.columns_of(search.names[at]) for at in settled]
+        rest = np.delete(np.arange(design.terms.width), np.concatenate([design.fixed, *removed]))
         problem = _absorbed(whole, levels.items[rank], lower, rest)
     full = len(included) == search.space.max_size or len(rank) == search.space.max_columns
     kept = np.empty(0, np.int64) if full else np.delete(np.arange(len(search.names)), settled)
@@ -104,7 +104,7 @@ def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional |
     return Conditional(whole, problem, kept, included)
 
 
-def _has_nested(gram: Floats, levels: Lists, rank: int) -> bool:
+def _has_nested(gram: Floats, levels: Ragged, rank: int) -> bool:
     """Whether any of these factors adds nothing to the others' rank."""
     suspects = np.flatnonzero(levels.sizes <= len(gram) - rank)
     others = (np.flatnonzero(levels.owners != factor) for factor in suspects)
@@ -133,9 +133,9 @@ def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Pro
     )
 
 
-def _regressed_out(design: Design, columns: Ints, lower: Floats, rest: Ints) -> Design:
+def _regressed_out(design: Gram, columns: Ints, lower: Floats, rest: Ints) -> Gram:
     """The Schur complement of `columns`, whose Cholesky factor is `lower`, for `rest` alone."""
-    count, width, table = len(columns), design.layout.width, design.unstored
+    count, width, table = len(columns), design.terms.width, design.unstored
     size = 8.0 * (len(design.fixed) + count) * (width + design.dot_length) + design.gram.nbytes
     memory.require(size, f"Absorbing {count:,} levels", "Use `screen`, or merge some levels.")
     shared = np.zeros((len(design.fixed) + count, width))

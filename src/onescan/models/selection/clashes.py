@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.core.ragged import Ragged
 from onescan.core.threads import interruptible
-from onescan.models.selection.cholesky import independent, inverse_of
-from onescan.models.selection.design import Design
+from onescan.models.cholesky import independent, inverse_of
+from onescan.models.gram import Gram
 from onescan.models.selection.kernels.state import SINGULAR
-from onescan.models.selection.lists import Lists
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
 
@@ -27,7 +27,7 @@ def clashes(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
     factors = np.flatnonzero(search.space.extra_columns)
     if len(factors) < 2:
         return
-    bases, seen = Lists(search.widths, search.union_columns), set()
+    bases, seen = Ragged(search.widths, search.union_columns), set()
     likely = factors[np.argsort(-pip[factors], kind="stable")][: (pip[factors] >= _LEAST_PIP).sum()]
     alone = ([factor] for factor in likely[:_MOST_PAIRED].tolist())
     for held in (*alone, _one_model(problem, bases, likely)):
@@ -38,7 +38,7 @@ def clashes(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
                 yield clash
 
 
-def _one_model(problem: Problem, bases: Lists, ranked: Ints) -> list[int]:
+def _one_model(problem: Problem, bases: Ragged, ranked: Ints) -> list[int]:
     """The leading factors, less those that earlier ones bar."""
     room = min(problem.search.space.max_columns, _MOST_COLUMNS)
     ranked = ranked[np.cumsum(bases.sizes[ranked]) <= room]
@@ -47,13 +47,13 @@ def _one_model(problem: Problem, bases: Lists, ranked: Ints) -> list[int]:
     return [factor for factor in ranked.tolist() if np.isin(_union(bases, [factor]), kept).all()]
 
 
-def _dependent(problem: Problem, bases: Lists, factors: list[int]) -> tuple[int, ...]:
+def _dependent(problem: Problem, bases: Ragged, factors: list[int]) -> tuple[int, ...]:
     columns = _union(bases, factors)
     dependent = columns[(_null_space(problem, columns) ** 2).sum(axis=1) > SINGULAR]
     return tuple(at for at in sorted(factors) if np.isin(_union(bases, [at]), dependent).any())
 
 
-def _barred(problem: Problem, bases: Lists, held: Ints, factors: Ints) -> Iterator[int]:
+def _barred(problem: Problem, bases: Ragged, held: Ints, factors: Ints) -> Iterator[int]:
     """The factors that have room beside the `held` columns, and yet are singular with them."""
     design, widths = problem.design, bases.sizes[factors]
     if not len(held):
@@ -68,7 +68,7 @@ def _barred(problem: Problem, bases: Lists, held: Ints, factors: Ints) -> Iterat
             yield from alike[stripe][lost > np.isin(columns, held).sum(axis=1)].tolist()
 
 
-def _lost_rank(design: Design, held: Ints, inverse: Floats, columns: Ints) -> Ints:
+def _lost_rank(design: Gram, held: Ints, inverse: Floats, columns: Ints) -> Ints:
     """The nullity of each row of `columns` given `held`, whose Cholesky factor has this inverse."""
     fits = (inverse @ design.block(held, columns.ravel())).T.reshape(*columns.shape, len(held))
     lost: Ints = (np.linalg.eigvalsh(design.blocks(columns) - fits @ fits.mT) < SINGULAR).sum(
@@ -99,5 +99,5 @@ def _null_space(problem: Problem, columns: Ints) -> Floats:
     return interruptible(lambda: np.linalg.qr(basis).Q)
 
 
-def _union(bases: Lists, factors: list[int]) -> Ints:
+def _union(bases: Ragged, factors: list[int]) -> Ints:
     return np.unique(bases.take(np.array(factors, np.int64)).items)

@@ -6,24 +6,26 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.ragged import joined
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
-from onescan.models.selection import aliasing, averaging, verdict
-from onescan.models.selection.coefficients import (
+from onescan.models.gram import Gram, gram_of_moments, gram_of_rows
+from onescan.models.selection import convergence as verdict
+from onescan.models.selection.enumeration import Enumeration
+from onescan.models.selection.mcmc.latent_draws import latent_draws
+from onescan.models.selection.outcomes import Hidden, Outcome, latent_design, with_latent
+from onescan.models.selection.posterior import averaging
+from onescan.models.selection.posterior import own_levels as aliasing
+from onescan.models.selection.posterior.coefficients import (
     Coefficients,
     Estimates,
     Units,
     coefficients_of,
     mixed,
 )
-from onescan.models.selection.design import Design, design_of_moments, design_of_rows
-from onescan.models.selection.exact import Enumeration
-from onescan.models.selection.lists import joined
-from onescan.models.selection.outcomes import Hidden, Outcome, latent_design, with_latent
-from onescan.models.selection.posterior import Posterior
+from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.problem import Problem, check_response, problem_of
 from onescan.models.selection.settings import Settings
-from onescan.models.selection.settling import latent_draws
 from onescan.models.selection.solver import Found, Mixture, solved
 from onescan.models.selection.space import search_of
 from onescan.summary.sample import Sample
@@ -77,7 +79,7 @@ class SelectionFit:
 class Prepared:
     """All that a selection needs of the data, whatever its priors and sampler."""
 
-    design: Design
+    design: Gram
     candidates: Candidates
     question: Question
     hidden: Hidden | None = None
@@ -101,8 +103,8 @@ def prepared(candidates: Candidates, question: Question, threads: int) -> Prepar
         design, outcome, hidden = latent_design(candidates, question.outcome, always, threads)
         return Prepared(design, candidates, replace(question, outcome=outcome), hidden)
     if isinstance(data, Sample):
-        return Prepared(design_of_rows(data.rows, always, threads), candidates, question)
-    return Prepared(design_of_moments(data.layout, data.moments, always), candidates, question)
+        return Prepared(gram_of_rows(data.rows, always, threads), candidates, question)
+    return Prepared(gram_of_moments(data.terms, data.moments, always), candidates, question)
 
 
 @single_threaded_blas()

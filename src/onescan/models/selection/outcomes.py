@@ -11,14 +11,14 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError, Error
 from onescan.core.words import counted
 from onescan.models.candidates import Candidates
-from onescan.models.selection.design import Design, design_of_moments, design_of_rows
+from onescan.models.gram import Gram, gram_of_moments, gram_of_rows
 from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert
 from onescan.models.selection.problem import Problem, evidence_of
-from onescan.summary.layout import Layout
 from onescan.summary.moments import is_constant
 from onescan.summary.rows import Rows, stripes
 from onescan.summary.sample import Sample
+from onescan.summary.terms import Terms
 
 # The `always` coefficients have a g-prior with this many times n. Under a flat one, a covariate
 # that separates the outcomes would leave no posterior at all.
@@ -73,17 +73,17 @@ def require_latent_room(rows: float, columns: int, copies: int = 1) -> None:
 
 def latent_design(
     candidates: Candidates, outcome: Outcome, always: tuple[str, ...], threads: int
-) -> tuple[Design, Outcome, Hidden | None]:
+) -> tuple[Gram, Outcome, Hidden | None]:
     """The design, the outcome with its count, and the hidden rows if there are any."""
     data = candidates.data
     rows = data.rows if isinstance(data, Sample) else candidates.censored
     assert rows is not None
     places, bound, side, positives = _bounds(rows, outcome, data.n)
-    matrix = _matrix(rows, places, data.layout)
+    matrix = _matrix(rows, places, data.terms)
     design = (
-        design_of_rows(data.rows, always, threads)
+        gram_of_rows(data.rows, always, threads)
         if isinstance(data, Sample)
-        else design_of_moments(data.layout, data.moments, always)
+        else gram_of_moments(data.terms, data.moments, always)
     )
     hidden = Hidden(matrix, _to_design_terms(matrix, design), bound, side) if len(side) else None
     return design, replace(outcome, positives=positives), hidden
@@ -109,7 +109,7 @@ def _latent(problem: Problem, outcome: Outcome, hidden: Hidden) -> Latent:
         products, projection = np.zeros(len(hidden.data)), np.zeros(len(hidden.basis))
     else:
         # The problem's sums are over all rows, with the guesses for the censored ones.
-        left = hidden.data[design.layout.position[outcome.y]] / math.sqrt(problem.unexplained)
+        left = hidden.data[design.terms.position[outcome.y]] / math.sqrt(problem.unexplained)
         response = problem.fixed_mean @ hidden.basis + left
         products = problem.targets[0] - hidden.data @ response
         projection = problem.fixed_mean - hidden.basis @ response
@@ -138,14 +138,14 @@ def _leap_chance(positive_share: float, probit: bool) -> float:
 
 def _bounds(rows: Rows, outcome: Outcome, n: float) -> tuple[Ints, Floats, Floats, int]:
     """The hidden rows' places, bounds and sides, and how many rows have the positive value."""
-    response = rows.values[rows.layout.position[outcome.y]]
+    response = rows.values[rows.terms.position[outcome.y]]
     if outcome.event is None:
         places = _repeated(rows, np.arange(len(rows)))
         positives = int(response[places].sum())
         if positives in (0, len(places)):
             raise DataError(f"{outcome.y!r} has only one of its two values in the rows used.")
         return places, np.zeros(len(places)), 2 * response[places] - 1, positives
-    beyond = rows.values[rows.layout.position[outcome.event]]
+    beyond = rows.values[rows.terms.position[outcome.event]]
     places = _repeated(rows, np.flatnonzero(beyond > 0))
     positives = round(n) - len(places)
     if not _differ(response[beyond == 0]):
@@ -174,20 +174,20 @@ def _repeated(rows: Rows, places: Ints) -> Ints:
             "A censored or yes/no row's weight must be a whole number of rows, "
             f"not {fractions[0]:g}. Round the weights, or leave them out."
         )
-    require_latent_room(float(weights.sum()), rows.layout.width)
+    require_latent_room(float(weights.sum()), rows.terms.width)
     return np.repeat(places, weights.astype(np.int64))
 
 
-def _matrix(rows: Rows, places: Ints, layout: Layout) -> Floats:
+def _matrix(rows: Rows, places: Ints, terms: Terms) -> Floats:
     """The layout's columns × those rows, which may lack some of its levels."""
-    require_latent_room(len(places), layout.width)
-    rows = rows.keep(layout.variables) if rows.layout.variables != layout.variables else rows
+    require_latent_room(len(places), terms.width)
+    rows = rows.keep(terms.variables) if rows.terms.variables != terms.variables else rows
     codes = {
-        name: _places_among(rows.layout.levels[name], levels)[rows.codes[name]]
-        for name, levels in layout.levels.items()
+        name: _places_among(rows.terms.levels[name], levels)[rows.codes[name]]
+        for name, levels in terms.levels.items()
     }
-    rows, matrix = Rows(layout, rows.values, codes), np.empty((layout.width, len(places)))
-    for stripe in stripes(len(places), layout.width):
+    rows, matrix = Rows(terms, rows.values, codes), np.empty((terms.width, len(places)))
+    for stripe in stripes(len(places), terms.width):
         matrix[:, stripe] = rows.take(places[stripe]).matrix()
     return matrix
 
@@ -198,7 +198,7 @@ def _places_among(some: tuple[str, ...], levels: tuple[str, ...]) -> Ints:
     return np.array([place.get(level, 0) for level in some], np.int64)
 
 
-def _to_design_terms(matrix: Floats, design: Design) -> Floats:
+def _to_design_terms(matrix: Floats, design: Gram) -> Floats:
     """Turn the rows into the design's X, in place, and return their basis."""
     matrix -= design.mean[:, None]
     matrix /= np.where(design.lengths > 0, design.lengths, np.inf)[:, None]

@@ -11,8 +11,8 @@ from itertools import chain
 import numpy as np
 
 from onescan.core.arrays import Ints
-from onescan.models.selection.cholesky import forward_solve, independent
-from onescan.models.selection.design import Design
+from onescan.models.cholesky import forward_solve, independent
+from onescan.models.gram import Gram
 from onescan.models.selection.kernels.state import SINGULAR
 
 # With more levels than this in all, a level is matched with other levels but not with their sums.
@@ -23,7 +23,7 @@ _SAME_SIGNATURE = 1e-7
 Columns = Mapping[int, Ints]
 
 
-def shared_bases(design: Design, own: Columns, levels: Columns) -> dict[int, Ints]:
+def shared_bases(design: Gram, own: Columns, levels: Columns) -> dict[int, Ints]:
     """For each factor that overlaps another, other columns with the same span as its `own`.
 
     `levels` includes the baselines. The last column of a basis is in no other. So a factor that
@@ -43,10 +43,10 @@ def shared_bases(design: Design, own: Columns, levels: Columns) -> dict[int, Int
         wanted = {at: columns - needed for at, columns in wanted.items()}
 
 
-def _first_copies(design: Design, columns: Ints) -> Ints:
+def _first_copies(design: Gram, columns: Ints) -> Ints:
     """For each of these columns of the design, the first that is the same but for scale."""
-    rng, first_copy = np.random.default_rng(0), np.arange(design.layout.width)
-    probe = np.zeros(design.layout.width)
+    rng, first_copy = np.random.default_rng(0), np.arange(design.terms.width)
+    probe = np.zeros(design.terms.width)
     probe[columns] = rng.normal(size=len(columns))
     # Copies have the same product with any vector, so sorting by one brings them together.
     signatures = np.abs(design.products_with(probe))[columns]
@@ -62,7 +62,7 @@ def _first_copies(design: Design, columns: Ints) -> Ints:
     return first_copy
 
 
-def _spanned(design: Design, own: Columns, parts: dict[int, set[int]]) -> dict[int, set[int]]:
+def _spanned(design: Gram, own: Columns, parts: dict[int, set[int]]) -> dict[int, set[int]]:
     """For each factor, all the factors' levels that it explains."""
     distinct = np.array(sorted(set().union(*parts.values())))
     if len(distinct) > _MOST_CROSSED:
@@ -92,11 +92,11 @@ def _wanted(parts: dict[int, set[int]], spanned: dict[int, set[int]]) -> dict[in
     return {at: wanted[at] for at in parts if parts[at] & lent or at in wanted}
 
 
-def _basis(design: Design, wanted: set[int], levels: Ints, lent: set[int], width: int) -> Ints:
+def _basis(design: Gram, wanted: set[int], levels: Ints, lent: set[int], width: int) -> Ints:
     shared = _independent(design, np.array(sorted(wanted), np.int64))[: width - 1]
     rest = sorted(levels.tolist(), key=lent.__contains__)
     return _independent(design, np.r_[shared, rest])[:width]
 
 
-def _independent(design: Design, columns: Ints) -> Ints:
+def _independent(design: Gram, columns: Ints) -> Ints:
     return columns[independent(design.block(columns, columns))[0]]

@@ -10,14 +10,14 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.names import Names
 from onescan.core.words import counted
-from onescan.models.selection.design import Design
+from onescan.models.gram import Gram
 from onescan.models.selection.kernels import evidence as kinds
 from onescan.models.selection.kernels.evidence import Evidence
 from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert, NamedPrior
 from onescan.models.selection.space import Search
-from onescan.summary.layout import INTERCEPT
+from onescan.summary.terms import INTERCEPT
 
 # Past this, rounding in R² alone decides between models.
 _MOST_ROWS = 1e14
@@ -35,7 +35,7 @@ class Problem:
     shrinkage s, their part of a has mean s · `absorbed` and variance s · σ².
     """
 
-    design: Design
+    design: Gram
     search: Search
     evidence: Evidence
     targets: Floats
@@ -58,15 +58,15 @@ class Problem:
     @cached_property
     def owners(self) -> Ints:
         """For each of the design's columns, the candidate that it stands for, or −1."""
-        space, owners = self.search.space, np.full(self.design.layout.width, -1)
+        space, owners = self.search.space, np.full(self.design.terms.width, -1)
         candidates = np.arange(len(self.search.names))
         owners[space.columns] = np.repeat(candidates, self.search.widths)
         owners[space.columns[space.starts[1:] - 1]] = candidates  # Not a product of it.
         return owners
 
 
-def check_response(design: Design, y: str) -> None:
-    column, needed = design.layout.variables.index(y), len(design.fixed) + 4
+def check_response(design: Gram, y: str) -> None:
+    column, needed = design.terms.variables.index(y), len(design.fixed) + 4
     if design.n < needed:
         rows = counted(design.n, "row")
         raise DataError(
@@ -89,10 +89,10 @@ def check_response(design: Design, y: str) -> None:
         )
 
 
-def problem_of(design: Design, search: Search, y: str, prior: CoefficientPrior) -> Problem:
-    column = design.layout.variables.index(y)
+def problem_of(design: Gram, search: Search, y: str, prior: CoefficientPrior) -> Problem:
+    column = design.terms.variables.index(y)
     unexplained = float(design.diagonal[column])
-    response = np.zeros(design.layout.width)
+    response = np.zeros(design.terms.width)
     response[column] = 1 / math.sqrt(unexplained)
     dof = design.n - 1 - len(design.fixed)
     named = NamedPrior("g", (prior.c,)) if isinstance(prior, MarinRobert) else prior
@@ -111,7 +111,7 @@ def problem_of(design: Design, search: Search, y: str, prior: CoefficientPrior) 
     return problem
 
 
-def evidence_of(prior: NamedPrior, design: Design, search: Search, dof: float) -> Evidence:
+def evidence_of(prior: NamedPrior, design: Gram, search: Search, dof: float) -> Evidence:
     n, fixed = float(design.n), 1.0 + len(design.fixed)
     plain = Evidence(
         kinds.FIXED, float(dof), n, fixed, 1.0, 0.0, 0.0, 1.0, 0.0, n, np.zeros((0, 0, 0))
@@ -156,7 +156,7 @@ def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) 
 
 def _prior_coefficients(problem: Problem, response: Floats, prior: MarinRobert) -> Floats:
     """The prior mean for each of the design's columns, and last for the intercept."""
-    labels, search = (*problem.design.layout.labels, INTERCEPT), problem.search
+    labels, search = (*problem.design.terms.labels, INTERCEPT), problem.search
     guess = np.zeros(len(labels))
     if prior.mean:
         place = {name: at for at, name in enumerate(labels)}

@@ -5,11 +5,13 @@ from functools import partial
 
 from onescan.core import progress
 from onescan.core.words import listed
-from onescan.models.selection import exact, posterior, wide_factors
-from onescan.models.selection.exact import Enumeration
-from onescan.models.selection.posterior import Posterior
+from onescan.models.selection import enumeration as exact
+from onescan.models.selection import wide_factors
+from onescan.models.selection.enumeration import Enumeration
+from onescan.models.selection.mcmc.sampler import Run, sample
+from onescan.models.selection.posterior import inclusion as posterior
+from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.problem import Problem
-from onescan.models.selection.sampler import Run, sample
 from onescan.models.selection.settings import Settings
 from onescan.models.selection.space import Search
 from onescan.models.selection.wide_factors import Comparison

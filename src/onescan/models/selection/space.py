@@ -10,8 +10,8 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.names import Names
 from onescan.core.threads import interruptible
 from onescan.models.candidates import Candidates
-from onescan.models.selection.cholesky import independent
-from onescan.models.selection.design import Design, levels_of
+from onescan.models.cholesky import independent
+from onescan.models.gram import Gram, levels_of
 from onescan.models.selection.kernels.state import Space
 from onescan.models.selection.overlaps import shared_bases
 from onescan.models.selection.priors import Bernoulli, ModelPrior, NamedPrior
@@ -57,14 +57,14 @@ class Search:
             columns[starts[at] : starts[at + 1]] = basis
         return columns
 
-    def for_sampling(self, design: Design) -> "Search":
+    def for_sampling(self, design: Gram) -> "Search":
         if not self.shared:
             return self
         columns = self.union_columns
         blocks, _ = _blocks(design, self.space.starts, columns)
         return replace(self, space=self.space._replace(columns=columns, blocks=blocks))
 
-    def restricted(self, design: Design, kept: Ints, included: Ints) -> "Search":
+    def restricted(self, design: Gram, kept: Ints, included: Ints) -> "Search":
         """The `kept` candidates, under the prior given that the `included` ones are in the model.
 
         `design` has those absorbed.
@@ -87,7 +87,7 @@ class Search:
 
 
 def search_of(
-    design: Design, candidates: Candidates, prior: ModelPrior | None, max_size: int | None
+    design: Gram, candidates: Candidates, prior: ModelPrior | None, max_size: int | None
 ) -> Search:
     names, parents = candidates.chosen, _parents(candidates)
     starts, columns, extra = _columns(design, names, parents)
@@ -101,10 +101,10 @@ def search_of(
     return Search(space, names, parents, prior, count, default_cap, _shared(design, names, space))
 
 
-def _shared(design: Design, names: tuple[str, ...], space: Space) -> dict[int, Ints]:
+def _shared(design: Gram, names: tuple[str, ...], space: Space) -> dict[int, Ints]:
     factors = np.flatnonzero(space.extra_columns).tolist()
     own = {at: space.columns[space.starts[at] : space.starts[at + 1]] for at in factors}
-    levels = {at: np.array(design.layout.columns_of(names[at])) for at in factors}
+    levels = {at: np.array(design.terms.columns_of(names[at])) for at in factors}
     return shared_bases(design, own, levels)
 
 
@@ -117,7 +117,7 @@ def _parents(candidates: Candidates) -> dict[int, tuple[int, ...]]:
     }
 
 
-def _caps(design: Design, extra: Ints, asked: int | None) -> tuple[int, int, int | None]:
+def _caps(design: Gram, extra: Ints, asked: int | None) -> tuple[int, int, int | None]:
     """The most variables and columns in a model, and the default cap if that is what binds."""
     count, free = len(extra), design.n - 1 - len(design.fixed)
     max_columns = _most_columns(design, extra)
@@ -128,21 +128,21 @@ def _caps(design: Design, extra: Ints, asked: int | None) -> tuple[int, int, int
     return min(asked or default_cap or count, count, max_columns), max_columns, default_cap
 
 
-def _most_columns(design: Design, extra: Ints) -> int:
+def _most_columns(design: Gram, extra: Ints) -> int:
     return int(min(design.n - 3 - len(design.fixed), len(extra) + extra.sum()))
 
 
 def _columns(
-    design: Design, names: tuple[str, ...], parents: Mapping[int, tuple[int, ...]]
+    design: Gram, names: tuple[str, ...], parents: Mapping[int, tuple[int, ...]]
 ) -> tuple[Ints, Ints, Ints]:
     """`Space`'s starts, columns and extra_columns."""
-    layout = design.layout
-    first = layout.starts[layout.positions(names)]
+    terms = design.terms
+    first = terms.starts[terms.positions(names)]
     several = {at: first[[*held, at]] for at, held in parents.items()}
     extra = np.zeros(len(names), np.int64)
-    for at in np.flatnonzero(first >= len(layout.numbers)).tolist():
+    for at in np.flatnonzero(first >= len(terms.numbers)).tolist():
         # A level that `always` or the other levels explain would make the whole factor singular.
-        levels = levels_of(layout, names[at])
+        levels = levels_of(terms, names[at])
         kept = levels[independent(design.block(levels, levels))[0]]
         several[at] = kept if len(kept) else first[[at]]
         extra[at] = len(several[at]) - 1
@@ -155,7 +155,7 @@ def _columns(
     return starts, columns, extra
 
 
-def _blocks(design: Design, starts: Ints, columns: Ints) -> tuple[Floats, Ints]:
+def _blocks(design: Gram, starts: Ints, columns: Ints) -> tuple[Floats, Ints]:
     widths = np.diff(starts)
     block_starts, blocks = np.zeros(len(widths), np.int64), [np.empty(0)]
     for width in np.unique(widths[widths > 1]):

@@ -15,13 +15,13 @@ import numpy as np
 from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
 from onescan.core.progress import Advance
+from onescan.core.ragged import Ragged
 from onescan.core.words import listed
+from onescan.models.cholesky import forward_solve, independent
 from onescan.models.selection.absorption import Conditional, conditional
-from onescan.models.selection.averaging import log_bayes_factors
-from onescan.models.selection.cholesky import forward_solve, independent
 from onescan.models.selection.kernels.state import Space
-from onescan.models.selection.lists import Lists
-from onescan.models.selection.posterior import Posterior
+from onescan.models.selection.posterior.averaging import log_bayes_factors
+from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.problem import Problem
 
 # A stratum is negligible if its log posterior probability is this far below the best model's.
@@ -89,7 +89,7 @@ class Comparison:
 def wide_factors(problem: Problem) -> Ints:
     design, widths = problem.design, problem.search.space.extra_columns + 1
     # Absorbing takes passes over held rows, which only a far wider factor repays.
-    least = max(_MOST_NARROW_COLUMNS, np.cbrt(design.dot_length * design.layout.width / 10))
+    least = max(_MOST_NARROW_COLUMNS, np.cbrt(design.dot_length * design.terms.width / 10))
     return np.flatnonzero(widths > least)
 
 
@@ -205,7 +205,7 @@ class _Strata:
 def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
     """The log of Bayes factor × prior for the most probable model."""
     search, members = problem.search, found.models.members.take(np.zeros(1, np.int64)).items
-    columns = Lists(search.widths, search.union_columns).take(members).items
+    columns = Ragged(search.widths, search.union_columns).take(members).items
     k, fits = _least_squares(problem, np.unique(columns))
     misfit = np.array([1 - fits @ problem.target_weights[0]])
     prior = search.space.size_prior[len(members)] + search.space.log_odds[members].sum()

@@ -83,7 +83,7 @@ def biplot(
 
 
 def _loadings(pca: PCA, places: list[int]) -> pd.DataFrame:
-    labels = list(pca.fit.columns.layout.labels)
+    labels = list(pca.fit.columns.terms.labels)
     return pd.DataFrame(pca.fit.directions[:, places], labels, pca.variances.index[places])
 
 

@@ -46,7 +46,7 @@ def coefficients(fit: Regression, canvas: Canvas, *, top: int = 20, scale: bool 
 def _slopes(fit: Regression) -> pd.DataFrame:
     """The estimated slopes, clearest first, with their columns' `sd` and which are `clear`."""
     columns = fit.fit.columns
-    spread = np.sqrt(columns.squares[without_baselines(columns.layout)] / (fit.n - 1))
+    spread = np.sqrt(columns.squares[without_baselines(columns.terms)] / (fit.n - 1))
     table = fit.coefficients.iloc[1:].assign(sd=spread).dropna(subset="estimate")
     # Not from the interval, which in a perfect fit has no width, even about a rounding error.
     table["clear"] = table["p"] < 1 - fit.level
@@ -70,7 +70,7 @@ def _finding(fit: Regression) -> list[str]:
         ]
     told.append(f"The {level} interval excludes 0 for {in_words(list(clear.index))}.")
     for name, row in clear.head(_MOST_TOLD).iterrows():
-        is_number = name in fit.fit.columns.layout.numbers
+        is_number = name in fit.fit.columns.terms.numbers
         step = f"one unit more of {name}" if is_number else f"{name}, against the first level,"
         estimate, lower, upper = map(number_text, row[["estimate", "lower", "upper"]])
         told.append(

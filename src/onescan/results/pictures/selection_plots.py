@@ -20,7 +20,7 @@ from onescan.results.scoring import ScoringJob
 from onescan.results.selection import Selection
 from onescan.sources.base import Block, Kind, Request
 from onescan.sources.locate import source
-from onescan.summary.layout import Layout
+from onescan.summary.terms import Terms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,7 +117,7 @@ class _FirstOfBlock:
 
     scorer: Scorer
     count: int
-    layout: Layout
+    terms: Terms
     fills: Mapping[str, float]
     outputs: tuple[str, ...]
     relations: Relations | None
@@ -125,7 +125,7 @@ class _FirstOfBlock:
     def __call__(self, matrix: Floats) -> Floats:
         usable = np.isfinite(matrix).all(axis=0)
         if self.relations is not None:
-            usable &= ~self.relations.broken(self.layout, matrix).any(axis=0)
+            usable &= ~self.relations.broken(self.terms, matrix).any(axis=0)
         first = np.flatnonzero(usable)[: self.count]
         scores = np.full((len(self.outputs), matrix.shape[1]), np.nan)
         scores[:, first] = self.scorer(matrix[:, first])
@@ -133,9 +133,7 @@ class _FirstOfBlock:
 
 
 def _first_rows(scorer: Scorer, data: object, where: str | None, count: int) -> pd.DataFrame:
-    few = _FirstOfBlock(
-        scorer, count, scorer.layout, scorer.fills, scorer.outputs, scorer.relations
-    )
+    few = _FirstOfBlock(scorer, count, scorer.terms, scorer.fills, scorer.outputs, scorer.relations)
     job, found, seen = ScoringJob.of({(): few}, (), data, {"where": where}), [], 0
     with closing(job.labelled_frames()) as frames:
         for frame in frames:

@@ -9,10 +9,10 @@ from sqlglot import exp
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
-from onescan.summary.layout import Layout
 from onescan.summary.moments import Moments
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Tally
+from onescan.summary.terms import Terms
 
 _FORMAT = 1
 _HEADER = 6
@@ -29,10 +29,12 @@ class Aggregated:
     dropped: int
     gaps: Floats
 
-    def named(self, names: Sequence[str], weights: str | None) -> tuple[Sums, Tally]:
+    def named(self, names: Sequence[str], weights: str | None) -> tuple[Sums, RowCounts]:
         counts = zip([*names, weights or "the weight"], self.gaps, strict=True)
-        tally = Tally(self.used, self.dropped, {name: int(gaps) for name, gaps in counts if gaps})
-        return Sums(Layout(tuple(names)), self.moments), tally
+        row_counts = RowCounts(
+            self.used, self.dropped, {name: int(gaps) for name, gaps in counts if gaps}
+        )
+        return Sums(Terms(tuple(names)), self.moments), row_counts
 
 
 def summarize_call(values: Sequence[exp.Expr], weight: exp.Expr | None) -> exp.Expr:

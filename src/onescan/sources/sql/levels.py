@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.sources.sql.census import Census
+from onescan.sources.sql.pilot import Pilot
 from onescan.sources.sql.products import check_counts
-from onescan.sources.sql.statements import Statements, Terms, count, term
-from onescan.summary.layout import Layout
+from onescan.sources.sql.statements import Statements, Summands, count, term
 from onescan.summary.levels import level_order
 from onescan.summary.plan import Key
 from onescan.summary.sums import require_room
+from onescan.summary.terms import Terms
 
 _MOST_CELLS_AT_ONCE = 100_000
 # For each key, the sums of each combination of levels.
@@ -26,25 +26,25 @@ _Cells = dict[Key, dict[tuple[str, ...], Floats]]
 class Levels:
     """One key's 0/1 columns: their means, and their scatter with themselves and with each term."""
 
-    layout: Layout
+    terms: Terms
     mean: Floats
     scatter: Floats
     beside: Floats
 
 
 def level_sums(
-    statements: Statements, census: dict[Key, Census], terms: Terms, factors: Sequence[str]
+    statements: Statements, pilot: dict[Key, Pilot], summands: Summands, factors: Sequence[str]
 ) -> dict[Key, Levels]:
-    alone = {name: _cells(statements, census, terms, [name], len(terms)) for name in factors}
+    alone = {name: _cells(statements, pilot, summands, [name], len(summands)) for name in factors}
     results = {
-        key: _levels({name: cells[key] for name, cells in alone.items()}, len(terms))
-        for key, one in census.items()
-        if one.tally.used
+        key: _levels({name: cells[key] for name, cells in alone.items()}, len(summands))
+        for key, one in pilot.items()
+        if one.row_counts.used
     }
     sizes = [sum(map(len, cells.values())) for cells in alone.values()]
     at_once = len(factors) > 2 and math.prod(sizes) <= _MOST_CELLS_AT_ONCE
     for names in [factors] if at_once else itertools.combinations(factors, 2):
-        together = _cells(statements, census, terms, names, 0)
+        together = _cells(statements, pilot, summands, names, 0)
         for key, cells in together.items():
             _count_pairs(statements, results[key], names, cells)
     return results
@@ -52,8 +52,8 @@ def level_sums(
 
 def _cells(
     statements: Statements,
-    census: dict[Key, Census],
-    terms: Terms,
+    pilot: dict[Key, Pilot],
+    summands: Summands,
     names: Sequence[str],
     width: int,
 ) -> _Cells:
@@ -63,14 +63,14 @@ def _cells(
     for start in range(0, max(width, 1), step):
         some = range(start, min(start + step, width))
         outputs = [count(), statements.total(), *(statements.total(term(at)) for at in some)]
-        shifted, rows = statements.shifted(terms, some), Counter[Key]()
+        shifted, rows = statements.shifted(summands, some), Counter[Key]()
         for key, row in statements.grouped(outputs, shifted, factors=names):
             levels, (size, weight, *sums) = row[: len(names)], row[len(names) :]
             rows[key] += size
             cell = cells.setdefault(key, {}).setdefault(levels, np.zeros(1 + width))
             cell[0] += 0 if start else weight
             cell[1 + start : 1 + some.stop] += sums
-        check_counts(statements, census, dict(rows))
+        check_counts(statements, pilot, dict(rows))
     return cells
 
 
@@ -79,16 +79,16 @@ def _levels(found: dict[str, dict[tuple[str, ...], Floats]], width: int) -> Leve
         name: tuple(sorted((level for (level,) in cells), key=level_order))
         for name, cells in found.items()
     }
-    layout = Layout((), names)
-    require_room(layout, 3)
-    mean, beside = np.empty(layout.width), np.empty((width, layout.width))
+    terms = Terms((), names)
+    require_room(terms, 3)
+    mean, beside = np.empty(terms.width), np.empty((width, terms.width))
     weight = 0.0
     for name, levels in names.items():
-        sums, columns = np.array([found[name][level,] for level in levels]), layout.columns_of(name)
+        sums, columns = np.array([found[name][level,] for level in levels]), terms.columns_of(name)
         weight = sums[:, 0].sum()
         mean[columns] = sums[:, 0] / weight
         beside[:, columns] = sums[:, 1:].T - np.outer(sums[:, 1:].sum(axis=0), mean[columns])
-    return Levels(layout, mean, weight * (np.diag(mean) - np.outer(mean, mean)), beside)
+    return Levels(terms, mean, weight * (np.diag(mean) - np.outer(mean, mean)), beside)
 
 
 def _count_pairs(
@@ -97,9 +97,9 @@ def _count_pairs(
     names: Sequence[str],
     cells: dict[tuple[str, ...], Floats],
 ) -> None:
-    layout = levels.layout
+    terms = levels.terms
     column_of = [
-        dict(zip(layout.levels[name], layout.columns_of(name), strict=True)) for name in names
+        dict(zip(terms.levels[name], terms.columns_of(name), strict=True)) for name in names
     ]
     hits = np.array(
         [

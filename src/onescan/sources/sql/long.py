@@ -16,16 +16,16 @@ from onescan.sources.arrow import check_unique, kind_of
 from onescan.sources.base import Kind, Request, Schema
 from onescan.sources.options import Opening
 from onescan.sources.sql.database import Database
-from onescan.sources.sql.long_crosses import long_crosses
+from onescan.sources.sql.long_marginals import long_marginals
 from onescan.sources.sql.pivot import Cells
 from onescan.sources.sql.relation import Relation
 from onescan.sources.sql.session import Batches, Column, Session
 from onescan.sources.sql.source import DatabaseSource
 from onescan.sources.sql.statements import count, level_names
-from onescan.summary.crosses import Crosses
 from onescan.summary.levels import level_order
+from onescan.summary.marginals import MarginalMoments
 from onescan.summary.plan import Key, Plan
-from onescan.summary.tally import Tally
+from onescan.summary.row_counts import RowCounts
 
 _CELLS_AT_ONCE = 2**16
 # A pivot compares each cell with every variable asked for.
@@ -117,10 +117,10 @@ class LongSource(DatabaseSource):
     def _screens_faster(self, session: Session, given: tuple[str, ...]) -> bool:
         return False
 
-    def _crosses(
+    def _marginals(
         self, session: Session, plan: Plan, given: tuple[str, ...]
-    ) -> dict[Key, tuple[Crosses, Tally]]:
-        return long_crosses(session, self._cells, self._conditions, plan, given)
+    ) -> dict[Key, tuple[MarginalMoments, RowCounts]]:
+        return long_marginals(session, self._cells, self._conditions, plan, given)
 
     def _batches(self, session: Session, request: Request) -> Batches:
         sample = self._cells.sample.name

@@ -7,8 +7,8 @@ import numpy as np
 
 from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
-from onescan.sources.sql.census import Census
-from onescan.sources.sql.statements import Statements, Terms, count, product, shift, term
+from onescan.sources.sql.pilot import Pilot
+from onescan.sources.sql.statements import Statements, Summands, count, product, shift, term
 from onescan.summary.plan import Key
 
 # Pairs are taken in bands of this many terms, so that a statement reads few columns.
@@ -29,28 +29,30 @@ class Products:
     scatter: Floats
 
     @classmethod
-    def unknown(cls, terms: int, asked: int) -> "Products":
-        origin, offset, squares = np.full((3, terms), np.nan)
-        return cls(0, origin, offset, squares, np.zeros((terms, asked)))
+    def unknown(cls, summands: int, asked: int) -> "Products":
+        origin, offset, squares = np.full((3, summands), np.nan)
+        return cls(0, origin, offset, squares, np.zeros((summands, asked)))
 
 
 def generated_products(
-    statements: Statements, census: dict[Key, Census], terms: Terms, beside: Sequence[int]
+    statements: Statements, pilot: dict[Key, Pilot], summands: Summands, beside: Sequence[int]
 ) -> dict[Key, Products]:
     """Each statement centres its own products, so it needs no other's sums to the last bit."""
-    width = len(terms)
+    width = len(summands)
     column_of = np.full(width, -1)
     column_of[list(beside)] = range(len(beside))
     results = {
-        key: Products.unknown(width, len(beside)) for key, one in census.items() if one.tally.used
+        key: Products.unknown(width, len(beside))
+        for key, one in pilot.items()
+        if one.row_counts.used
     }
     tiles = list(_tiles(width, beside, statements.room))
     with progress.task(f"Summing {statements.relation.title}", len(tiles)) as advance:
         for pairs in tiles:
             places, ends = np.unique(pairs, return_inverse=True)
-            for key, sums in _tile_sums(statements, census, terms, places, pairs):
+            for key, sums in _tile_sums(statements, pilot, summands, places, pairs):
                 weight, origin, offset, products = sums
-                _note_means(statements, results[key], census[key], places, origin, offset)
+                _note_means(statements, results[key], pilot[key], places, origin, offset)
                 results[key].weight = weight
                 centred = products - weight * offset[ends].prod(axis=1)
                 _note_products(results[key], column_of, pairs, centred)
@@ -82,14 +84,14 @@ def _pairs(width: int, beside: Sequence[int]) -> Iterator[tuple[int, int]]:
 
 
 def _tile_sums(
-    statements: Statements, census: dict[Key, Census], terms: Terms, places: Ints, pairs: Ints
+    statements: Statements, pilot: dict[Key, Pilot], summands: Summands, places: Ints, pairs: Ints
 ) -> Iterator[tuple[Key, tuple[float, Floats, Floats, Floats]]]:
-    numbers = places[places < len(terms.shifts)].tolist()
+    numbers = places[places < len(summands.shifts)].tolist()
     outputs = [count(), statements.total(), *map(shift, numbers)]
     outputs += [statements.total(term(place)) for place in places]
     outputs += [statements.total(product(term(left), term(right))) for left, right in pairs]
-    found = statements.grouped(outputs, statements.shifted(terms, places.tolist(), numbers))
-    check_counts(statements, census, {key: row[0] for key, row in found})
+    found = statements.grouped(outputs, statements.shifted(summands, places.tolist(), numbers))
+    check_counts(statements, pilot, {key: row[0] for key, row in found})
     for key, row in found:
         weight, values = float(row[1]), np.array(row[2:], dtype=float)
         shifts, sums, products = np.split(values, [len(numbers), len(numbers) + len(places)])
@@ -97,22 +99,22 @@ def _tile_sums(
         yield key, (weight, origin, sums / weight, products)
 
 
-def check_counts(statements: Statements, census: dict[Key, Census], rows: dict[Key, int]) -> None:
+def check_counts(statements: Statements, pilot: dict[Key, Pilot], rows: dict[Key, int]) -> None:
     """A query may be random, and a user's own transaction may see what others commit."""
-    if rows != {key: one.tally.used for key, one in census.items() if one.tally.used}:
+    if rows != {key: one.row_counts.used for key, one in pilot.items() if one.row_counts.used}:
         raise statements.changed()
 
 
 def _note_means(
     statements: Statements,
     result: Products,
-    census: Census,
+    pilot: Pilot,
     places: Ints,
     origin: Floats,
     offset: Floats,
 ) -> None:
     spread = np.ones(len(result.origin))
-    spread[: len(census.low)] = census.high - census.low + 1e-3 * np.abs(census.high)
+    spread[: len(pilot.low)] = pilot.high - pilot.low + 1e-3 * np.abs(pilot.high)
     moved = (origin - result.origin[places]) + (offset - result.offset[places])
     if (np.abs(moved) > 1e-9 * (spread[places] + np.abs(offset))).any():
         raise statements.changed()

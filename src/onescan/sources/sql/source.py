@@ -16,17 +16,17 @@ from onescan.core.errors import Error
 from onescan.core.words import listed
 from onescan.sources.arrow import plain, schema_of
 from onescan.sources.base import Block, Part, Request, Schema, Source, Value, numbered
-from onescan.sources.sql.census import take_census
 from onescan.sources.sql.database import Database, EngineError
+from onescan.sources.sql.pilot import pilot_pass
 from onescan.sources.sql.relation import Relation
 from onescan.sources.sql.session import Batches, Session
 from onescan.sources.sql.statements import Statements
-from onescan.sources.sql.sums import crosses_in_engine, sums_in_engine
+from onescan.sources.sql.sums import marginals_in_engine, sums_in_engine
 from onescan.sources.where import Condition, parse_condition
-from onescan.summary.crosses import Crosses
+from onescan.summary.marginals import MarginalMoments
 from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Tally
 
 _REMARKS = {
     "sql": "Method sql: the database summed the rows, and none left it.",
@@ -80,7 +80,7 @@ class DatabaseSource(Source):
         narrower._conditions = (*self._conditions, parsed)
         return narrower
 
-    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:
+    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, RowCounts]] | None:
         if self._must_stream(self._obstacle(plan)):
             return None
         try:
@@ -92,10 +92,10 @@ class DatabaseSource(Source):
             failure = error
         # The aggregate knows no names. A census finds the column and the value that it refused.
         with self._database.session() as session:
-            take_census(self._statements(session, plan))
+            pilot_pass(self._statements(session, plan))
         raise failure
 
-    def _sums(self, session: Session, plan: Plan) -> dict[Key, tuple[Sums, Tally]] | None:
+    def _sums(self, session: Session, plan: Plan) -> dict[Key, tuple[Sums, RowCounts]] | None:
         self._last_method = self._chosen(session, plan)
         if self._last_method == "stream":
             return None
@@ -118,25 +118,25 @@ class DatabaseSource(Source):
         narrow = len(plan.numbers) <= session.widest_for_sums
         return "sql" if narrow or self._method == "sql" else "stream"
 
-    def crosses_in_place(
+    def marginals_in_place(
         self, plan: Plan, given: tuple[str, ...]
-    ) -> dict[Key, tuple[Crosses, Tally]] | None:
+    ) -> dict[Key, tuple[MarginalMoments, RowCounts]] | None:
         if self._method == "stream":
             return None
         with self._database.session() as session:
             if self._method == "auto" and not self._screens_faster(session, given):
                 return None
             self._last_method = "sql"
-            return self._crosses(session, plan, given)
+            return self._marginals(session, plan, given)
 
     def _screens_faster(self, session: Session, given: tuple[str, ...]) -> bool:
         """Whether sums beat streaming. A column needs as many as in a summary twice as wide."""
         return 2 * len(given) <= session.widest_for_sums
 
-    def _crosses(
+    def _marginals(
         self, session: Session, plan: Plan, given: tuple[str, ...]
-    ) -> dict[Key, tuple[Crosses, Tally]]:
-        return crosses_in_engine(self._statements(session, plan), given)
+    ) -> dict[Key, tuple[MarginalMoments, RowCounts]]:
+        return marginals_in_engine(self._statements(session, plan), given)
 
     def _statements(self, session: Session, plan: Plan) -> Statements:
         weights = () if plan.weights is None else (plan.weights,)

@@ -26,7 +26,7 @@ _BYTES_OF_A_FETCHED_VALUE = 80
 
 
 @dataclass(frozen=True)
-class Terms:
+class Summands:
     """What is summed: each number less its shift, then a 0/1 gap marker for each of `gapped`.
 
     A gap is 0 once shifted, so the shift is its fill. A number in `local` is shifted by its own
@@ -148,28 +148,28 @@ class Statements:
         return self.session.rendered(rows, "j")
 
     def shifted(
-        self, terms: Terms, places: Iterable[int], shifts: Iterable[int] = ()
+        self, summands: Summands, places: Iterable[int], shifts: Iterable[int] = ()
     ) -> exp.Subquery:
         """The rows in use, with the terms at `places` and the shifts of the numbers at `shifts`."""
         outputs = {key.name: key.copy() for key in self.keys}
         outputs |= {f"f{at}": factor(at) for at in range(len(self.plan.factors))}
         outputs |= {} if self.weight is None else {"w": self.weight}
-        outputs |= {f"u{place}": self._term(terms, place) for place in places}
-        outputs |= {f"s{place}": self._shift(terms, place) for place in shifts}
+        outputs |= {f"u{place}": self._term(summands, place) for place in places}
+        outputs |= {f"s{place}": self._shift(summands, place) for place in shifts}
         rows = _select(outputs).from_(self.judged.copy(), copy=False)
         rows = rows.where(exp.column("status").eq(USED), copy=False)
         return self.session.rendered(self.session.fenced(rows), "u")
 
-    def _term(self, terms: Terms, place: int) -> exp.Expr:
-        if place >= len(terms.shifts):
-            absent = number(terms.gapped[place - len(terms.shifts)]).is_(exp.null())
+    def _term(self, summands: Summands, place: int) -> exp.Expr:
+        if place >= len(summands.shifts):
+            absent = number(summands.gapped[place - len(summands.shifts)]).is_(exp.null())
             return exp.case().when(absent, double(1)).else_(double(0))
-        value = number(place) - self._shift(terms, place)
-        return exp.Coalesce(this=value, expressions=[double(0)]) if terms.gapped else value
+        value = number(place) - self._shift(summands, place)
+        return exp.Coalesce(this=value, expressions=[double(0)]) if summands.gapped else value
 
-    def _shift(self, terms: Terms, place: int) -> exp.Expr:
-        if place not in terms.local:
-            return double(terms.shifts[place])
+    def _shift(self, summands: Summands, place: int) -> exp.Expr:
+        if place not in summands.local:
+            return double(summands.shifts[place])
 
         def in_group(value: exp.Expr) -> exp.Expr:
             keys = [key.copy() for key in self.keys]

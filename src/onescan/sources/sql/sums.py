@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onescan.core.arrays import Bools, Floats
-from onescan.sources.sql.census import Census, pilot_terms, take_census
 from onescan.sources.sql.levels import Levels, level_sums
+from onescan.sources.sql.pilot import Pilot, pilot_pass, pilot_summands
 from onescan.sources.sql.products import Products, generated_products
-from onescan.sources.sql.statements import Statements, Terms
-from onescan.summary.crosses import Crosses
-from onescan.summary.layout import Layout
+from onescan.sources.sql.statements import Statements, Summands
+from onescan.summary.marginals import MarginalMoments
 from onescan.summary.moments import Moments
 from onescan.summary.plan import Key
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Tally
+from onescan.summary.terms import Terms
 
-Kernel = Callable[[Statements, dict[Key, Census], Terms, Sequence[int]], dict[Key, Products]]
+Kernel = Callable[[Statements, dict[Key, Pilot], Summands, Sequence[int]], dict[Key, Products]]
 
 # A sum of n squares is good to about √n ulps. Cancellation may multiply that up to this.
 _MOST_ULPS_LOST = 1e6
@@ -25,16 +25,16 @@ _MOST_ULPS_LOST = 1e6
 
 def sums_in_engine(
     statements: Statements, kernel: Kernel = generated_products
-) -> dict[Key, tuple[Sums, Tally]]:
+) -> dict[Key, tuple[Sums, RowCounts]]:
     scanned = _scan(statements, statements.plan.variables, kernel)
-    return {key: (one.given(), one.census.tally) for key, one in scanned.items()}
+    return {key: (one.given(), one.pilot.row_counts) for key, one in scanned.items()}
 
 
-def crosses_in_engine(
+def marginals_in_engine(
     statements: Statements, given: Sequence[str]
-) -> dict[Key, tuple[Crosses, Tally]]:
+) -> dict[Key, tuple[MarginalMoments, RowCounts]]:
     scanned = _scan(statements, given, generated_products)
-    return {key: (one.crosses(), one.census.tally) for key, one in scanned.items()}
+    return {key: (one.marginals(), one.pilot.row_counts) for key, one in scanned.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +43,9 @@ class _Scanned:
 
     numbers: tuple[str, ...]
     factors: tuple[str, ...]
-    terms: Terms
+    summands: Summands
     beside: list[int]
-    census: Census
+    pilot: Pilot
     products: Products | None
     levels: Levels | None
 
@@ -54,8 +54,8 @@ class _Scanned:
         own = [place for place in self.beside if place < len(self.numbers)]
         names = tuple(self.numbers[place] for place in own)
         if self.products is None or self.levels is None:
-            layout = Layout(names, dict.fromkeys(self.factors, ()))
-            return Sums(layout, Moments.empty(layout.width))
+            terms = Terms(names, dict.fromkeys(self.factors, ()))
+            return Sums(terms, Moments.empty(terms.width))
         products, levels, kept = self.products, self.levels, self._markers()
         markers, wide = [self.beside[column] for column in kept], self._beside_given()
         by_level = levels.beside.T
@@ -70,23 +70,27 @@ class _Scanned:
         )
         filled = (self._number_of(marker) for marker in markers)
         fills = {self.numbers[place]: float(products.origin[place]) for place in filled}
-        return Sums(Layout(names, levels.layout.levels), moments, fills)
+        return Sums(Terms(names, levels.terms.levels), moments, fills)
 
-    def crosses(self) -> Crosses:
+    def marginals(self) -> MarginalMoments:
         given, count = self.given(), len(self.numbers)
         if self.products is None:
-            return Crosses(given, *np.zeros((4, count)), *np.zeros((2, count, given.layout.width)))
-        seen, offset, squares = _over_seen(self.products, self.terms, self.census)
+            return MarginalMoments(
+                given, *np.zeros((4, count)), *np.zeros((2, count, given.terms.width))
+            )
+        seen, offset, squares = _over_seen(self.products, self.summands, self.pilot)
         wide = self._beside_given()
         of_gaps = np.zeros_like(wide[:count])
-        of_gaps[list(self.terms.gapped)] = wide[count:]
+        of_gaps[list(self.summands.gapped)] = wide[count:]
         # Moving a gap from the shift to the mean adds a multiple of the marker.
         products = wide[:count] + offset[:, None] * of_gaps
         shifts = -of_gaps / np.where(seen > 0, seen, np.inf)[:, None]
-        return Crosses(given, seen, self.products.origin[:count], offset, squares, products, shifts)
+        return MarginalMoments(
+            given, seen, self.products.origin[:count], offset, squares, products, shifts
+        )
 
     def _number_of(self, marker: int) -> int:
-        return self.terms.gapped[marker - len(self.numbers)]
+        return self.summands.gapped[marker - len(self.numbers)]
 
     def _markers(self) -> list[int]:
         """The places in `beside` of the markers that have a gap to mark in this key."""
@@ -94,7 +98,7 @@ class _Scanned:
             column
             for column, place in enumerate(self.beside)
             if place >= len(self.numbers)
-            and self.numbers[self._number_of(place)] in self.census.tally.imputed
+            and self.numbers[self._number_of(place)] in self.pilot.row_counts.imputed
         ]
 
     def _beside_given(self) -> Floats:
@@ -108,55 +112,59 @@ def _scan(statements: Statements, given: Sequence[str], kernel: Kernel) -> dict[
     plan = statements.plan
     if plan.folds:
         statements.session.keep_row_order()
-    if not (census := take_census(statements)):
+    if not (pilot := pilot_pass(statements)):
         return {}
-    terms = pilot_terms(statements, census)
+    summands = pilot_summands(statements, pilot)
     place_of = {name: place for place, name in enumerate(plan.numbers)}
     beside = [place_of[name] for name in given if name in place_of]
-    marker_of = {place: len(plan.numbers) + at for at, place in enumerate(terms.gapped)}
+    marker_of = {place: len(plan.numbers) + at for at, place in enumerate(summands.gapped)}
     beside += [marker_of[place] for place in beside if place in marker_of]
     factors = tuple(name for name in given if name not in place_of)
 
     products: dict[Key, Products] = {}
-    if any(one.tally.used for one in census.values()):
-        products = kernel(statements, census, terms, beside)
-        far = np.any([_too_far(one, terms, census[key]) for key, one in products.items()], axis=0)
+    if any(one.row_counts.used for one in pilot.values()):
+        products = kernel(statements, pilot, summands, beside)
+        far = np.any([_too_far(one, summands, pilot[key]) for key, one in products.items()], axis=0)
         if far.any():
-            terms = replace(terms, local=frozenset(np.flatnonzero(far).tolist()))
-            products = kernel(statements, census, terms, beside)
-    levels = level_sums(statements, census, terms, factors)
+            summands = replace(summands, local=frozenset(np.flatnonzero(far).tolist()))
+            products = kernel(statements, pilot, summands, beside)
+    levels = level_sums(statements, pilot, summands, factors)
     for key, one in products.items():
-        _settle_constants(one, levels[key], terms, beside, census[key])
+        _settle_constants(one, levels[key], summands, beside, pilot[key])
     return {
-        key: _Scanned(plan.numbers, factors, terms, beside, one, products.get(key), levels.get(key))
-        for key, one in census.items()
+        key: _Scanned(
+            plan.numbers, factors, summands, beside, one, products.get(key), levels.get(key)
+        )
+        for key, one in pilot.items()
     }
 
 
-def _over_seen(products: Products, terms: Terms, census: Census) -> tuple[Floats, Floats, Floats]:
+def _over_seen(
+    products: Products, summands: Summands, pilot: Pilot
+) -> tuple[Floats, Floats, Floats]:
     """Each number's weight, offset and centred squares, over the rows that have it."""
-    count, weight = len(terms.shifts), products.weight
+    count, weight = len(summands.shifts), products.weight
     seen, offset = np.full(count, weight), products.offset[:count]
-    seen[list(terms.gapped)] *= 1 - products.offset[count:]
-    seen[census.seen == 0] = 0
+    seen[list(summands.gapped)] *= 1 - products.offset[count:]
+    seen[pilot.seen == 0] = 0
     seen_offset = offset * (weight / np.where(seen > 0, seen, np.inf))
     return seen, seen_offset, products.squares[:count] - weight * offset * (seen_offset - offset)
 
 
-def _too_far(products: Products, terms: Terms, census: Census) -> Bools:
+def _too_far(products: Products, summands: Summands, pilot: Pilot) -> Bools:
     """The numbers whose shift lay so far from this key's values that digits were lost."""
-    seen, offset, squares = _over_seen(products, terms, census)
-    lost = seen * offset**2 * np.sqrt(census.tally.used)
-    return np.asarray((census.low < census.high) & (lost > _MOST_ULPS_LOST * squares))
+    seen, offset, squares = _over_seen(products, summands, pilot)
+    lost = seen * offset**2 * np.sqrt(pilot.row_counts.used)
+    return np.asarray((pilot.low < pilot.high) & (lost > _MOST_ULPS_LOST * squares))
 
 
 def _settle_constants(
-    products: Products, levels: Levels, terms: Terms, beside: list[int], census: Census
+    products: Products, levels: Levels, summands: Summands, beside: list[int], pilot: Pilot
 ) -> None:
     """Later steps tell a constant column by a variance of exactly zero."""
-    count, empty = len(terms.shifts), census.seen[list(terms.gapped)] == 0
-    constant = np.r_[~(census.low < census.high), empty]
-    products.origin[constant] = np.pad(np.nan_to_num(census.low), (0, len(empty)))[constant]
+    count, empty = len(summands.shifts), pilot.seen[list(summands.gapped)] == 0
+    constant = np.r_[~(pilot.low < pilot.high), empty]
+    products.origin[constant] = np.pad(np.nan_to_num(pilot.low), (0, len(empty)))[constant]
     products.offset[constant] = products.squares[constant] = levels.beside[constant] = 0
     products.offset[count:][empty] = 1
     products.scatter[constant] = products.scatter[:, constant[beside]] = 0

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from onescan.sources.sql.aggregate import summarize_call, unpack
-from onescan.sources.sql.census import Census
+from onescan.sources.sql.pilot import Pilot
 from onescan.sources.sql.postgres import received, sent
 from onescan.sources.sql.products import Products, check_counts
-from onescan.sources.sql.statements import Statements, Terms, number, shift, term
+from onescan.sources.sql.statements import Statements, Summands, number, shift, term
 from onescan.sources.sql.sums import sums_in_engine
 from onescan.summary.plan import Key
+from onescan.summary.row_counts import RowCounts
 from onescan.summary.sums import Sums
-from onescan.summary.tally import Tally
 
 
-def aggregated_sums(statements: Statements) -> dict[Key, tuple[Sums, Tally]]:
+def aggregated_sums(statements: Statements) -> dict[Key, tuple[Sums, RowCounts]]:
     """One statement, unless there are levels to find or gaps to fill."""
     plan = statements.plan
     if plan.factors or plan.missing == "mean":
@@ -31,19 +31,19 @@ def aggregated_sums(statements: Statements) -> dict[Key, tuple[Sums, Tally]]:
 
 
 def _aggregated_products(
-    statements: Statements, census: dict[Key, Census], terms: Terms, beside: Sequence[int]
+    statements: Statements, pilot: dict[Key, Pilot], summands: Summands, beside: Sequence[int]
 ) -> dict[Key, Products]:
-    places, local = range(len(terms)), sorted(terms.local)
+    places, local = range(len(summands)), sorted(summands.local)
     call = summarize_call([term(place) for place in places], statements.weight)
-    rows = statements.shifted(terms, places, shifts=local)
+    rows = statements.shifted(summands, places, shifts=local)
     results, counts = {}, {}
     for key, (packed, *shifts) in statements.grouped([sent(call), *map(shift, local)], rows):
         if packed is not None:
             found = unpack(received([packed])[0])
             moments, counts[key] = found.moments, found.used
-            origin = np.pad(terms.shifts, (0, len(terms.gapped)))
+            origin = np.pad(summands.shifts, (0, len(summands.gapped)))
             origin[local] = shifts
             squares, scatter = moments.scatter.diagonal().copy(), moments.scatter[:, beside]
             results[key] = Products(moments.weight, origin, moments.mean, squares, scatter)
-    check_counts(statements, census, counts)
+    check_counts(statements, pilot, counts)
     return results

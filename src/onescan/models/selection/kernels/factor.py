@@ -16,7 +16,15 @@ from onescan.models.selection.kernels.lanes import (
     times,
     zeros,
 )
-from onescan.models.selection.kernels.state import COLUMNS, SINGULAR, WORK, Gram, Kept, Model, Panel
+from onescan.models.selection.kernels.state import (
+    COLUMNS,
+    SINGULAR,
+    WORK,
+    GramRows,
+    Kept,
+    Model,
+    Panel,
+)
 
 _TILE = 256
 
@@ -82,7 +90,7 @@ def _position(model: Model, column: int) -> int:
 
 
 @inner
-def refactor(gram: Gram, model: Model) -> None:
+def refactor(gram: GramRows, model: Model) -> None:
     """Factorise afresh, so that rounding errors never build up."""
     k, upper = model.counts[COLUMNS], model.upper
     for a in range(k):
@@ -113,7 +121,7 @@ def solve_targets(model: Model) -> None:
 
 
 @inner
-def look_ahead(gram: Gram, model: Model, panel: Panel, first: int, last: int) -> None:
+def look_ahead(gram: GramRows, model: Model, panel: Panel, first: int, last: int) -> None:
     """Point the panel at the scope's candidates from `first` up to `last`."""
     _point(gram, model, panel, first, last)
     if panel.span[1] - panel.span[0] == 1:
@@ -123,7 +131,7 @@ def look_ahead(gram: Gram, model: Model, panel: Panel, first: int, last: int) ->
 
 
 @inner
-def _solve_column(gram: Gram, model: Model, panel: Panel) -> None:
+def _solve_column(gram: GramRows, model: Model, panel: Panel) -> None:
     """`_solve_rows` for one column, with the lanes along the model and not across the panel."""
     k, left, column = model.counts[COLUMNS], panel.column, panel.scope.columns[panel.span[0]]
     for a in range(k):
@@ -144,7 +152,7 @@ def _solve_column(gram: Gram, model: Model, panel: Panel) -> None:
 
 
 @inner
-def catch_up(gram: Gram, model: Model, panel: Panel, columns: Ints) -> None:
+def catch_up(gram: GramRows, model: Model, panel: Panel, columns: Ints) -> None:
     """Bring a panel over its whole scope up to date from the model that had these `columns`."""
     _point(gram, model, panel, 0, len(panel.scope.candidates))
     _solve_rows(gram, model, panel, _common_prefix(model, columns), 0)
@@ -152,7 +160,7 @@ def catch_up(gram: Gram, model: Model, panel: Panel, columns: Ints) -> None:
 
 @inner
 def look_ahead_again(
-    gram: Gram, model: Model, panel: Panel, first: int, last: int, kept: Kept, block: int
+    gram: GramRows, model: Model, panel: Panel, first: int, last: int, kept: Kept, block: int
 ) -> None:
     """The same for a block, solving only the rows that differ from its last visit's."""
     _point(gram, model, panel, first, last)
@@ -176,7 +184,7 @@ def _common_prefix(model: Model, columns: Ints) -> int:
 
 
 @inner
-def _point(gram: Gram, model: Model, panel: Panel, first: int, last: int) -> None:
+def _point(gram: GramRows, model: Model, panel: Panel, first: int, last: int) -> None:
     start, end = panel.scope.starts[first], panel.scope.starts[last]
     if not len(gram.stored) and (start != panel.span[0] or end != panel.span[1]):
         for at in range(start, end):
@@ -189,7 +197,7 @@ def _point(gram: Gram, model: Model, panel: Panel, first: int, last: int) -> Non
 
 
 @inner
-def add_column(gram: Gram, model: Model, panel: Panel, at: int) -> None:
+def add_column(gram: GramRows, model: Model, panel: Panel, at: int) -> None:
     """Append the panel's column `at` to the model."""
     k = model.counts[COLUMNS]
     model.columns[k] = panel.scope.columns[panel.span[0] + at]
@@ -226,7 +234,7 @@ def drop_column(model: Model, panel: Panel, column: int) -> None:
 
 
 @inner
-def _solve_rows(gram: Gram, model: Model, panel: Panel, solved: int, counted: int) -> None:
+def _solve_rows(gram: GramRows, model: Model, panel: Panel, solved: int, counted: int) -> None:
     """The rows of w past the first `solved`, and s and r for those past the first `counted`.
 
     It goes a tile at a time, so that the earlier rows stay in cache.
@@ -248,7 +256,9 @@ def _solve_rows(gram: Gram, model: Model, panel: Panel, solved: int, counted: in
 
 
 @inner
-def _copy_products(gram: Gram, model: Model, panel: Panel, a: int, start: int, end: int) -> None:
+def _copy_products(
+    gram: GramRows, model: Model, panel: Panel, a: int, start: int, end: int
+) -> None:
     """Start part of w's row `a` as its column's products with the scope's."""
     row, own = panel.w[a, start:], panel.scope.row_of_column[model.columns[a]]
     if own >= 0:

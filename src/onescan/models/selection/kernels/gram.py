@@ -13,13 +13,13 @@ from onescan.models.selection.kernels.lanes import (
     sum_of,
     zeros,
 )
-from onescan.models.selection.kernels.state import COLUMNS, WORK, Gram, Model
+from onescan.models.selection.kernels.state import COLUMNS, WORK, GramRows, Model
 
 _MOST_PREFETCHED = 512
 
 
 @inner
-def read_column(gram: Gram, model: Model, column: int, vector: Floats) -> None:
+def read_column(gram: GramRows, model: Model, column: int, vector: Floats) -> None:
     """The only place where a kernel reads the table: the standardised column, and from the next
     whole lane its coordinates in Q, which `product` takes out. The padding is left at zero.
     """
@@ -46,7 +46,7 @@ def _standardised(value: float, origin: float, offset: float, scale: float) -> f
 
 
 @inlined
-def prefetch_column(gram: Gram, model: Model, column: int) -> None:
+def prefetch_column(gram: GramRows, model: Model, column: int) -> None:
     prefetch(gram.diagonal, column)
     prefetch(model.targets[0], column)
     if not len(gram.stored):
@@ -61,7 +61,7 @@ def prefetch_column(gram: Gram, model: Model, column: int) -> None:
 
 
 @inlined
-def slot_of(gram: Gram, model: Model, position: int) -> int:
+def slot_of(gram: GramRows, model: Model, position: int) -> int:
     """The row of `model.vectors` for a model's column, which is read once while it stays in."""
     if model.column_in_slot[model.slots[position]] != model.columns[position]:
         model.slots[position] = _slot_for(gram, model, model.columns[position])
@@ -69,7 +69,7 @@ def slot_of(gram: Gram, model: Model, position: int) -> int:
 
 
 @inner
-def _slot_for(gram: Gram, model: Model, column: int) -> int:
+def _slot_for(gram: GramRows, model: Model, column: int) -> int:
     slot, free = 0, -1
     while model.column_in_slot[slot] >= 0:
         if model.column_in_slot[slot] == column:
@@ -84,7 +84,7 @@ def _slot_for(gram: Gram, model: Model, column: int) -> int:
 
 
 @inlined
-def product(gram: Gram, first: Floats, second: Floats) -> float:
+def product(gram: GramRows, first: Floats, second: Floats) -> float:
     """An entry of XᵀX, from two vectors that `read_column` has filled."""
     rows, total, explained = _padded(len(gram.root_weights)), zeros(), zeros()
     for at in range(0, rows, LANES):

@@ -35,7 +35,7 @@ class Space(NamedTuple):
     max_columns: int
 
 
-class Gram(NamedTuple):
+class GramRows(NamedTuple):
     """XᵀX: `stored` whole, or else computed from columns of X, as `StandardisedRows` gives them.
 
     The table's cell (i, j) is `values[i · row_step + j · column_step]`.
@@ -143,7 +143,7 @@ class Scratch(NamedTuple):
 class Chain(NamedTuple):
     space: Space
     prior: Evidence
-    gram: Gram
+    gram: GramRows
     model: Model
     scratch: Scratch
     rng: np.random.Generator

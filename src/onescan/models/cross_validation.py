@@ -1,0 +1,83 @@
+"""Cross-validation from the sums of each fold, with no second read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError
+from onescan.summary.moments import Moments
+from onescan.summary.summary import Summary
+from onescan.summary.sums import Sums
+
+
+class Split(NamedTuple):
+    """One fold's rows and all the others, both in the summary's layout."""
+
+    fold: int
+    training: Moments
+    held_out: Moments
+
+
+@stored("cross-validation")
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """For each fold, its weight and its summed squared errors.
+
+    `errors` are the model's, and `null_errors` those of predicting the training rows' mean.
+    """
+
+    weights: Floats
+    errors: Floats
+    null_errors: Floats
+
+
+def splits(summary: Summary) -> Iterator[Split]:
+    """Each fold against the rest. Gaps in both hold the training rows' means, so nothing leaks."""
+    whole = summary.sums
+    for fold, sums in enumerate(summary.folds):
+        held_out = sums.as_in(whole.terms, whole.fills)
+        if not held_out.moments.weight:
+            raise DataError(
+                f"There are too few rows to put some in each of {len(summary.folds)} folds. "
+                "Ask for fewer `folds`."
+            )
+        training = Sums(whole.terms, whole.moments - held_out.moments, whole.fills)
+        means = {
+            name: summary.fills[name] if np.isnan(mean) else mean
+            for name, mean in training.seen_means().items()
+        }
+        yield Split(fold, training.imputed(means).without_rounding(), held_out.imputed(means))
+
+
+def held_out_error(split: Split, response: int, slopes: Floats) -> float:
+    """The held-out rows' summed squared error, for a plane through the training means.
+
+    `slopes` has an entry for every column. The response's own is ignored.
+    """
+    residual = -slopes
+    residual[response] = 1
+    used = np.flatnonzero(residual)
+    residual, held, fitted = residual[used], split.held_out.take(used), split.training
+    shift = (held.origin - fitted.origin[used]) + (held.offset - fitted.offset[used])
+    spread = max(float(residual @ held.scatter @ residual), 0.0)
+    return spread + held.weight * float(residual @ shift) ** 2
+
+
+def cross_validate(
+    summary: Summary, response: int, slopes_of: Callable[[Moments], Floats]
+) -> CrossValidation:
+    """Fit each fold's training moments with `slopes_of`, and score the fold."""
+    none = np.zeros(summary.terms.width)
+    scores = [
+        (
+            split.held_out.weight,
+            held_out_error(split, response, slopes_of(split.training)),
+            held_out_error(split, response, none),
+        )
+        for split in splits(summary)
+    ]
+    return CrossValidation(*np.array(scores).T)

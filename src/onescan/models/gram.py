@@ -1,0 +1,122 @@
+"""The columns as the search sees them: of unit length, less what the `always` columns explain."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.arrays import Floats, Ints
+from onescan.core.ragged import Ragged
+from onescan.core.threads import interruptible
+from onescan.models.cholesky import forward_solve, independent
+from onescan.models.standardised import StandardisedRows, standardised
+from onescan.summary.moments import Moments
+from onescan.summary.rows import Rows, stripes
+from onescan.summary.terms import Terms
+
+# Past this size XᵀX is not stored, and its entries are computed as they are needed.
+STORED_GRAM_BYTES = 256 * 2**20
+
+_NOTHING = np.empty((0, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """Every column of the layout, the response's too, as (column − mean)/length = Q·shared + X.
+
+    Q is an orthonormal basis of the `fixed` columns. X is held as `gram` = XᵀX, or as `rows`, or
+    as both. A constant column has zeros throughout.
+    """
+
+    terms: Terms
+    n: float
+    mean: Floats
+    lengths: Floats
+    fixed: Ints
+    shared: Floats
+    diagonal: Floats
+    gram: Floats
+    rows: StandardisedRows | None
+
+    @property
+    def unstored(self) -> StandardisedRows | None:
+        """The rows, where entries of XᵀX must be computed from them."""
+        return None if len(self.gram) else self.rows
+
+    @property
+    def dot_length(self) -> int:
+        """The multiplications that an entry of XᵀX costs."""
+        return len(self.unstored or ())
+
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        """Part of XᵀX."""
+        if table := self.unstored:
+            return interruptible(partial(table.block, rows, columns))
+        block: Floats = self.gram[np.ix_(rows, columns)]
+        return block
+
+    def blocks(self, columns: Ints) -> Floats:
+        """The square of XᵀX for each row of `columns`."""
+        if not (table := self.unstored):
+            row_starts = columns.astype(np.int64) * len(self.gram)
+            return self.gram.take(row_starts[:, :, None] + columns[:, None, :])
+        used, places = np.unique(columns, return_inverse=True)
+        picked = np.ascontiguousarray(table.columns(used).T)[places.reshape(columns.shape)]
+        return picked @ picked.transpose(0, 2, 1)
+
+    def rough_rows(self, columns: Ints) -> np.ndarray:
+        """Whole rows of XᵀX, in single precision if they must be computed."""
+        if not (table := self.unstored):
+            return self.gram[columns]
+        return np.hstack(table.each_stripe(partial(table.products, table.columns(columns).T)))
+
+    def products_with(self, weights: Floats) -> Floats:
+        """XᵀX · weights."""
+        used = np.flatnonzero(weights)
+        if not (table := self.unstored):
+            return weights[used] @ self.gram[used]
+        # What X spans is orthogonal to the constant and to Q, so those need not be taken out.
+        vector = table.columns(used) @ weights[used] * table.root_weights
+        parts = table.each_stripe(lambda at: vector @ (table.values[:, at] - table.values[0, at]))
+        return np.concatenate(parts) * table.scale
+
+
+def gram_of_moments(terms: Terms, moments: Moments, always: tuple[str, ...]) -> Gram:
+    job = f"Selection among {terms.width:,} columns"
+    memory.require(moments.scatter.nbytes, job, "Give the table itself, or fewer columns.")
+    lengths = np.sqrt(moments.scatter.diagonal())
+    inverse = 1 / np.where(lengths > 0, lengths, np.inf)
+    gram = moments.scatter * inverse
+    gram *= inverse[:, None]
+    wanted = columns_of(terms, always)
+    kept, lower = independent(gram[np.ix_(wanted, wanted)])
+    shared = forward_solve(lower, gram[wanted[kept]])
+    for stripe in stripes(len(gram) if len(shared) else 0, len(gram)):
+        gram[stripe] -= shared[:, stripe].T @ shared
+    diagonal = gram.diagonal().copy()
+    fixed, mean = wanted[kept], moments.mean
+    return Gram(terms, moments.weight, mean, lengths, fixed, shared, diagonal, gram, None)
+
+
+def gram_of_rows(rows: Rows, always: tuple[str, ...], threads: int) -> Gram:
+    """Only missing values, which rows with folds still have, are overwritten."""
+    if rows.folds is not None:
+        rows.impute()
+    table, lengths, fixed = standardised(rows, columns_of(rows.terms, always), threads)
+    gram = interruptible(table.gram) if 8 * len(lengths) ** 2 <= STORED_GRAM_BYTES else _NOTHING
+    diagonal = gram.diagonal().copy() if len(gram) else (lengths > 0) - (table.shared**2).sum(0)
+    mean = table.values[0] + table.offset
+    return Gram(rows.terms, rows.weight, mean, lengths, fixed, table.shared, diagonal, gram, table)
+
+
+def columns_of(terms: Terms, names: tuple[str, ...]) -> Ints:
+    """These variables' columns. A factor's first level is the baseline, and has none."""
+    every = Ragged(np.diff(terms.starts), np.arange(terms.width))
+    columns = every.positions(terms.positions(names))
+    return columns[~np.isin(columns, terms.starts[len(terms.numbers) : -1])]
+
+
+def levels_of(terms: Terms, factor: str) -> Ints:
+    """The same for one factor, in time that does not grow with the layout."""
+    return np.array(terms.columns_of(factor)[1:], np.int64)

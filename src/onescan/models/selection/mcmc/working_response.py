@@ -1,0 +1,35 @@
+"""A Gaussian problem that stands in for a censored or yes/no one near a fitted model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onescan.core.arrays import Ints
+from onescan.models.selection.kernels.hidden import Latent
+from onescan.models.selection.problem import Problem
+
+
+def working_problem(problem: Problem, latent: Latent, columns: Ints) -> tuple[Problem, float]:
+    """IWLS's working response, η + score/w, with the rows' weights w replaced by their mean.
+
+    Adding a column then gains what its score test says. η is from `latent.parameters`, for a model
+    of these columns. Also returns the mean weight: the share that the outcomes hold of a fully seen
+    response's information.
+    """
+    from scipy.special import erfcx
+
+    design, sigma, coefficients = problem.design, latent.parameters[0], latent.parameters[1:]
+    fixed, slopes = np.split(coefficients[: len(latent.basis) + len(columns)], [len(latent.basis)])
+    means = (fixed @ latent.basis + slopes @ latent.design[columns]) / sigma
+    margins = latent.side * (means - latent.bound / sigma)
+    ratios = np.sqrt(2 / np.pi) / erfcx(-margins / np.sqrt(2))
+    weight = max(1 - (1 - ratios * (ratios + margins)).sum() / design.n, 1 / design.n)
+    all_slopes = np.zeros(design.terms.width)
+    all_slopes[columns] = slopes / sigma
+    fitted = design.products_with(all_slopes)
+    # The seen rows' part is that of all rows less that of the latent ones.
+    score = latent.known_products / sigma - fitted + latent.design @ (means + latent.side * ratios)
+    targets = fitted + score / weight
+    explained = targets[columns] @ np.linalg.solve(design.block(columns, columns), targets[columns])
+    targets /= np.sqrt(explained + design.n / weight)
+    return replace(problem, targets=targets[None], latent=None), float(weight)

@@ -1,0 +1,167 @@
+"""The arrays that a chain works in.
+
+Those with a row for each of a model's columns are sized for the largest model allowed. Only the
+rows that a chain reaches are ever touched, and so only they take memory.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from onescan.core.arrays import Floats, Ints
+from onescan.core.ragged import Ragged
+from onescan.models.gram import Gram
+from onescan.models.selection.kernels.hidden import Latent
+from onescan.models.selection.kernels.lanes import LANES
+from onescan.models.selection.kernels.spares import MOST_STEPS
+from onescan.models.selection.kernels.state import (
+    Chain,
+    GramRows,
+    Kept,
+    Model,
+    Panel,
+    Scope,
+    Scratch,
+)
+from onescan.models.selection.kernels.sweeps import Record
+from onescan.models.selection.problem import Problem
+
+# Each chain's budget for the look-ahead's rows that plain Gibbs keeps between sweeps.
+_KEPT_BYTES = 8 * 2**20
+_NO_ROWS = np.empty((0, 0))
+
+
+def scope_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> Scope:
+    """These candidates in this order, and if asked their own part of XᵀX."""
+    space, count = problem.search.space, len(problem.search.names)
+    own = Ragged(problem.search.widths, space.columns).take(candidates)
+    place = np.full(count, -1, np.int32)
+    place[candidates] = np.arange(len(candidates))
+    rows, row_of_column = _NO_ROWS, np.full(problem.design.terms.width, -1, np.int32)
+    if with_rows:
+        distinct = np.unique(own.items)
+        rows = problem.design.block(distinct, own.items)
+        row_of_column[distinct] = np.arange(len(distinct))
+    return Scope(
+        candidates=candidates,
+        place_of_candidate=place,
+        starts=own.starts,
+        columns=own.items.astype(np.uint32),
+        consecutive=bool((np.diff(own.items) == 1).all()),
+        rows=rows,
+        row_of_column=row_of_column,
+        lone_odds=np.repeat(np.exp(space.log_odds[candidates]) * (own.sizes == 1), own.sizes),
+        wide_places=np.flatnonzero(own.sizes > 1),
+        most_log_odds=float(space.log_odds.max()),
+        effort=np.ones(len(candidates)),
+    )
+
+
+def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
+    """A chain at the empty model."""
+    search, capacity = problem.search, _capacity(problem)
+    widest = int(search.widths.max())
+    model = Model(
+        upper=_aligned(capacity, capacity + LANES),
+        z=np.zeros((len(problem.targets), capacity)),
+        targets=problem.targets if problem.latent is None else problem.targets.copy(),
+        columns=np.zeros(capacity, np.int64),
+        uses=np.zeros(problem.design.terms.width, np.int32),
+        members=np.zeros(capacity, np.int64),
+        included=np.zeros(len(search.names), bool),
+        counts=_aligned(1, 4)[0].view(np.int64),  # On cache lines that no other chain writes.
+        vectors=_vectors(problem.design, capacity + 1),
+        column_in_slot=np.full(capacity + 2, -1),
+        slots=np.zeros(capacity, np.int64),
+    )
+    scratch = Scratch(
+        square=np.zeros((widest, widest + 2)),
+        positions=np.zeros(widest, np.int64),
+        order=np.zeros(capacity, np.int64),
+        direction=_aligned(2, capacity),
+        weights=_aligned(1, len(search.space.columns))[0],
+        inverse=_aligned(capacity, capacity),
+        by_position=_aligned(5, capacity + 2),
+        spares=np.zeros((2, MOST_STEPS + 1), np.int64),
+        earlier_columns=np.zeros(capacity, np.int64),
+        move=np.zeros(2 * capacity, np.int64),
+    )
+    gram = _gram(problem.design)
+    return Chain(search.space, problem.evidence, gram, model, scratch, rng, stop)
+
+
+def new_latent(problem: Problem) -> Latent | None:
+    return problem.latent and problem.latent.for_chain(_capacity(problem))
+
+
+def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:
+    w, r = _aligned(_capacity(problem), width), _aligned(len(problem.targets), width)
+    span, vectors = np.zeros(2, np.int64), _vectors(problem.design, width)
+    return Panel(w, _aligned(1, width)[0], r, span, vectors, _aligned(1, len(w))[0], scope)
+
+
+def new_kept(problem: Problem, blocks: int, width: int) -> Kept:
+    rows = min(_capacity(problem), _KEPT_BYTES // (8 * blocks * width))
+    memory = _aligned(blocks * rows, width)
+    return Kept(
+        memory.reshape(blocks, rows, memory.shape[1]),
+        np.full((blocks, rows), -1),
+        np.zeros(blocks, np.int64),
+    )
+
+
+def new_record(problem: Problem, visited: int, occupancy: Floats, draws: int) -> Record:
+    capacity = _capacity(problem)
+    latent_draws = 0 if problem.latent is None else draws
+    return Record(
+        sums=np.zeros(visited),
+        occupancy=occupancy,
+        sizes=np.empty(draws, np.int32),
+        members=np.empty(draws * capacity, np.int32),
+        unexplained=np.empty(draws),
+        widths=np.empty(latent_draws, np.int32),
+        columns=np.empty(latent_draws * capacity, np.int32),
+        parameters=np.empty(latent_draws * (1 + len(problem.fixed_mean) + capacity)),
+        filled=np.zeros(4, np.int64),
+    )
+
+
+def _capacity(problem: Problem) -> int:
+    return problem.search.capacity + 1
+
+
+def _gram(design: Gram) -> GramRows:
+    if not (table := design.unstored):
+        none = np.empty(0)
+        values = as_strided(none, writeable=False)
+        return GramRows(design.gram, design.diagonal, values, 0, 0, none, none, none, _NO_ROWS)
+    # As one flat array, a table in either order takes the same compiled code.
+    (rows, columns), (row_step, column_step) = (
+        table.values.shape,
+        np.divide(table.values.strides, 8),
+    )
+    cells = 1 + (rows - 1) * int(row_step) + (columns - 1) * int(column_step)
+    return GramRows(
+        stored=_NO_ROWS,
+        diagonal=design.diagonal,
+        values=as_strided(table.values, (cells,), (8,), writeable=False),
+        row_step=int(row_step),
+        column_step=int(column_step),
+        root_weights=table.root_weights,
+        offset=table.offset,
+        scale=table.scale,
+        shared=np.ascontiguousarray(table.shared),
+    )
+
+
+def _vectors(design: Gram, count: int) -> Floats:
+    if not (table := design.unstored):
+        return _NO_ROWS
+    return _aligned(count, len(table) + LANES + len(table.shared))
+
+
+def _aligned(rows: int, width: int) -> Floats:
+    """Rows that start on cache lines, an odd number of lines apart so as to use the whole cache."""
+    stride = -(-width // LANES) * LANES + 8
+    memory = np.zeros(rows * stride + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + rows * stride].reshape(rows, stride)

@@ -1,0 +1,1 @@
+"""What follows from the posterior over models: PIPs, coefficients, predictions, credible sets."""

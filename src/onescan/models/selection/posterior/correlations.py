@@ -1,0 +1,154 @@
+"""Absolute correlations between candidates, given `always`: from the design, and as saved.
+
+Between factors, the correlation is the largest between any two of their levels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Floats, Ints
+from onescan.core.ragged import Ragged
+from onescan.models.gram import Gram
+from onescan.models.selection.problem import Problem
+
+_STRIPE_COLUMNS, _PIVOTS_PER_PASS = 2048, 256
+# Below the rounding of single precision.
+_RANK_TOLERANCE = 1e-9
+_NOTHING = np.empty((0, 0), np.float32)
+
+
+@stored("correlations")
+@dataclass(frozen=True, eq=False)
+class Correlations:
+    """The correlations of `candidates`, which are in order of PIP, in the smaller of two forms.
+
+    `matrix` is candidates × candidates. `factor` is a pivoted Cholesky factor, columns × rank, with
+    `widths` columns for each candidate. The other form is empty. `omitted` bounds the total PIP
+    that a credible set could have from candidates not listed.
+    """
+
+    candidates: Ints
+    widths: Ints
+    matrix: np.ndarray
+    factor: np.ndarray
+    omitted: float
+
+    def between(self, first: Ints, second: Ints) -> np.ndarray:
+        """first × second in single precision. Both are places in `candidates`."""
+        if not len(self.factor):
+            part_of_matrix: np.ndarray = self.matrix[np.ix_(first, second)]
+            return part_of_matrix
+        rows = self._columns.take(first)
+        left = self.factor[rows.items] / self._lengths[rows.items, None]
+        found = np.empty((len(first), len(second)), np.float32)
+        for part in _stripes(self.widths[second]):
+            columns = self._columns.take(second[part])
+            # In double precision, exact copies come to 1.
+            right = self.factor[columns.items] / self._lengths[columns.items, None]
+            found[:, part] = _largest(left @ right.T, rows, columns)
+        return found
+
+    @cached_property
+    def _columns(self) -> Ragged:
+        return Ragged(self.widths, np.arange(len(self.factor)))
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        lengths: Floats = np.sqrt(np.einsum("ij,ij->i", self.factor, self.factor, dtype=float))
+        return lengths
+
+
+def correlations_of(problem: Problem, candidates: Ints, omitted: float) -> Correlations:
+    columns = _columns_of(problem, candidates)
+    if len(candidates) ** 2 <= len(columns.items) * largest_rank(problem.design):
+        matrix = between(problem, candidates, candidates)
+        np.fill_diagonal(matrix, 1)
+        return Correlations(candidates, columns.sizes, matrix, _NOTHING, omitted)
+    factor = _cholesky_factor(problem.design, columns.items).astype(np.float32, order="C")
+    return Correlations(candidates, columns.sizes, _NOTHING, factor, omitted)
+
+
+def largest_rank(design: Gram) -> float:
+    return len(design.rows) if design.rows else design.n
+
+
+def between(problem: Problem, first: Ints, second: Ints) -> np.ndarray:
+    """The correlations of candidates, first × second, in single precision."""
+    widths = problem.search.space.extra_columns
+    found = np.empty((len(first), len(second)), np.float32)
+    for down in _stripes(widths[first] + 1):
+        rows = _columns_of(problem, first[down])
+        for across in _stripes(widths[second] + 1):
+            columns = _columns_of(problem, second[across])
+            signed = _signed(problem.design, rows.items, columns.items)
+            found[down, across] = _largest(signed, rows, columns)
+    return found
+
+
+def _columns_of(problem: Problem, candidates: Ints) -> Ragged:
+    """A product's own column is its last: those of its parents are left out."""
+    space = problem.search.space
+    widths = space.extra_columns[candidates] + 1
+    shifts = space.starts[candidates + 1] - np.cumsum(widths)
+    return Ragged(widths, space.columns[np.repeat(shifts, widths) + np.arange(widths.sum())])
+
+
+def _stripes(widths: Ints) -> Iterator[slice]:
+    """Runs of candidates that have about `_STRIPE_COLUMNS` columns."""
+    firsts = np.flatnonzero(np.diff(np.cumsum(widths) // _STRIPE_COLUMNS, prepend=-1))
+    return (slice(*ends) for ends in pairwise([*firsts, len(widths)]))
+
+
+def _signed(design: Gram, rows: Ints, columns: Ints) -> Floats:
+    down, across = (np.sqrt(np.maximum(design.diagonal[at], 1e-300)) for at in (rows, columns))
+    signed: Floats = design.block(rows, columns) / across / down[:, None]
+    return signed
+
+
+def _largest(signed: Floats, rows: Ragged, columns: Ragged) -> Floats:
+    """From the correlations of columns, which are overwritten, to those of their candidates."""
+    found = np.abs(signed, out=signed)
+    for axis, lists in enumerate((rows, columns)):
+        if len(lists) < len(lists.items):
+            found = np.maximum.reduceat(found, lists.starts[:-1], axis)
+    return found
+
+
+def _cholesky_factor(design: Gram, columns: Ints) -> Floats:
+    """Blocked, pivoted Cholesky: F, columns × rank, such that F·Fᵀ is their correlation matrix.
+
+    It sees only correlations, so it holds nothing else about the rows.
+    """
+    factor, residual = np.empty((len(columns), 0)), np.ones(len(columns))
+    while (largest := residual.max()) > _RANK_TOLERANCE:
+        # Spread out, since neighbours in order of PIP may be copies of each other.
+        tried = np.flatnonzero(residual >= largest / 100)
+        tried = tried[:: -(-len(tried) // _PIVOTS_PER_PASS)]
+        square = _signed(design, columns[tried], columns[tried]) - factor[tried] @ factor[tried].T
+        kept, lower = _pivoted(square, max(largest / 1e4, _RANK_TOLERANCE / 200))
+        pivots, inverse = tried[kept], np.linalg.inv(lower)
+        added = np.empty((len(columns), len(pivots)))
+        for part in _stripes(np.ones(len(columns), np.int64)):
+            left = _signed(design, columns[part], columns[pivots]) - factor[part] @ factor[pivots].T
+            added[part] = left @ inverse.T
+        residual -= np.einsum("ij,ij->i", added, added)
+        residual[pivots if len(pivots) else tried] = 0
+        factor = np.hstack([factor, added])
+    return factor
+
+
+def _pivoted(square: Floats, tolerance: float) -> tuple[Ints, Floats]:
+    """Cholesky with diagonal pivoting: the pivots over `tolerance`, and their lower factor."""
+    upper, residual, kept = np.zeros_like(square), square.diagonal().copy(), list[int]()
+    while residual[pivot := int(residual.argmax())] > tolerance:
+        done = upper[: len(kept)]
+        upper[len(kept)] = (square[pivot] - done[:, pivot] @ done) / np.sqrt(residual[pivot])
+        residual -= upper[len(kept)] ** 2
+        residual[pivot] = 0
+        kept.append(pivot)
+    return np.array(kept, np.int64), np.triu(upper[: len(kept), kept]).T

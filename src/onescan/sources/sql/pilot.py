@@ -1,0 +1,121 @@
+"""The first pass in the engine: gaps counted, bad values refused, and a pilot mean to shift by."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sqlglot import exp
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError
+from onescan.sources.sql.session import Row, stray_value
+from onescan.sources.sql.statements import (
+    DROPPED,
+    USED,
+    Statements,
+    Summands,
+    count,
+    factor,
+    number,
+)
+from onescan.summary.plan import Key
+from onescan.summary.row_counts import RowCounts
+
+_LARGEST_TO_SQUARE = 1e150
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """One key's account, and each number's extremes and sum over the rows in use.
+
+    A number with no value has NaN extremes.
+    """
+
+    row_counts: RowCounts
+    seen: Floats
+    low: Floats
+    high: Floats
+    total: Floats
+
+
+def pilot_pass(statements: Statements) -> dict[Key, Pilot]:
+    plan = statements.plan
+    names = [*plan.numbers, *([] if plan.weights is None else [plan.weights])]
+    rows, figures = _figures(statements)
+    counted: dict[Key, dict[int, tuple[int, Floats]]] = {}
+    for (key, status), found in figures.items():
+        _check(statements, names, found)
+        counted.setdefault(key, {})[status] = rows[key, status], np.array(found, dtype=float)
+    return {key: _pilot(statements, names, by_status) for key, by_status in counted.items()}
+
+
+def pilot_summands(statements: Statements, pilot: dict[Key, Pilot]) -> Summands:
+    numbers = statements.plan.numbers
+    total = sum(one.total for one in pilot.values())
+    seen = sum(one.seen for one in pilot.values())
+    imputed = {name for one in pilot.values() for name in one.row_counts.imputed}
+    gapped = [place for place, name in enumerate(numbers) if name in imputed]
+    return Summands((total / np.maximum(seen, 1)).tolist(), gapped)
+
+
+def _outputs(statements: Statements) -> Iterator[exp.Expr]:
+    """Four figures for each number and for the weight, and then a count for each factor."""
+    values = [number(place) for place in range(len(statements.plan.numbers))]
+    for value in values if statements.weight is None else [*values, statements.weight]:
+        yield from (kind(this=value.copy()) for kind in (exp.Count, exp.Min, exp.Max, exp.Sum))
+    yield from (exp.Count(this=factor(place)) for place in range(len(statements.plan.factors)))
+
+
+def _figures(
+    statements: Statements,
+) -> tuple[dict[tuple[Key, int], int], dict[tuple[Key, int], Row]]:
+    """The number of rows and the outputs, by key and status."""
+    outputs, room = list(_outputs(statements)), statements.room
+    rows: dict[tuple[Key, int], int] = {}
+    figures: dict[tuple[Key, int], Row] = {}
+    for start in range(0, len(outputs), room):
+        some = [count(), *outputs[start : start + room]]
+        found = statements.grouped(some, statements.judged, [exp.column("status")])
+        sizes = {(key, row[0]): row[1] for key, row in found}
+        if start and sizes != rows:
+            raise statements.changed()
+        rows = sizes
+        for key, row in found:
+            figures[key, row[0]] = (*figures.get((key, row[0]), ()), *row[2:])
+    return rows, figures
+
+
+def _check(statements: Statements, names: list[str], found: Row) -> None:
+    title = statements.relation.title
+    for place, name in enumerate(names):
+        seen, low, high = found[4 * place : 4 * place + 3]
+        if not seen:
+            continue
+        if isinstance(high, str | bytes):  # SQLite ranks words above numbers.
+            raise stray_value(name, high, title)
+        worst = low if abs(low) > abs(high) else high
+        if name == statements.plan.weights and (low < 0 or np.isinf(high)):
+            raise DataError(
+                f"The weight {name!r} is {low if low < 0 else high:g} in a row of {title}. It "
+                "must be finite and not negative. Correct it, or leave the row out with `where`."
+            )
+        if not np.isfinite(worst):
+            raise stray_value(name, worst, title)
+        if abs(worst) > _LARGEST_TO_SQUARE:
+            raise DataError(f"The values of {name!r} are too large to square. Rescale them.")
+
+
+def _pilot(
+    statements: Statements, names: list[str], by_status: dict[int, tuple[int, Floats]]
+) -> Pilot:
+    plan, end = statements.plan, 4 * len(names)
+    nothing = 0, np.zeros(end + len(plan.factors))
+    (used, in_use), (dropped, lost) = by_status.get(USED, nothing), by_status.get(DROPPED, nothing)
+    seen, low, high, total = in_use[: 4 * len(plan.numbers)].reshape(-1, 4).T
+    present = zip([*names, *plan.factors], [*lost[:end:4], *lost[end:]], strict=True)
+    gaps = {name: dropped - int(held) for name, held in present}
+    imputed = {name: used - int(held) for name, held in zip(plan.numbers, seen, strict=True)}
+    gaps.update((name, 0) for name in plan.numbers if statements.imputes(name))
+    row_counts = RowCounts(used, dropped, dict(+Counter(gaps)), dict(+Counter(imputed)))
+    return Pilot(row_counts, seen, low, high, np.nan_to_num(total))

@@ -1,0 +1,173 @@
+"""Each number's cross-products with a few given variables: what screening needs, in O(p)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.arrays import Floats
+from onescan.core.threads import ordered_map
+from onescan.summary.accumulate import moments_of
+from onescan.summary.moments import Moments
+from onescan.summary.rows import Rows, stripes
+from onescan.summary.sums import Sums
+from onescan.summary.terms import Terms
+
+_TINY = np.finfo(float).tiny
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalMoments:
+    """The sums of the `given` variables, and an entry in each array for every number scanned.
+
+    A number's entries are over the rows that have it, whose weight is `seen`. A gap filled with
+    the mean adds nothing to a centred sum, so they are those of the imputed column too.
+
+    The mean is `origin + offset`. `squares` and `products` are centred, and `products` has a column
+    for each of `given.moments`. `shifts` is how far the means of those columns over the seen rows
+    lie from their means over all rows.
+    """
+
+    given: Sums
+    seen: Floats
+    origin: Floats
+    offset: Floats
+    squares: Floats
+    products: Floats
+    shifts: Floats
+
+    @classmethod
+    def within(cls, sums: Sums, given: Sequence[str]) -> "MarginalMoments":
+        """Those that a whole summary holds."""
+        sums = sums_with_means(sums)
+        moments, kept, count = sums.moments, sums.keep(given), len(sums.terms.numbers)
+        products = moments.scatter[:count, kept.terms.places_in(sums.terms)]
+        own = (moments.origin[:count], moments.offset[:count], moments.scatter.diagonal()[:count])
+        return cls(kept, np.full(count, moments.weight), *own, products, np.zeros_like(products))
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    def imputed(self) -> "MarginalMoments":
+        """With the given variables' means in their gaps, and no gap markers."""
+        terms = self.given.terms
+        filled = self._as_in(terms, _means_for_gaps(self.given))
+        products, shifts = filled.products[:, : terms.width], filled.shifts[:, : terms.width]
+        return replace(self, given=sums_with_means(self.given), products=products, shifts=shifts)
+
+    def __add__(self, other: "MarginalMoments") -> "MarginalMoments":
+        if not other.given.moments.weight:
+            return self
+        if not self.given.moments.weight:
+            return other
+        given = self.given + other.given
+        ours, theirs = (part._as_in(given.terms, given.fills) for part in (self, other))
+        with np.errstate(over="ignore", invalid="ignore"):  # The scan's last check names it.
+            return ours._joined(theirs, given)
+
+    def _joined(self, other: "MarginalMoments", given: Sums) -> "MarginalMoments":
+        """Chan's formula, with each number's own weights."""
+        first, second = self.given.moments, other.given.moments
+        given_gap = (second.origin - first.origin) + (second.offset - first.offset)
+        seen_gap = given_gap + (other.shifts - self.shifts)
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        seen = self.seen + other.seen
+        share = other.seen / np.maximum(seen, _TINY)
+        pull = self.seen * share * gap
+        return MarginalMoments(
+            given,
+            seen,
+            np.where(self.seen > 0, self.origin, other.origin),
+            np.where(self.seen > 0, self.offset + share * gap, other.offset),
+            self.squares + other.squares + pull * gap,
+            self.products + other.products + pull[:, None] * seen_gap,
+            self.shifts
+            + share[:, None] * seen_gap
+            - second.weight / given.moments.weight * given_gap,
+        )
+
+    def _as_in(self, terms: Terms, fills: Mapping[str, float]) -> "MarginalMoments":
+        """The same rows, with the levels of a wider layout and with `fills` in the given's gaps."""
+        old, given = self.given, self.given.as_in(terms, fills)
+        if given is old:
+            return self
+        marker = {name: terms.width + place for place, name in enumerate(fills)}
+        places = [*old.terms.places_in(terms), *(marker[name] for name in old.fills)]
+
+        def moved(columns: Floats) -> Floats:
+            wider = np.zeros((len(columns), terms.width + len(fills)))
+            wider[:, places] = columns
+            for name, fill in old.fills.items():
+                wider[:, terms.position[name]] += (fills[name] - fill) * wider[:, marker[name]]
+            return wider
+
+        return replace(self, given=given, products=moved(self.products), shifts=moved(self.shifts))
+
+
+def sums_with_means(sums: Sums) -> Sums:
+    """The sums with each column's mean in its gaps. A column with no value at all is constant."""
+    return Sums(sums.terms, sums.imputed(_means_for_gaps(sums)).without_rounding())
+
+
+def _means_for_gaps(sums: Sums) -> dict[str, float]:
+    means = sums.seen_means()
+    return {name: sums.fills[name] if np.isnan(mean) else mean for name, mean in means.items()}
+
+
+def marginals_of(values: Floats, given: Rows, threads: int = 1) -> MarginalMoments:
+    """The crosses of numbers × rows, left untouched, with the same rows of the given variables."""
+    count, given = len(values), given.without_empty_levels()
+    if not given.weight:
+        nothing = Sums(given.terms, Moments.empty(given.terms.width))
+        return MarginalMoments(
+            nothing, *np.zeros((4, count)), *np.zeros((2, count, given.terms.width))
+        )
+    sums, centred = _centred(given)
+    memory.require(
+        48.0 * count * len(centred),
+        f"Screening {count:,} columns beside {len(centred):,}",
+        "Name fewer variables or factor levels in `always`, or use fewer rounds.",
+    )
+    weights = given.weights_or_ones
+    weighted = (centred * weights).T
+
+    def of_stripe(stripe: slice) -> tuple[Floats, ...]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return _stripe_sums(values[stripe], weights, weighted)
+
+    cuts = stripes(count, len(given))
+    pieces = map(of_stripe, cuts) if threads == 1 else ordered_map(of_stripe, cuts, threads)
+    return MarginalMoments(sums, *map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _centred(given: Rows) -> tuple[Sums, Floats]:
+    """The given variables' sums, and their centred columns × rows. `given` is overwritten."""
+    gapped, means, gaps = given.impute()
+    fills = {given.terms.numbers[at]: float(mean) for at, mean in zip(gapped, means, strict=True)}
+    columns = np.vstack([given.matrix(), gaps])
+    moments = moments_of(columns, given.weights)
+    return Sums(given.terms, moments, fills), columns - moments.offset[:, None]
+
+
+def _stripe_sums(values: Floats, weights: Floats, weighted_given: Floats) -> tuple[Floats, ...]:
+    # Measured from one of its own values, a constant column is exactly zero.
+    origin = values[:, weights.argmax()].copy()
+    centred = values - origin[:, None]
+    seen = np.full(len(values), weights.sum())
+    offset = centred @ weights / seen
+    centred -= offset[:, None]
+    shifts = np.zeros((len(values), weighted_given.shape[1]))
+    if len(gapped := np.flatnonzero(np.isnan(offset))):
+        part = values[gapped]
+        present = ~np.isnan(part)
+        seen[gapped] = present @ weights
+        divisor = np.maximum(seen[gapped], _TINY)
+        origin[gapped] = np.nan_to_num(np.fmax.reduce(part[:, weights > 0], axis=1))
+        part = np.where(present, part - origin[gapped, None], 0)
+        offset[gapped] = part @ weights / divisor
+        centred[gapped] = (part - offset[gapped, None]) * present
+        shifts[gapped] = present @ weighted_given / divisor[:, None]
+    products = centred @ weighted_given
+    return seen, origin, offset, np.square(centred, out=centred) @ weights, products, shifts

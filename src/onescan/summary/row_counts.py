@@ -1,0 +1,103 @@
+"""The account of a scan: which rows and columns were used, and why the others were not."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from onescan.core.archive import stored
+from onescan.core.arrays import Ints
+from onescan.core.words import counted, listed
+
+
+class Counts(Mapping[str, int]):
+    """A count for each of a scan's columns, which adds as an array. Zeros are not listed."""
+
+    def __init__(self, names: tuple[str, ...], counts: Ints) -> None:
+        self.names, self.counts = names, counts
+
+    @cached_property
+    def _listed(self) -> dict[str, int]:
+        places = np.flatnonzero(self.counts)
+        names = map(self.names.__getitem__, places.tolist())
+        return dict(zip(names, self.counts[places].tolist(), strict=True))
+
+    def __getitem__(self, name: str) -> int:
+        return self._listed[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._listed)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.counts))
+
+
+def _added(ours: Mapping[str, int], theirs: Mapping[str, int]) -> Mapping[str, int]:
+    if isinstance(ours, Counts) and isinstance(theirs, Counts) and ours.names == theirs.names:
+        return Counts(ours.names, ours.counts + theirs.counts)
+    return dict(Counter(ours) + Counter(theirs)) if ours and theirs else ours or theirs
+
+
+@stored("tally")
+@dataclass(frozen=True)
+class RowCounts:
+    """`gaps` counts, by column, the dropped rows that lack it; `imputed` the gaps filled."""
+
+    used: int = 0
+    dropped: int = 0
+    gaps: Mapping[str, int] = field(default_factory=dict)
+    imputed: Mapping[str, int] = field(default_factory=dict)
+    # Columns that were not read, each with the reason.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    weights: str | None = None
+    # What the source has to say, such as how a join matched.
+    remarks: tuple[str, ...] = ()
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
+            self.used + other.used,
+            self.dropped + other.dropped,
+            _added(self.gaps, other.gaps),
+            _added(self.imputed, other.imputed),
+            {**self.left_out, **other.left_out} if other.left_out else self.left_out,
+            self.weights or other.weights,
+            tuple(dict.fromkeys(self.remarks + other.remarks)),
+        )
+
+    def __sub__(self, other: "RowCounts") -> "RowCounts":
+        return replace(
+            self,
+            used=max(self.used - other.used, 0),
+            dropped=max(self.dropped - other.dropped, 0),
+            gaps=dict(Counter(self.gaps) - Counter(other.gaps)),
+            imputed=dict(Counter(self.imputed) - Counter(other.imputed)),
+        )
+
+    def remarking(self, remarks: Sequence[str]) -> "RowCounts":
+        return self + RowCounts(remarks=tuple(remarks)) if remarks else self
+
+    def most_missing(self, most: int = 5) -> str:
+        """The columns that cost the most rows, with their counts."""
+        worst = ", ".join(f"{name!r} ({n:,})" for name, n in Counter(self.gaps).most_common(most))
+        return worst if len(self.gaps) <= most else f"{worst} and {len(self.gaps) - most:,} more"
+
+    def notes(self) -> tuple[str, ...]:
+        notes = list(self.remarks)
+        if self.dropped:
+            rows = f"{self.dropped:,} of {counted(self.used + self.dropped, 'row')}"
+            causes = f" in {self.most_missing()}" if self.gaps else ""
+            notes.append(f"Left out {rows} for gaps{causes}.")
+        if self.imputed:
+            gaps = counted(sum(self.imputed.values()), "gap")
+            notes.append(f"Filled {gaps} with the column's mean, in {listed(self.imputed)}.")
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = [name for name, why in self.left_out.items() if why == reason]
+            notes.append(f"Left out {listed(names, 10)}: {reason}.")
+        if self.weights is not None:
+            rows = counted(self.used, "row")
+            notes.append(
+                f"Each of {rows} counts {self.weights!r} times, so n is that column's sum."
+            )
+        return tuple(notes)
