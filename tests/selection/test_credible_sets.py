@@ -15,7 +15,7 @@ from selection.brute_force import log_bayes_factor, truth
 
 import onescan
 from onescan.core.ragged import Ragged
-from onescan.models.selection.mcmc.diagnostics import Estimate
+from onescan.models.selection.mcmc.diagnostics import PipEstimate
 from onescan.models.selection.posterior import correlations, neighbours
 from onescan.models.selection.posterior import inclusion as posterior
 from onescan.output.files import write_frame
@@ -60,7 +60,7 @@ def with_posterior(data, effects, draws=3000, noisy=False, **options):
     if noisy:
         pip = np.bincount(members.items, minlength=len(pip)) / draws
     weights, sizes = np.full(draws, 1 / draws), np.bincount(members.sizes) / draws
-    estimate = Estimate(pip, noisy * np.sqrt(pip * (1 - pip) / draws), np.ones(len(pip)))
+    estimate = PipEstimate(pip, noisy * np.sqrt(pip * (1 - pip) / draws), np.ones(len(pip)))
     made = posterior.Posterior(
         result.fit.posterior.names,
         estimate,

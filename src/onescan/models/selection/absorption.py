@@ -15,7 +15,7 @@ from onescan.core.ragged import Ragged
 from onescan.models.cholesky import forward_solve, independent
 from onescan.models.gram import Gram
 from onescan.models.selection.enumeration import Enumeration
-from onescan.models.selection.kernels.evidence import PERFECT_FIT
+from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT
 from onescan.models.selection.mcmc.sampler import Run
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
@@ -36,7 +36,7 @@ class Conditional:
     def lifted_enumeration(self, found: Enumeration) -> Enumeration:
         """The same models and probabilities among the whole problem's candidates."""
         scale, sizes = (
-            self.problem.evidence.rss_scale,
+            self.problem.g_prior.rss_scale,
             len(self.included) + np.arange(len(found.sizes)),
         )
         probability = np.zeros(self.whole.search.space.max_size + 1)
@@ -52,20 +52,16 @@ class Conditional:
         )
 
     def lifted_run(self, run: Run) -> Run:
-        scale = self.problem.evidence.rss_scale
+        scale = self.problem.g_prior.rss_scale
         found = run.estimate
         mcse, rhat = self._filled(found.mcse, 0), self._filled(found.rhat, 1)
-        drawn = [
-            [
-                replace(
-                    part, models=self._models(part.models), unexplained=scale * part.unexplained
-                )
-                for part in chain
-            ]
-            for chain in run.drawn
-        ]
+        trace = replace(
+            run.trace,
+            models=self._models(run.trace.models),
+            unexplained=scale * run.trace.unexplained,
+        )
         estimate = replace(found, pip=self._pip(found.pip), mcse=mcse, rhat=rhat)
-        return replace(run, estimate=estimate, drawn=drawn)
+        return replace(run, estimate=estimate, trace=trace)
 
     def _pip(self, own: Floats) -> Floats:
         pip = self._filled(own, 0)
@@ -118,13 +114,13 @@ def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Pro
     left = max(1 - float(z[0] @ z[0]), PERFECT_FIT)
     length, targets = math.sqrt(left), np.zeros_like(problem.targets)
     targets[:, rest] = (problem.targets - z @ design.shared[-len(columns) :])[:, rest] / length
-    evidence = problem.evidence._replace(
+    g_prior = problem.g_prior._replace(
         absorbed_columns=len(columns), rss_scale=left, rss_shift=float((z[1:] ** 2).sum())
     )
     return replace(
         problem,
         design=design,
-        evidence=evidence,
+        g_prior=g_prior,
         targets=targets,
         scale=problem.scale * length,
         unexplained=problem.unexplained * left,

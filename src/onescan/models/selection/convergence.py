@@ -9,11 +9,11 @@ from onescan.core.words import counted, listed
 from onescan.models.cholesky import independent
 from onescan.models.gram import columns_of
 from onescan.models.selection.clashes import clashes
-from onescan.models.selection.kernels.evidence import PERFECT_FIT
+from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.mcmc.diagnostics import ACCURACY, LARGEST_RHAT
 from onescan.models.selection.mcmc.jumps import Jump
-from onescan.models.selection.mcmc.latent_draws import unsettled
+from onescan.models.selection.mcmc.latent_draws import LARGEST_ERROR, coefficient_error
 from onescan.models.selection.mcmc.sampler import Run
 from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.posterior.neighbours import MOST_LEADERS
@@ -25,7 +25,7 @@ _MOST_CHECKED_FOR_COLLINEARITY = 500
 _MOST_CLASHES = 5
 
 
-def doubts(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[str, ...]:
+def diagnose(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[str, ...]:
     """Why the result is not converged. With no reason, it is."""
     reasons = []
     if run is not None and run.interrupted:
@@ -51,14 +51,14 @@ def _inaccuracy(problem: Problem, posterior: Posterior, run: Run) -> str | None:
             "the posterior has modes that they rarely cross. Raise `sweeps` or `chains`, or use a "
             "sparser `model_prior`."
         )
-    if run.missed:
-        return _missed_mode(run.missed, names)
+    if run.missed_mode:
+        return _missed_mode(run.missed_mode, names)
     if mcse.max() > ACCURACY:
         return (
             f"The Monte Carlo error of {names[mcse.argmax()]!r} is {mcse.max():.2g}, above "
             f"{ACCURACY}. Run more `sweeps` than these {run.sweeps:,}."
         )
-    if unsettled(problem, run.drawn):
+    if problem.latent and coefficient_error(run.trace, len(run.draws_per_chain)) > LARGEST_ERROR:
         return (
             "The coefficients have not settled, as happens when one outcome is rare, or the two "
             "are separated under a mixture over g. Run more `sweeps`, or use a fixed g."
@@ -89,7 +89,7 @@ def _pressure(problem: Problem, posterior: Posterior) -> str | None:
     )
 
 
-def remarks(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> tuple[str, ...]:
+def model_notes(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> tuple[str, ...]:
     design, notes = problem.design, []
     if len(idle := np.setdiff1d(columns_of(design.terms, always), design.fixed)):
         labels = listed([design.terms.labels[column] for column in idle])

@@ -11,8 +11,8 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.kernels.enumeration import Subtree, enumerate_subtree
 from onescan.models.selection.kernels.jit import prepare
-from onescan.models.selection.kernels.walk import Walk, walk
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.space import Search
 
@@ -96,7 +96,7 @@ class Walker:
         gram[len(columns), len(columns)] = 1
         self._gram, self._sharers = gram[self._triangle], _earlier_sharers(self._problem.search)
         out = self._walk_for(self._shape(Task(0, self._count)))
-        prepare(walk, self._space, self._problem.evidence, 0, 0, out)
+        prepare(enumerate_subtree, self._space, self._problem.g_prior, 0, 0, out)
 
     def tasks(self, task: Task = Task(0, 0)) -> Iterator[Task]:  # noqa: B008
         shape, (prefix, first_free) = self._shape(task), task
@@ -113,7 +113,7 @@ class Walker:
             shape.offsets[rows] + (columns - rows) * shape.strides[rows],
         )
         out.grams[first_state] = self._gram
-        states, best, variance = walk(self._space, self._problem.evidence, *task, out)
+        states, best, variance = enumerate_subtree(self._space, self._problem.g_prior, *task, out)
         variances = np.array([variance, out.noise[0]])
         sums = [out.moments[first_state], variances, out.inclusion, out.size_weights]
         unexplained = out.grams[shape.offsets[len(self._space.columns)] :][:states]
@@ -144,7 +144,7 @@ class Walker:
             self._shapes[key] = _Shape(np.r_[0, ends[:-1]], strides, int(states[-1]), int(ends[-1]))
         return self._shapes[key]
 
-    def _walk_for(self, shape: _Shape) -> Walk:
+    def _walk_for(self, shape: _Shape) -> Subtree:
         # Each thread keeps its large arrays, since fresh memory costs more than the work in it.
         size = 2 * shape.cells + 11 * (states := shape.states) + 4 * self._count
         if len(getattr(self._per_thread, "memory", ())) < size:
@@ -152,7 +152,7 @@ class Walker:
         ends = np.r_[shape.cells, 2 * shape.cells + states * np.arange(8), size]
         grams, moments, *by_state, steps, _ = np.split(self._per_thread.memory, ends)
         masks, sizes, columns, scores, misfits, inverse, noise = by_state
-        return Walk(
+        return Subtree(
             shape.offsets,
             shape.strides,
             grams,

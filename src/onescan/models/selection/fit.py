@@ -6,13 +6,11 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.errors import ColumnError, DataError
-from onescan.core.ragged import joined
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
 from onescan.models.gram import Gram, gram_of_moments, gram_of_rows
-from onescan.models.selection import convergence as verdict
+from onescan.models.selection import convergence
 from onescan.models.selection.enumeration import Enumeration
-from onescan.models.selection.mcmc.latent_draws import latent_draws
 from onescan.models.selection.outcomes import Hidden, Outcome, latent_design, with_latent
 from onescan.models.selection.posterior import averaging
 from onescan.models.selection.posterior import own_levels as aliasing
@@ -126,7 +124,8 @@ def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
             question.imputes,
         ),
         solution.doubts,
-        verdict.remarks(problem, solution.posterior, question.always) + solution.mixture.notes,
+        convergence.model_notes(problem, solution.posterior, question.always)
+        + solution.mixture.notes,
     )
 
 
@@ -137,7 +136,7 @@ def solve(data: Prepared, settings: Settings) -> Solution:
         reason
         for probability, found in mixture.parts
         if probability >= _LEAST_CHECKED
-        for reason in verdict.doubts(found.problem, found.posterior, found.run)
+        for reason in convergence.diagnose(found.problem, found.posterior, found.run)
     )
     return Solution(mixture.whole.posterior, mixture, _method(mixture.whole, settings), (*doubts,))
 
@@ -181,9 +180,9 @@ def _averaged(part: Found, count: int, rng: np.random.Generator) -> Estimates:
         problem, found = aliasing.with_own_levels(problem, found)
         averages = averaging.of_draws(problem, found, units.contrasts)
     else:
-        draws = averaging.Parameters(*latent_draws(problem, origin.drawn))
-        members = joined([part.models for chain in origin.drawn for part in chain])
-        draws = aliasing.on_own_levels(problem, members, draws)
+        trace = origin.trace
+        draws = averaging.Parameters(trace.sigma, trace.fixed, trace.columns, trace.slopes)
+        draws = aliasing.on_own_levels(problem, trace.models, draws)
         # Time ratios and probit's intervals are quantiles of these, whatever the rows.
         drawn, count = len(draws.sigma), max(count, _MOST_PREDICTIVE_DRAWS // 2)
         return units.of_draws(draws, averaging.evenly(np.ones(drawn), min(drawn, count)))

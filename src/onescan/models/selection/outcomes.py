@@ -12,9 +12,9 @@ from onescan.core.errors import DataError, Error
 from onescan.core.words import counted
 from onescan.models.candidates import Candidates
 from onescan.models.gram import Gram, gram_of_moments, gram_of_rows
-from onescan.models.selection.kernels.hidden import Latent
+from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert
-from onescan.models.selection.problem import Problem, evidence_of
+from onescan.models.selection.problem import Problem, g_prior_of
 from onescan.summary.moments import is_constant
 from onescan.summary.rows import Rows, stripes
 from onescan.summary.sample import Sample
@@ -97,8 +97,8 @@ def with_latent(
     if probit:
         problem = replace(problem, centre=0.0, scale=1.0)
     # Probit's σ is a working parameter, and takes the intercept's scale with it: one more degree.
-    evidence = evidence_of(prior, design, problem.search, design.n - (not probit))
-    return replace(problem, evidence=evidence, latent=_latent(problem, outcome, hidden))
+    g_prior = g_prior_of(prior, design, problem.search, design.n - (not probit))
+    return replace(problem, g_prior=g_prior, latent=_latent(problem, outcome, hidden))
 
 
 def _latent(problem: Problem, outcome: Outcome, hidden: Hidden) -> Latent:
@@ -115,16 +115,16 @@ def _latent(problem: Problem, outcome: Outcome, hidden: Hidden) -> Latent:
         projection = problem.fixed_mean - hidden.basis @ response
         squares = float(1 / problem.unexplained - response @ response)
     return Latent(
-        design=hidden.data,
+        x=hidden.data,
         basis=hidden.basis,
-        shares=np.r_[1, np.full(len(design.fixed), 1 - 1 / (1 + _ALWAYS_G * design.n))],
+        shrinkage=np.r_[1, np.full(len(design.fixed), 1 - 1 / (1 + _ALWAYS_G * design.n))],
         bound=(hidden.bound - problem.centre) / problem.scale,
         side=hidden.side,
         known_products=products,
         known_projection=projection,
         known_squares=squares,
         unit_variance=probit,
-        leap_chance=_leap_chance(outcome.positives / design.n, probit),
+        iwls_probability=_leap_chance(outcome.positives / design.n, probit),
         response=response,
     )
 

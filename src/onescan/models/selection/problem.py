@@ -11,9 +11,9 @@ from onescan.core.errors import DataError
 from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.gram import Gram
-from onescan.models.selection.kernels import evidence as kinds
-from onescan.models.selection.kernels.evidence import Evidence
-from onescan.models.selection.kernels.hidden import Latent
+from onescan.models.selection.kernels import bayes_factor as kinds
+from onescan.models.selection.kernels.bayes_factor import GPrior
+from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert, NamedPrior
 from onescan.models.selection.space import Search
@@ -37,7 +37,7 @@ class Problem:
 
     design: Gram
     search: Search
-    evidence: Evidence
+    g_prior: GPrior
     targets: Floats
     centre: float
     scale: float
@@ -99,7 +99,7 @@ def problem_of(design: Gram, search: Search, y: str, prior: CoefficientPrior) ->
     problem = Problem(
         design,
         search,
-        evidence_of(named, design, search, dof),
+        g_prior_of(named, design, search, dof),
         design.products_with(response)[None],
         float(design.mean[column]),
         float(design.lengths[column] / response[column]),
@@ -111,9 +111,9 @@ def problem_of(design: Gram, search: Search, y: str, prior: CoefficientPrior) ->
     return problem
 
 
-def evidence_of(prior: NamedPrior, design: Gram, search: Search, dof: float) -> Evidence:
+def g_prior_of(prior: NamedPrior, design: Gram, search: Search, dof: float) -> GPrior:
     n, fixed = float(design.n), 1.0 + len(design.fixed)
-    plain = Evidence(
+    plain = GPrior(
         kinds.FIXED, float(dof), n, fixed, 1.0, 0.0, 0.0, 1.0, 0.0, n, np.zeros((0, 0, 0))
     )
     if prior.name in ("g", "g:n", "bric"):
@@ -139,16 +139,16 @@ def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) 
     w = response - guess[:-1] * design.lengths / problem.scale
     level = (problem.centre - guess[-1] - guess[:-1] @ design.mean) / problem.scale
     fixed_fit = np.r_[math.sqrt(design.n) * level, design.shared @ w]
-    evidence = problem.evidence._replace(dof=float(design.n))
+    g_prior = problem.g_prior._replace(dof=float(design.n))
     problem = replace(
         problem, fixed_mean=problem.fixed_mean - slack * fixed_fit, fixed_share=1 - slack
     )
     if not guess[:-1].any():  # Then X fits w just as it fits y, and one target serves.
         offset = float(1 + fixed_fit @ fixed_fit) / prior.c
-        return replace(problem, evidence=evidence._replace(offset=offset))
+        return replace(problem, g_prior=g_prior._replace(offset=offset))
     return replace(
         problem,
-        evidence=evidence._replace(offset=float(slack * fixed_fit @ fixed_fit), spread=1.0),
+        g_prior=g_prior._replace(offset=float(slack * fixed_fit @ fixed_fit), spread=1.0),
         targets=np.vstack([problem.targets, math.sqrt(slack) * design.products_with(w)]),
         second_share=math.sqrt(slack),
     )

@@ -213,13 +213,13 @@ def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
 
 
 def _full_fit(given: Conditional) -> _FullFit | None:
-    problem, evidence = given.problem, given.problem.evidence
+    problem, g_prior = given.problem, given.problem.g_prior
     columns = np.flatnonzero(np.bincount(problem.search.space.columns))
     if len(columns) > _MOST_BOUNDED_COLUMNS:
         return None
     left = 1 - _least_squares(problem, columns)[1][0]
     levels = int(given.whole.search.widths[given.included].sum())
-    return _FullFit(evidence.rss_scale * left, levels - evidence.absorbed_columns)
+    return _FullFit(g_prior.rss_scale * left, levels - g_prior.absorbed_columns)
 
 
 def _most_log_prior(space: Space, included: Ints, count: int) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.evidence import log_evidence
+from onescan.models.selection.kernels.bayes_factor import log_bayes_factor
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.members import (
     add,
@@ -78,7 +78,7 @@ def _hopeless_gain(chain: Chain, panel: Panel, misfit: float, bar: float) -> flo
     if len(panel.scope.candidates) < _FEWEST_TO_THIN:
         return 0.0
     k = chain.model.counts[COLUMNS]
-    no_gain = log_evidence(chain.prior, k + 1, misfit) - bar + panel.scope.most_log_odds
+    no_gain = log_bayes_factor(chain.prior, k + 1, misfit) - bar + panel.scope.most_log_odds
     room = min(_SMALL_GAIN, _LOG_SMALL_ODDS - no_gain) * 2 / chain.prior.dof
     return misfit * room / (1 + room) if room > 0 else 0.0
 

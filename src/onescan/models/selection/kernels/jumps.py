@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.evidence import log_evidence
+from onescan.models.selection.kernels.bayes_factor import log_bayes_factor
 from onescan.models.selection.kernels.factor import look_ahead, misfit_of
-from onescan.models.selection.kernels.hidden import Latent, update_target
 from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.latent import Latent, update_target
 from onescan.models.selection.kernels.members import add, drop, judge
 from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, Chain, Panel
 
@@ -122,7 +122,7 @@ def point_at(chain: Chain, latent: Latent | None, panel: Panel, candidate: int) 
 
 @inner
 def log_posterior(chain: Chain) -> float:
-    evidence = log_evidence(chain.prior, chain.model.counts[COLUMNS], misfit_of(chain.model))
+    evidence = log_bayes_factor(chain.prior, chain.model.counts[COLUMNS], misfit_of(chain.model))
     return evidence + log_prior(chain)
 
 

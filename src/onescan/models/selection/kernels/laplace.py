@@ -8,11 +8,8 @@ latent response, a model with other fitted values would seldom be accepted.
 import math
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.evidence import FIXED, prior_of_g
-from onescan.models.selection.kernels.hidden import MOST_PARAMETERS, Latent, dot
-from onescan.models.selection.kernels.jit import inlined, inner, kernel
-from onescan.models.selection.kernels.jumps import exchange, log_prior, move_to
-from onescan.models.selection.kernels.leap import (
+from onescan.models.selection.kernels.bayes_factor import FIXED, prior_of_g
+from onescan.models.selection.kernels.iwls import (
     CURRENT,
     GRADIENT,
     MODE,
@@ -21,6 +18,9 @@ from onescan.models.selection.kernels.leap import (
     get_point,
     set_parameters,
 )
+from onescan.models.selection.kernels.jit import inlined, inner, kernel
+from onescan.models.selection.kernels.jumps import exchange, log_prior, move_to
+from onescan.models.selection.kernels.latent import MOST_PARAMETERS, Latent, dot
 from onescan.models.selection.kernels.pointers import by_address
 from onescan.models.selection.kernels.state import COLUMNS, Chain, Panel
 

@@ -1,83 +1,85 @@
-"""Censored and yes/no outcomes, as a Gaussian regression on a response that is partly redrawn."""
+"""The rows with a latent response, as a chain holds them."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
-from onescan.models.selection.kernels.evidence import draw_shrinkage
-from onescan.models.selection.kernels.factor import misfit_of, solve_targets
+from onescan.core.arrays import Floats
 from onescan.models.selection.kernels.gram import add_rows
-from onescan.models.selection.kernels.hidden import Latent, dot, predict, update_target
 from onescan.models.selection.kernels.jit import inlined, inner
-from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain, Panel
+from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain
+
+# With more parameters, a step without the latent response costs more and is seldom accepted.
+MOST_PARAMETERS = 40
+
+
+class Latent(NamedTuple):
+    """The rows whose response is known only to satisfy side · (response − bound) > 0.
+
+    `x` (X) and `basis` (orthonormal, for the intercept and the `always` columns) are
+    columns × those rows. The `known_` sums are over all the other rows.
+    """
+
+    x: Floats
+    basis: Floats
+    # Each basis column's prior shrinks it by this share, which is 1 for a flat prior.
+    shrinkage: Floats
+    bound: Floats
+    side: Floats
+    known_products: Floats
+    known_projection: Floats
+    known_squares: float
+    # A yes/no outcome has no scale, so each draw is rescaled to σ = 1.
+    unit_variance: bool
+    # How often a draw of the parameters is followed by a `iwls_step`.
+    iwls_probability: float
+    response: Floats
+    # basisᵀ·response over all rows, and then the length of what that leaves.
+    projection: Floats = np.empty(0)
+    # σ, the basis's coefficients, and those of the model's columns.
+    parameters: Floats = np.empty(0)
+    # Room for Newton's method.
+    weights: Floats = np.empty(0)
+    hessian: Floats = np.empty((0, 0))
+    points: Floats = np.empty((0, 0))
+
+    def for_chain(self, capacity: int) -> "Latent":
+        """The same rows, with a chain's own working arrays."""
+        most = 1 + len(self.basis) + capacity
+        return self._replace(
+            response=self.response.copy(),
+            projection=np.zeros(len(self.basis) + 1),
+            parameters=np.zeros(most),
+            weights=np.zeros(len(self.response)),
+            hessian=np.zeros((most, most)),
+            points=np.zeros((4, most + 1)),
+        )
 
 
 @inner
-def draw_parameters(chain: Chain, latent: Latent) -> float:
-    """Draw g, σ and the coefficients given the model and response. Returns g/(1 + g)."""
-    model, rng, fixed = chain.model, chain.rng, len(latent.basis)
-    k, length = model.counts[COLUMNS], latent.projection[fixed]
-    share, scale, dof = draw_shrinkage(chain.prior, k, misfit_of(model), rng.random())
-    sigma = length * math.sqrt(scale / rng.chisquare(dof))
-    parameters = latent.parameters[: 1 + fixed + k]
-    parameters[0], slopes = sigma, parameters[1 + fixed :]
-    for at in range(fixed):
-        noise = sigma * math.sqrt(latent.shares[at]) * rng.standard_normal()
-        parameters[1 + at] = latent.shares[at] * latent.projection[at] + noise
-    for a in range(k - 1, -1, -1):
-        left = share * length * model.z[0, a] + sigma * math.sqrt(share) * rng.standard_normal()
-        for b in range(a + 1, k):
-            left -= model.upper[a, b] * slopes[b]
-        slopes[a] = left / model.upper[a, a]
-    if latent.unit_variance:
-        for at in range(len(parameters)):
-            parameters[at] /= sigma
-    return share
-
-
-@inner
-def draw_response(chain: Chain, latent: Latent) -> None:
-    response, sigma = latent.response, latent.parameters[0]
-    predict(chain, latent, latent.parameters[1:])
+def predict(chain: Chain, latent: Latent, coefficients: Floats) -> None:
+    """Overwrite the response with its mean, for the basis's and then the model's coefficients."""
+    response, fixed = latent.response, len(latent.basis)
     for row in range(len(response)):
-        scale = latent.side[row] * sigma
-        response[row] += scale * _normal_above(
-            chain.rng, (latent.bound[row] - response[row]) / scale
-        )
-    chain.model.counts[WORK] += len(response) * (20 + chain.model.counts[COLUMNS] // 3)
-
-
-@inner
-def update_targets(chain: Chain, latent: Latent, panel: Panel, panel_is_current: bool) -> None:
-    """Bring Xᵀy up to date for the model's columns and the panel's scope."""
-    model, response, fixed = chain.model, latent.response, len(latent.basis)
-    squares = latent.known_squares + dot(response, response)
-    for at in range(fixed):
-        latent.projection[at] = latent.known_projection[at] + dot(latent.basis[at], response)
-        squares -= latent.shares[at] * latent.projection[at] ** 2
-    latent.projection[fixed] = math.sqrt(squares)
-    k, columns, targets = model.counts[COLUMNS], panel.scope.columns, model.targets[0]
-    for at in range(k + len(columns)):
-        update_target(
-            chain, latent, model.columns[at] if at < k else int(np.int64(columns[at - k]))
-        )
-    solve_targets(model)
-    if panel_is_current:
-        products = panel.r[0, : len(columns)]
-        for at in range(len(columns)):
-            products[at] = targets[columns[at]]
-        add_rows(products, panel.w, 0, model.z[0], k, -1.0)
+        response[row] = 0
+    add_rows(response, latent.basis, 0, coefficients, fixed, 1.0)
+    for a in range(chain.model.counts[COLUMNS]):
+        column, slope = latent.x[chain.model.columns[a]], coefficients[fixed + a]
+        for row in range(len(response)):
+            response[row] += slope * column[row]
 
 
 @inlined
-def _normal_above(rng: np.random.Generator, least: float) -> float:
-    """A standard normal given that it exceeds `least`; in the tail, by Robert's (1995) method."""
-    while least < 0:
-        draw = rng.standard_normal()
-        if draw > least:
-            return draw
-    rate = (least + math.sqrt(least * least + 4)) / 2
-    while True:
-        draw = least + rng.standard_exponential() / rate
-        if not (draw - rate) ** 2 > 2 * rng.standard_exponential():
-            return draw
+def update_target(chain: Chain, latent: Latent, column: int) -> None:
+    """Bring a column's product with the unit-length response up to date."""
+    product = latent.known_products[column] + dot(latent.x[column], latent.response)
+    chain.model.targets[0, column] = product / latent.projection[len(latent.basis)]
+    chain.model.counts[WORK] += 5 + len(latent.response) // 8
+
+
+@inlined
+def dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for at in range(len(first)):
+        total += first[at] * second[at]
+    return total

@@ -2,7 +2,7 @@
 
 import math
 
-from onescan.models.selection.kernels.evidence import log_evidence
+from onescan.models.selection.kernels.bayes_factor import log_bayes_factor
 from onescan.models.selection.kernels.factor import add_column, drop_column, loss_without, misfit_of
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.state import (
@@ -21,7 +21,7 @@ def standing(chain: Chain) -> tuple[float, float]:
     """The model's misfit, and the bar that a model with one more member is measured against."""
     model, size_prior = chain.model, chain.space.size_prior
     misfit, size = misfit_of(model), model.counts[MEMBERS]
-    evidence = log_evidence(chain.prior, model.counts[COLUMNS], misfit)
+    evidence = log_bayes_factor(chain.prior, model.counts[COLUMNS], misfit)
     return misfit, evidence + size_prior[size] - size_prior[size + 1]
 
 
@@ -44,7 +44,7 @@ def log_odds_of(chain: Chain, panel: Panel, place: int, misfit: float, bar: floa
     size = k - model.counts[EXTRA_COLUMNS] - (added - 1 if space.extra_columns[candidate] else 0)
     if added < 0 or k > space.max_columns or size > space.max_size:
         return -math.inf
-    return float(log_evidence(chain.prior, k, misfit - gain) - bar + space.log_odds[candidate])
+    return float(log_bayes_factor(chain.prior, k, misfit - gain) - bar + space.log_odds[candidate])
 
 
 @inner
@@ -67,7 +67,7 @@ def log_odds_of_keeping(chain: Chain, panel: Panel, place: int, misfit: float) -
     space, model, scope = chain.space, chain.model, panel.scope
     k, size = model.counts[COLUMNS], model.counts[MEMBERS]
     loss, _, _ = loss_without(model, scope.columns[scope.starts[place]], chain.scratch.direction)
-    evidence = log_evidence(chain.prior, k, misfit) - log_evidence(
+    evidence = log_bayes_factor(chain.prior, k, misfit) - log_bayes_factor(
         chain.prior, k - 1, misfit + loss
     )
     prior = space.size_prior[size] - space.size_prior[size - 1]

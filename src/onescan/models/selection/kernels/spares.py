@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.evidence import log_evidence
+from onescan.models.selection.kernels.bayes_factor import log_bayes_factor
 from onescan.models.selection.kernels.factor import misfit_of
 from onescan.models.selection.kernels.gram import prefetch_column
-from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.jumps import point_at
 from onescan.models.selection.kernels.lanes import (
@@ -27,6 +26,7 @@ from onescan.models.selection.kernels.lanes import (
     times,
     zeros,
 )
+from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.kernels.members import add, drop, judge
 from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, SINGULAR, WORK, Chain, Panel
 
@@ -157,7 +157,7 @@ def _log_posterior_ratios(
     """
     model, space, rows = chain.model, chain.space, chain.scratch.by_position
     k, size, misfit = model.counts[COLUMNS], model.counts[MEMBERS], misfit_of(model)
-    bar = log_evidence(chain.prior, k, misfit) + space.size_prior[size]
+    bar = log_bayes_factor(chain.prior, k, misfit) + space.size_prior[size]
     ratios[k], ratios[k + 1], columns = 0.0, -math.inf, k
     if spare == NONE:
         columns, bar = k - 1, bar - space.size_prior[max(size - 1, 0)]
@@ -177,7 +177,7 @@ def _log_posterior_ratios(
             slope = rows[_COEFFICIENTS + target, a]
             product = 0.0 if spare == NONE else panel.r[target, 0] + slope * shift
             changed += (1 - 2 * target) * (slope**2 / rows[_VARIANCES, a] - product**2 / left)
-        ratios[a] = log_evidence(chain.prior, columns, changed) - bar - space.log_odds[member]
+        ratios[a] = log_bayes_factor(chain.prior, columns, changed) - bar - space.log_odds[member]
 
 
 @inner

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Bools, Floats, Ints
-from onescan.models.selection.kernels.evidence import Evidence
+from onescan.models.selection.kernels.bayes_factor import GPrior
 
 # A column with less than this share of its variance left is a combination of the model's.
 SINGULAR = 1e-10
@@ -142,7 +142,7 @@ class Scratch(NamedTuple):
 
 class Chain(NamedTuple):
     space: Space
-    prior: Evidence
+    prior: GPrior
     gram: GramRows
     model: Model
     scratch: Scratch

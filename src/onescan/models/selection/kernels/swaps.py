@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.evidence import PERFECT_FIT, log_evidence
+from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT, log_bayes_factor
 from onescan.models.selection.kernels.factor import misfit_of, preview_drop
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.lanes import LANES
@@ -76,9 +76,9 @@ def _approximate_weights(chain: Chain, panel: Panel, k: int, misfit: float, z: f
         usable = (left >= SINGULAR) & (scope.lone_odds[at] > 0)
         weights[at] = max(bounded - product**2 / left, PERFECT_FIT) if usable else _UNUSABLE
     best = min(_least(weights), 0.999 * bounded)
-    top = log_evidence(chain.prior, k + 1, best)
+    top = log_bayes_factor(chain.prior, k + 1, best)
     # Evidence is nearly a power of the misfit.
-    power = (top - log_evidence(chain.prior, k + 1, bounded)) / math.log(bounded / best)
+    power = (top - log_bayes_factor(chain.prior, k + 1, bounded)) / math.log(bounded / best)
     power, total = max(power, 0.0), 0.0
     for at in range(len(weights)):
         weight = _falling_exp(power * _log_ratio(weights[at], best)) * scope.lone_odds[at]

@@ -4,14 +4,18 @@ import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.kernels.augmentation import (
+    draw_parameters,
+    draw_response,
+    update_targets,
+)
 from onescan.models.selection.kernels.factor import catch_up, look_ahead_again, refactor
 from onescan.models.selection.kernels.gibbs import gibbs_pass
-from onescan.models.selection.kernels.hidden import MOST_PARAMETERS, Latent
+from onescan.models.selection.kernels.iwls import iwls_step
 from onescan.models.selection.kernels.jit import inlined, inner, kernel
 from onescan.models.selection.kernels.jumps import Jumps, move_to, propose_jump, try_exchange
 from onescan.models.selection.kernels.laplace import move_to_mode, reversible_jump
-from onescan.models.selection.kernels.latent import draw_parameters, draw_response, update_targets
-from onescan.models.selection.kernels.leap import leap
+from onescan.models.selection.kernels.latent import MOST_PARAMETERS, Latent
 from onescan.models.selection.kernels.pointers import by_address
 from onescan.models.selection.kernels.spares import (
     Spares,
@@ -54,11 +58,13 @@ class Record(NamedTuple):
     sizes: Ints
     members: Ints
     unexplained: Floats
-    # With a latent response, each draw's columns and parameters, as `draw_parameters` lays them.
+    # With a latent response, each draw's columns, σ, and coefficients of the basis and columns.
     widths: Ints
     columns: Ints
-    parameters: Floats
-    # How much of sizes, members, columns and parameters is filled.
+    sigma: Floats
+    fixed: Floats
+    slopes: Floats
+    # How much of sizes, members and columns is filled.
     filled: Ints
 
 
@@ -183,10 +189,10 @@ def _update_parameters(chain: Chain, latent: Latent) -> None:
     is_first = latent.parameters[0] == 0
     share = draw_parameters(chain, latent)
     if len(latent.basis) + chain.model.counts[COLUMNS] < MOST_PARAMETERS:
-        if is_first and latent.leap_chance:  # An IWLS step from far away is never accepted.
+        if is_first and latent.iwls_probability:  # An IWLS step from far away is never accepted.
             move_to_mode(chain, latent)
-        elif latent.leap_chance > chain.rng.random():
-            leap(chain, latent, share)
+        elif latent.iwls_probability > chain.rng.random():
+            iwls_step(chain, latent, share)
 
 
 @inner
@@ -204,11 +210,12 @@ def _record_model(chain: Chain, record: Record) -> None:
 
 @inner
 def _record_parameters(chain: Chain, latent: Latent, record: Record) -> None:
-    k = record.widths[record.filled[0] - 1] = chain.model.counts[COLUMNS]
+    draw, fixed = record.filled[0] - 1, len(latent.basis)
+    k = record.widths[draw] = chain.model.counts[COLUMNS]
+    record.sigma[draw] = latent.parameters[0]
+    for at in range(fixed):
+        record.fixed[draw, at] = latent.parameters[1 + at]
     for a in range(k):
         record.columns[record.filled[2] + a] = chain.model.columns[a]
-    count = 1 + len(latent.basis) + k
-    for at in range(count):
-        record.parameters[record.filled[3] + at] = latent.parameters[at]
+        record.slopes[record.filled[2] + a] = latent.parameters[1 + fixed + a]
     record.filled[2] += k
-    record.filled[3] += count

@@ -1,13 +1,13 @@
 """Running one chain for a number of sweeps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.progress import Advance
-from onescan.core.ragged import Ragged
+from onescan.core.ragged import Ragged, joined
 from onescan.models.selection.kernels.jit import prepare
 from onescan.models.selection.kernels.jumps import Jumps
 from onescan.models.selection.kernels.spares import Spares
@@ -41,13 +41,30 @@ _NOTHING = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn:
-    """Consecutive draws. `columns` and `parameters` are kept only for a latent response."""
+class Trace:
+    """Draws end to end: each one's candidates, and its 1 − R² beyond the `always` columns.
+
+    Only a latent response has the rest: σ, the coefficients of the intercept and the `always`
+    basis (draws × those), and each draw's `columns` with their `slopes`.
+    """
 
     models: Ragged
     unexplained: Floats
+    sigma: Floats
+    fixed: Floats
     columns: Ragged
-    parameters: Floats
+    slopes: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trace"]) -> "Trace":
+        return cls(
+            joined([part.models for part in parts]),
+            np.concatenate([part.unexplained for part in parts]),
+            np.concatenate([part.sigma for part in parts]),
+            np.concatenate([part.fixed for part in parts]),
+            joined([part.columns for part in parts]),
+            np.concatenate([part.slopes for part in parts]),
+        )
 
 
 @dataclass(eq=False)
@@ -62,7 +79,7 @@ class Batch:
     sums: Floats = field(default_factory=lambda: np.empty(0))
     # The total of the negligible sums that were dropped.
     rest: float = 0.0
-    drawn: list[Drawn] = field(default_factory=list)
+    drawn: list[Trace] = field(default_factory=list)
 
     def add(self, other: "Batch") -> None:
         if not self.sweeps:
@@ -200,11 +217,13 @@ def _plain_gibbs(problem: Problem, scope: Scope) -> Schedule:
     return Schedule(panel, blocks, kept, panel, 0, 1, spares, jumps, 0.0)
 
 
-def _drawn(record: Record) -> Drawn:
-    _, members, columns, parameters = record.filled
-    return Drawn(
+def _drawn(record: Record) -> Trace:
+    _, members, columns = record.filled
+    return Trace(
         Ragged(record.sizes, record.members[:members].copy()),
         record.unexplained,
+        record.sigma,
+        record.fixed,
         Ragged(record.widths, record.columns[:columns].copy()),
-        record.parameters[:parameters].copy(),
+        record.slopes[:columns].copy(),
     )

@@ -22,7 +22,7 @@ _DOUBTFUL = 0.05
 
 @stored("inclusion")
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class PipEstimate:
     pip: Floats
     mcse: Floats
     rhat: Floats
@@ -48,7 +48,7 @@ class Estimate:
         return bool((far * (1 - far) * slack <= (_WILSON_Z * ACCURACY) ** 2).all())
 
 
-def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
+def estimate(chains: Sequence[Sequence[Batch]], count: int) -> PipEstimate:
     """The error is the larger of what the batches and what the whole chains say.
 
     Batches are the more precise, but chains that sit in different modes show only as chains.
@@ -61,7 +61,7 @@ def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
     sweeps = np.array([batch.sweeps for batch in batches])
     pip = np.minimum(pip / sweeps.sum(), 1)
     if len(batches) < _FEWEST_BATCHES or sweeps.sum() < _FEWEST_SWEEPS:
-        return Estimate(pip, np.full(count, 0.5), np.ones(count))
+        return PipEstimate(pip, np.full(count, 0.5), np.ones(count))
     passes = sum(batch.passes for batch in batches)
     notable = np.flatnonzero(pip > (_LEAST_EXAMINED_PIP if count > _MOST_EXAMINED else 0))
     sums, own = _sums_of(batches, notable, count), pip[notable]
@@ -80,7 +80,7 @@ def estimate(chains: Sequence[Sequence[Batch]], count: int) -> Estimate:
     mcse, rhat = pip.copy(), np.ones(count)
     mcse[notable] = np.sqrt(variance)
     rhat[notable] = np.sqrt(1 + between * len(halves) / (len(halves) - 1) / within)
-    return Estimate(pip, np.hypot(mcse, least), rhat)
+    return PipEstimate(pip, np.hypot(mcse, least), rhat)
 
 
 def _sums_of(batches: Sequence[Batch], candidates: Ints, count: int) -> Floats:

@@ -12,7 +12,7 @@ from onescan.core.arrays import Floats
 from onescan.core.progress import Advance
 from onescan.core.ragged import Ragged, joined
 from onescan.core.threads import interruptible, ordered_map
-from onescan.models.selection.kernels.hidden import MOST_PARAMETERS
+from onescan.models.selection.kernels.latent import MOST_PARAMETERS
 from onescan.models.selection.mcmc.chains import Batch, Runner
 from onescan.models.selection.mcmc.modes import ModeSearch
 from onescan.models.selection.mcmc.rivals import Rivals

@@ -4,50 +4,19 @@ Where the seen outcomes say far less than the responses would, as with rare even
 close to the last. The chains can then agree on the variables long before they are right.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.core.ragged import Ragged, joined
-from onescan.models.selection.mcmc.chains import Drawn
-from onescan.models.selection.problem import Problem
+from onescan.models.selection.mcmc.chains import Trace
 
 # Monte Carlo errors in posterior SDs: what a run aims for, and what is still called converged.
 AIMED_ERROR, LARGEST_ERROR = 0.05, 0.1
 _BATCHES = 32
 
 
-class LatentDraws(NamedTuple):
-    """The chains' draws end to end, as the fields of `averaging.Parameters`."""
-
-    sigma: Floats
-    fixed: Floats
-    columns: Ragged
-    slopes: Floats
-
-
-def latent_draws(problem: Problem, drawn: Sequence[Sequence[Drawn]]) -> LatentDraws:
-    parts = [part for chain in drawn for part in chain]
-    columns = joined([part.columns for part in parts])
-    values = np.concatenate([part.parameters for part in parts])
-    leading = len(problem.fixed_mean) + 1
-    heads = (columns.starts[:-1] + leading * np.arange(len(columns)))[:, None] + np.arange(leading)
-    slopes = np.delete(values, heads.ravel())
-    return LatentDraws(values[heads[:, 0]], values[heads[:, 1:]], columns, slopes)
-
-
-def unsettled(
-    problem: Problem, drawn: Sequence[Sequence[Drawn]], error: float = LARGEST_ERROR
-) -> bool:
-    """Whether a latent response's coefficients need more sweeps, whatever its PIPs' errors."""
-    if problem.latent is None:
-        return False
-    return _coefficient_error(latent_draws(problem, drawn), len(drawn)) > error
-
-
-def _coefficient_error(draws: LatentDraws, chains: int) -> float:
+def coefficient_error(draws: Trace, chains: int) -> float:
     """The largest Monte Carlo error of σ and the median model's coefficients, in posterior SDs."""
     # Every chain is cut, and more batches earn no credit, so a drift that all share shows too.
     batches = min(max(_BATCHES, 4 * chains), len(draws.sigma))
@@ -56,7 +25,7 @@ def _coefficient_error(draws: LatentDraws, chains: int) -> float:
     return float(np.sqrt(max(shares) / (_BATCHES - 1)))
 
 
-def _watched(draws: LatentDraws) -> Iterator[Floats]:
+def _watched(draws: Trace) -> Iterator[Floats]:
     yield np.log(draws.sigma)
     yield from draws.fixed.T
     columns, owners = draws.columns.items, draws.columns.owners

@@ -7,12 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from onescan.core import progress
+from onescan.core.arrays import Ints
 from onescan.core.progress import Advance
-from onescan.models.selection.mcmc.chains import Batch, Drawn
-from onescan.models.selection.mcmc.diagnostics import ACCURACY, LARGEST_RHAT, Estimate, estimate
+from onescan.models.selection.mcmc.chains import Batch, Trace
+from onescan.models.selection.mcmc.diagnostics import ACCURACY, LARGEST_RHAT, PipEstimate, estimate
 from onescan.models.selection.mcmc.ensemble import Ensemble
 from onescan.models.selection.mcmc.jumps import Jump
-from onescan.models.selection.mcmc.latent_draws import AIMED_ERROR, unsettled
+from onescan.models.selection.mcmc.latent_draws import AIMED_ERROR, coefficient_error
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.settings import Settings
 
@@ -35,17 +36,18 @@ _SET_ROUNDS = (0, 2, 4, 8, 12, 16)
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`drawn` has each chain's draws after burn-in. `sweeps` and `burn` count per chain.
+    """`trace` has the chains' draws after burn-in, in turn. `sweeps` and `burn` count per chain.
 
-    `missed` is a jump to a mode that the chains gave far less than its due, if there is one.
+    `missed_mode` is a jump to a mode that the chains gave far less than its due, if there is one.
     """
 
-    estimate: Estimate
-    drawn: list[list[Drawn]]
+    estimate: PipEstimate
+    trace: Trace
+    draws_per_chain: Ints
     sweeps: int
     burn: int
     interrupted: bool
-    missed: Jump | None
+    missed_mode: Jump | None
 
 
 def sample(problem: Problem, settings: Settings) -> Run:
@@ -114,7 +116,8 @@ class _Rounds:
             replace(
                 found, pip=tuning.smoothed(found.pip, kept) if tuning else found.pip, mcse=mcse
             ),
-            self._drawn(),
+            self._trace(),
+            np.array([sum(len(part.models) for part in chain) for chain in self._drawn()]),
             sweeps + self._discarded,
             burn + self._discarded,
             interrupted,
@@ -132,14 +135,15 @@ class _Rounds:
             self._learn_if(len(self.batches[0]) == _FEWEST_BATCHES, found, length)
             self._add_batches([length] * (2 if self._chains.work > _CHEAP_WORK / 2 else 10))
 
-    def _is_finished(self, found: Estimate) -> bool:
+    def _is_finished(self, found: PipEstimate) -> bool:
         """The stopping rule."""
         # A latent response makes each sweep dear, and its coefficients have an aim of their own.
         aims = _AIMS if self._problem.latent is None else _AIMS[-1:]
         aim = next(aim for most_work, aim in aims if self._chains.work < most_work)
         progress.status(_error_and_aim(found, aim), min((aim / found.mcse.max()) ** 2, 1))
-        is_accurate = found.is_within(aim) and not unsettled(
-            self._problem, self._drawn(), AIMED_ERROR
+        is_accurate = found.is_within(aim) and (
+            self._problem.latent is None
+            or not coefficient_error(self._trace(), len(self.batches)) > AIMED_ERROR
         )
         if not (is_accurate or self._is_hopeless(found)):
             return False
@@ -151,7 +155,7 @@ class _Rounds:
             or self._is_hopeless(found)
         )
 
-    def _is_hopeless(self, found: Estimate) -> bool:
+    def _is_hopeless(self, found: PipEstimate) -> bool:
         work, parts = self._chains.work, [part for chain in self._drawn() for part in chain]
         needed, cap = work * (found.mcse.max() / ACCURACY) ** 2, self._problem.search.default_cap
         return (
@@ -173,7 +177,7 @@ class _Rounds:
                 self._chains.learn(latest, pip, _SWEEPS_PER_BATCH, is_early=later > 0)
         self._discard()
 
-    def _learn_if(self, is_due: bool, found: Estimate, sweeps_per_batch: int) -> None:
+    def _learn_if(self, is_due: bool, found: PipEstimate, sweeps_per_batch: int) -> None:
         """Also if the chains disagree, as they may be in modes that the search has not seen."""
         is_wanted = is_due or found.rhat.max() > LARGEST_RHAT
         if (is_wanted and self._chains.has_earned_learning) or self._rivals.missed_untried():
@@ -193,18 +197,21 @@ class _Rounds:
     def _kept(self) -> list[list[Batch]]:
         return [batches[self._burn_batches :] for batches in self.batches]
 
-    def _estimate(self) -> Estimate:
+    def _estimate(self) -> PipEstimate:
         return estimate(self._kept(), self._count)
 
-    def _drawn(self) -> list[list[Drawn]]:
+    def _drawn(self) -> list[list[Trace]]:
         return [[part for batch in batches for part in batch.drawn] for batches in self._kept()]
+
+    def _trace(self) -> Trace:
+        return Trace.joined([part for chain in self._drawn() for part in chain])
 
     def _share_of_size(self, size: int | None) -> float:
         sizes = [part.models.sizes for chain in self._drawn() for part in chain]
         return sum(int(np.count_nonzero(own == size)) for own in sizes) / sum(map(len, sizes))
 
 
-def _error_and_aim(found: Estimate, aim: float) -> str:
+def _error_and_aim(found: PipEstimate, aim: float) -> str:
     return f"error {found.mcse.max():.2g}, aim {aim:g}"
 
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
-from onescan.models.selection.kernels.evidence import PERFECT_FIT
-from onescan.models.selection.kernels.shrinkages import describe
+from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT, evaluate_models
 from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
@@ -140,11 +139,11 @@ def _evidence(problem: Problem, models: Projections) -> tuple[Floats, Floats, Fl
     rss = np.maximum(1 - squares[0] + squares[1:].sum(axis=0), 100 * PERFECT_FIT)
     k, fall = (
         models.signs.sum(axis=1).astype(np.int64).clip(max=problem.search.capacity),
-        np.log1p(_TYPICAL_GAIN / problem.evidence.dof),
+        np.log1p(_TYPICAL_GAIN / problem.g_prior.dof),
     )
     out = np.empty((3 * len(k), 5))
     arguments = np.r_[k, k + 1, k + 1], np.r_[rss, rss, rss * np.exp(-fall)]
-    describe(problem.evidence, *arguments, np.empty(0), out)
+    evaluate_models(problem.g_prior, *arguments, np.empty(0), out)
     now, idle, useful = out[:, 0].reshape(3, -1)
     size_odds = np.diff(problem.search.space.size_prior).take(models.sizes, mode="clip")
     return rss, idle - now + size_odds, np.maximum(useful - idle, 0) / fall

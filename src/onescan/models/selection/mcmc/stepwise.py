@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Ints
+from onescan.models.selection.kernels.bayes_factor import evaluate_models
 from onescan.models.selection.kernels.climb import climb
 from onescan.models.selection.kernels.jit import prepare
 from onescan.models.selection.kernels.laplace import laplace_log_posterior
-from onescan.models.selection.kernels.shrinkages import describe
 from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, WORK, Panel, Scope
 from onescan.models.selection.mcmc import scores
 from onescan.models.selection.mcmc.scores import Model
@@ -50,7 +50,9 @@ class Stepwise:
         self.information = 1.0
         none, marks, panel = np.empty(0, np.int64), np.empty(0, bool), self._everything
         self._climb = prepare(climb, self._chain, panel, panel, none, marks, marks, 0, 0)
-        prepare(describe, self._chain.prior, none, np.empty(0), np.empty(0), np.empty((0, 5)))
+        prepare(
+            evaluate_models, self._chain.prior, none, np.empty(0), np.empty(0), np.empty((0, 5))
+        )
         if self._latent is not None:
             self._laplace = prepare(laplace_log_posterior, self._chain, self._latent, panel, none)
 
@@ -149,7 +151,7 @@ class Stepwise:
 
 def _past_the_cap(problem: Problem) -> Problem:
     """The same with room for a few more variables, so that a search can add before it drops."""
-    search, space, table = problem.search, problem.search.space, problem.evidence.table
+    search, space, table = problem.search, problem.search.space, problem.g_prior.table
     more = max(min(_PAST_THE_CAP, min(len(search.names), space.max_columns) - space.max_size), 0)
     beyond = space.size_prior[-1] + np.diff(space.size_prior)[-1] * np.arange(1, more + 1)
     space = space._replace(
@@ -159,7 +161,7 @@ def _past_the_cap(problem: Problem) -> Problem:
     if table.size and more:
         rows = table.shape[1] + search.capacity - problem.search.capacity
         table = np.zeros((len(table), rows, table.shape[2]))
-    return replace(problem, search=search, evidence=problem.evidence._replace(table=table))
+    return replace(problem, search=search, g_prior=problem.g_prior._replace(table=table))
 
 
 def columns_in(problem: Problem, model: Model) -> Ints:

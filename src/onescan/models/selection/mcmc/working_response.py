@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from onescan.core.arrays import Ints
-from onescan.models.selection.kernels.hidden import Latent
+from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.problem import Problem
 
 
@@ -20,7 +20,7 @@ def working_problem(problem: Problem, latent: Latent, columns: Ints) -> tuple[Pr
 
     design, sigma, coefficients = problem.design, latent.parameters[0], latent.parameters[1:]
     fixed, slopes = np.split(coefficients[: len(latent.basis) + len(columns)], [len(latent.basis)])
-    means = (fixed @ latent.basis + slopes @ latent.design[columns]) / sigma
+    means = (fixed @ latent.basis + slopes @ latent.x[columns]) / sigma
     margins = latent.side * (means - latent.bound / sigma)
     ratios = np.sqrt(2 / np.pi) / erfcx(-margins / np.sqrt(2))
     weight = max(1 - (1 - ratios * (ratios + margins)).sum() / design.n, 1 / design.n)
@@ -28,7 +28,7 @@ def working_problem(problem: Problem, latent: Latent, columns: Ints) -> tuple[Pr
     all_slopes[columns] = slopes / sigma
     fitted = design.products_with(all_slopes)
     # The seen rows' part is that of all rows less that of the latent ones.
-    score = latent.known_products / sigma - fitted + latent.design @ (means + latent.side * ratios)
+    score = latent.known_products / sigma - fitted + latent.x @ (means + latent.side * ratios)
     targets = fitted + score / weight
     explained = targets[columns] @ np.linalg.solve(design.block(columns, columns), targets[columns])
     targets /= np.sqrt(explained + design.n / weight)

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
 from onescan.models.gram import Gram
-from onescan.models.selection.kernels.hidden import Latent
 from onescan.models.selection.kernels.lanes import LANES
+from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.kernels.spares import MOST_STEPS
 from onescan.models.selection.kernels.state import (
     Chain,
@@ -86,7 +86,7 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         move=np.zeros(2 * capacity, np.int64),
     )
     gram = _gram(problem.design)
-    return Chain(search.space, problem.evidence, gram, model, scratch, rng, stop)
+    return Chain(search.space, problem.g_prior, gram, model, scratch, rng, stop)
 
 
 def new_latent(problem: Problem) -> Latent | None:
@@ -120,8 +120,10 @@ def new_record(problem: Problem, visited: int, occupancy: Floats, draws: int) ->
         unexplained=np.empty(draws),
         widths=np.empty(latent_draws, np.int32),
         columns=np.empty(latent_draws * capacity, np.int32),
-        parameters=np.empty(latent_draws * (1 + len(problem.fixed_mean) + capacity)),
-        filled=np.zeros(4, np.int64),
+        sigma=np.empty(latent_draws),
+        fixed=np.empty((latent_draws, len(problem.fixed_mean))),
+        slopes=np.empty(latent_draws * capacity),
+        filled=np.zeros(3, np.int64),
     )
 
 

@@ -12,8 +12,8 @@ from onescan.core.ragged import Ragged
 from onescan.core.threads import interruptible
 from onescan.models.cholesky import inverse_of
 from onescan.models.selection.enumeration import Enumeration
+from onescan.models.selection.kernels.bayes_factor import evaluate_models
 from onescan.models.selection.kernels.jit import prepare
-from onescan.models.selection.kernels.shrinkages import describe
 from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
@@ -194,16 +194,16 @@ def _solved(problem: Problem, columns: Ragged, contrasts: int = 0) -> Iterator[_
 
 
 def log_bayes_factors(problem: Problem, ks: Ints, misfits: Floats) -> Floats:
-    """The kernels' `log_evidence` of each model."""
+    """The kernels' `log_bayes_factor` of each model."""
     return _evaluated(problem, ks, misfits, np.empty(0))[:, 0]
 
 
 def _evaluated(problem: Problem, ks: Ints, misfits: Floats, uniforms: Floats) -> Floats:
     out = np.empty((len(misfits), 5))
-    arguments = (problem.evidence, ks, misfits, uniforms, out)
-    if not describe.overloads:  # type: ignore[attr-defined]
-        prepare(describe, *arguments)
-    describe(*arguments)
+    arguments = (problem.g_prior, ks, misfits, uniforms, out)
+    if not evaluate_models.overloads:  # type: ignore[attr-defined]
+        prepare(evaluate_models, *arguments)
+    evaluate_models(*arguments)
     return out
 
 

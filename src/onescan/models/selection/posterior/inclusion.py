@@ -6,9 +6,9 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
-from onescan.core.ragged import Ragged, joined, smallest
+from onescan.core.ragged import Ragged, smallest
 from onescan.models.selection.enumeration import LISTED_MODELS, Enumeration
-from onescan.models.selection.mcmc.diagnostics import Estimate
+from onescan.models.selection.mcmc.diagnostics import PipEstimate
 from onescan.models.selection.mcmc.sampler import Run
 from onescan.models.selection.posterior.correlations import Correlations
 from onescan.models.selection.posterior.neighbours import kept_correlations
@@ -38,7 +38,7 @@ class Posterior:
     """
 
     names: tuple[str, ...]
-    estimate: Estimate
+    estimate: PipEstimate
     models: Models
     size_probability: Floats
     size_r2: Floats
@@ -48,7 +48,7 @@ class Posterior:
 
 
 def of_enumeration(problem: Problem, found: Enumeration) -> Posterior:
-    estimate = Estimate(found.pip, np.zeros(len(found.pip)), np.ones(len(found.pip)))
+    estimate = PipEstimate(found.pip, np.zeros(len(found.pip)), np.ones(len(found.pip)))
     r2 = _r2(problem, found.unexplained)
     models = Models(found.models.compact(), found.listed, found.probability, found.weights, r2)
     possible = np.isfinite(found.least_unexplained)
@@ -59,12 +59,12 @@ def of_enumeration(problem: Problem, found: Enumeration) -> Posterior:
 
 
 def of_run(problem: Problem, run: Run) -> Posterior:
-    search, parts = problem.search, [part for chain in run.drawn for part in chain]
-    drawn = joined([part.models for part in parts]).with_parents(search.parents, len(search.names))
+    search = problem.search
+    drawn = run.trace.models.with_parents(search.parents, len(search.names))
     first, which = drawn.distinct()
     counts = np.bincount(which)
     # With a latent response, a model's fit differs from draw to draw.
-    unexplained = np.bincount(which, np.concatenate([part.unexplained for part in parts])) / counts
+    unexplained = np.bincount(which, run.trace.unexplained) / counts
     order = np.lexsort((unexplained, -counts))
     members, r2 = drawn.take(first[order]).sorted().compact(), _r2(problem, unexplained[order])
     probability = counts[order] / len(which)
@@ -77,7 +77,7 @@ def of_run(problem: Problem, run: Run) -> Posterior:
         np.bincount(members.sizes, probability).astype(float),
         size_r2,
         smallest(np.argsort(order)[which]),
-        np.array([sum(len(part.models) for part in chain) for chain in run.drawn]),
+        run.draws_per_chain,
         kept_correlations(problem, run.estimate),
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.models.selection.kernels.state import SINGULAR
-from onescan.models.selection.mcmc.diagnostics import Estimate
+from onescan.models.selection.mcmc.diagnostics import PipEstimate
 from onescan.models.selection.posterior import correlations
 from onescan.models.selection.posterior.correlations import Correlations
 from onescan.models.selection.problem import Problem
@@ -49,7 +49,7 @@ def likeliest(pip: Floats, count: int) -> Ints:
     return places[np.argsort(-pip[places], kind="stable")[:count]]
 
 
-def kept_correlations(problem: Problem, estimate: Estimate) -> Correlations:
+def kept_correlations(problem: Problem, estimate: PipEstimate) -> Correlations:
     pip = np.where(estimate.pip < _CERTAIN, estimate.pip, 0)
     widths = problem.search.space.extra_columns + 1
     leaders = likeliest(pip, MOST_LEADERS)

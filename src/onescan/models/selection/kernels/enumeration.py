@@ -13,7 +13,7 @@ import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.evidence import Evidence, log_evidence, shrinkage
+from onescan.models.selection.kernels.bayes_factor import GPrior, log_bayes_factor, shrinkage
 from onescan.models.selection.kernels.jit import inlined, inner, kernel
 from onescan.models.selection.kernels.pointers import by_address
 from onescan.models.selection.kernels.state import SINGULAR, Space
@@ -22,7 +22,7 @@ from onescan.models.selection.kernels.state import SINGULAR, Space
 _NEGLIGIBLE = 50.0
 
 
-class Walk(NamedTuple):
+class Subtree(NamedTuple):
     """Working arrays and results. State 0 comes with its gram, and ends with everyone's moments.
 
     Entry (i, j ≥ i) of state s is at `offsets[i] + (j − i) · strides[i] + s` of `grams` and
@@ -56,8 +56,8 @@ class Walk(NamedTuple):
 
 
 @kernel
-def walk(
-    space: Space, prior: Evidence, prefix: int, first_free: int, out: Walk
+def enumerate_subtree(
+    space: Space, prior: GPrior, prefix: int, first_free: int, out: Subtree
 ) -> tuple[int, float, float]:
     """Visit the models whose candidates before `first_free` are the bits of `prefix`.
 
@@ -74,12 +74,12 @@ def walk(
 
 
 @inlined
-def _at(out: Walk, i: int, j: int) -> int:
+def _at(out: Subtree, i: int, j: int) -> int:
     return int(out.offsets[i] + (j - i) * out.strides[i])
 
 
 @inner
-def _branch(space: Space, out: Walk, prefix: int, first_free: int) -> tuple[int, int]:
+def _branch(space: Space, out: Subtree, prefix: int, first_free: int) -> tuple[int, int]:
     out.masks[0] = out.sizes[0] = out.columns[0] = out.scores[0] = 0
     states, steps = 1, 0
     for candidate in range(len(space.starts) - 1):
@@ -105,7 +105,7 @@ def _branch(space: Space, out: Walk, prefix: int, first_free: int) -> tuple[int,
 
 @inner
 def _take_in(
-    space: Space, out: Walk, steps: int, candidate: int, parent: int, child: int, count: int
+    space: Space, out: Subtree, steps: int, candidate: int, parent: int, child: int, count: int
 ) -> int:
     """A singular child scores −∞, and so do all of its own.
 
@@ -144,7 +144,7 @@ def _take_in(
 
 
 @inlined
-def _shared_with(out: Walk, first: int, last: int, mask: int) -> int:
+def _shared_with(out: Subtree, first: int, last: int, mask: int) -> int:
     shared = 0
     for column in range(first, last):
         shared += (out.sharers[column] & mask) != 0
@@ -153,7 +153,7 @@ def _shared_with(out: Walk, first: int, last: int, mask: int) -> int:
 
 @inner
 def _allow_for_sharing(
-    space: Space, out: Walk, first: int, last: int, child: int, count: int
+    space: Space, out: Subtree, first: int, last: int, child: int, count: int
 ) -> None:
     """Until the states are scored, `misfits` holds how many columns each may still lose."""
     for state in range(child, child + count):
@@ -164,7 +164,7 @@ def _allow_for_sharing(
 
 
 @inner
-def _spend_spares(out: Walk, child: int, count: int) -> None:
+def _spend_spares(out: Subtree, child: int, count: int) -> None:
     for at in range(count):
         out.misfits[child + at] -= out.inverse[at] == 0
         if out.misfits[child + at] < 0:
@@ -172,7 +172,7 @@ def _spend_spares(out: Walk, child: int, count: int) -> None:
 
 
 @inner
-def _score(space: Space, prior: Evidence, out: Walk, states: int) -> float:
+def _score(space: Space, prior: GPrior, out: Subtree, states: int) -> float:
     response, best = space.starts[-1], -math.inf
     unexplained = out.grams[_at(out, response, response) :]
     # A second target starts at 0, so what is left of it is minus its fit.
@@ -182,14 +182,14 @@ def _score(space: Space, prior: Evidence, out: Walk, states: int) -> float:
             misfit, size = unexplained[state], out.sizes[state]
             out.least_unexplained[size] = min(out.least_unexplained[size], misfit)
             out.misfits[state] = misfit = misfit - second[state] if out.second_share else misfit
-            score = log_evidence(prior, out.columns[state], misfit) + space.size_prior[size]
+            score = log_bayes_factor(prior, out.columns[state], misfit) + space.size_prior[size]
             out.scores[state] += score
             best = max(best, out.scores[state])
     return best
 
 
 @inner
-def _weigh(space: Space, prior: Evidence, out: Walk, states: int, best: float) -> float:
+def _weigh(space: Space, prior: GPrior, out: Subtree, states: int, best: float) -> float:
     """Start each state's moments with its own model, which has no later column."""
     response, one, variance = space.starts[-1], len(out.offsets) - 1, 0.0
     weights = out.moments[_at(out, one, one) :]
@@ -214,7 +214,7 @@ def _weigh(space: Space, prior: Evidence, out: Walk, states: int, best: float) -
 
 
 @inner
-def _gather(space: Space, out: Walk, steps: int) -> None:
+def _gather(space: Space, out: Subtree, steps: int) -> None:
     """Undo the steps, last first, each time adding the children's moments to their parents'."""
     moments, one = out.moments, len(out.offsets) - 1
     for at in range(out.offsets[space.starts[-1]]):
@@ -239,7 +239,7 @@ def _gather(space: Space, out: Walk, steps: int) -> None:
 
 
 @inner
-def _add_moments_of(out: Walk, column: int, parent: int, child: int, count: int) -> None:
+def _add_moments_of(out: Subtree, column: int, parent: int, child: int, count: int) -> None:
     """The column's coefficient is −Σ gram[column, i]·b[i] / pivot, plus noise."""
     moments, one = out.moments, len(out.offsets) - 1
     _invert_pivots(out, column, parent, count)
@@ -258,14 +258,16 @@ def _add_moments_of(out: Walk, column: int, parent: int, child: int, count: int)
 
 
 @inlined
-def _invert_pivots(out: Walk, column: int, first_state: int, count: int) -> None:
+def _invert_pivots(out: Subtree, column: int, first_state: int, count: int) -> None:
     pivots = out.grams[_at(out, column, column) + first_state :]
     for at in range(count):
         out.inverse[at] = 1 / pivots[at] if pivots[at] >= SINGULAR else 0.0
 
 
 @inlined
-def _subtract_product(total: Floats, first: Floats, second: Floats, out: Walk, count: int) -> None:
+def _subtract_product(
+    total: Floats, first: Floats, second: Floats, out: Subtree, count: int
+) -> None:
     for at in range(count):
         total[at] -= first[at] * second[at] * out.inverse[at]
 

@@ -1,7 +1,7 @@
 """A model's Bayes factor against the empty model, under every prior on the coefficients.
 
 It depends on the data through two numbers: k, the model's columns, and its misfit, 1 − R².
-Enumeration and the samplers both call `log_evidence`.
+Enumeration and the samplers both call `log_bayes_factor`.
 """
 
 import math
@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.jit import inlined, inner, reproducible
-from onescan.models.selection.kernels.pointers import fence
+from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.kernels.jit import inlined, inner, kernel, reproducible
+from onescan.models.selection.kernels.pointers import by_address, fence
 
 FIXED, BIC, EMPIRICAL, ZELLNER_SIOW, HYPER_G, ROBUST = range(6)
 
@@ -23,7 +23,7 @@ _REMAINDER, _MEAN_SLACK, _MEAN_SQUARED_SLACK = range(3)
 _NEGLIGIBLE = 36.0
 
 
-class Evidence(NamedTuple):
+class GPrior(NamedTuple):
     """FIXED and BIC: log BF = −k · penalty − dof/2 · log((offset + misfit) / (offset + 1)).
 
     The others draw g from a density with parameters `shape` and `scale`. Their log BF is
@@ -58,7 +58,7 @@ def empty_table(most_columns: int, dof: float) -> Floats:
 
 
 @inlined
-def log_evidence(prior: Evidence, k: int, misfit: float) -> float:
+def log_bayes_factor(prior: GPrior, k: int, misfit: float) -> float:
     k, misfit = _whole_model(prior, k, misfit)
     if prior.kind <= BIC:
         ratio = (prior.offset + misfit) / (prior.offset + 1)
@@ -75,7 +75,7 @@ def log_evidence(prior: Evidence, k: int, misfit: float) -> float:
 
 
 @inlined
-def shrinkage(prior: Evidence, k: int, misfit: float) -> tuple[float, float, float, float]:
+def shrinkage(prior: GPrior, k: int, misfit: float) -> tuple[float, float, float, float]:
     """The posterior means of s, s², s·σ² and σ², where s = g/(1 + g).
 
     Given s and σ², the coefficients have mean s·β̂ and covariance s·σ²·(XᵀX)⁻¹.
@@ -99,7 +99,7 @@ def shrinkage(prior: Evidence, k: int, misfit: float) -> tuple[float, float, flo
 
 @inner
 def draw_shrinkage(
-    prior: Evidence, k: int, misfit: float, uniform: float
+    prior: GPrior, k: int, misfit: float, uniform: float
 ) -> tuple[float, float, float]:
     """A posterior draw of s, with the scale and degrees of freedom of σ² = scale / χ²."""
     k, misfit = _whole_model(prior, k, misfit)
@@ -119,12 +119,12 @@ def draw_shrinkage(
 
 
 @inlined
-def _whole_model(prior: Evidence, k: int, misfit: float) -> tuple[int, float]:
+def _whole_model(prior: GPrior, k: int, misfit: float) -> tuple[int, float]:
     return k + prior.absorbed_columns, max(prior.rss_shift + prior.rss_scale * misfit, PERFECT_FIT)
 
 
 @inlined
-def _given_g(prior: Evidence, k: int, misfit: float, g: float) -> tuple[float, float, float]:
+def _given_g(prior: GPrior, k: int, misfit: float, g: float) -> tuple[float, float, float]:
     if prior.kind == BIC:
         # Least squares, with its usual estimate of σ².
         return 1.0, misfit / prior.rss_scale, prior.dof - prior.fixed_columns - k + 2
@@ -135,30 +135,30 @@ def _given_g(prior: Evidence, k: int, misfit: float, g: float) -> tuple[float, f
 
 
 @inlined
-def _only_g(prior: Evidence, k: int, misfit: float) -> float:
+def _only_g(prior: GPrior, k: int, misfit: float) -> float:
     if prior.kind == EMPIRICAL and k > 0:
         return _empirical_g(prior, k, (1 - misfit) / misfit)
     return prior.g
 
 
 @inlined
-def _empirical_g(prior: Evidence, k: int, excess: float) -> float:
+def _empirical_g(prior: GPrior, k: int, excess: float) -> float:
     return max(excess * (prior.dof - k) / k - 1, 0.0)
 
 
 @reproducible
-def _remainder_at(prior: Evidence, k: int, excess: float, g: float) -> float:
+def _remainder_at(prior: GPrior, k: int, excess: float, g: float) -> float:
     return -k / 2 * math.log1p(g) - prior.dof / 2 * math.log1p(excess / (1 + g))
 
 
 @inlined
-def _remainder(prior: Evidence, k: int, excess: float) -> float:
+def _remainder(prior: GPrior, k: int, excess: float) -> float:
     first, t = _nodes_around(prior, k, excess)
     return _interpolated(prior.table[_REMAINDER, k, first:], t)
 
 
 @inlined
-def _nodes_around(prior: Evidence, k: int, excess: float) -> tuple[int, float]:
+def _nodes_around(prior: GPrior, k: int, excess: float) -> tuple[int, float]:
     """The first of four nodes, now computed, and how far past it the model is."""
     x = math.log(1 + prior.dof * excess) * _NODES_PER_UNIT
     first = max(int(x) - 1, 0)
@@ -176,7 +176,7 @@ def _interpolated(nodes: Floats, t: float) -> float:
 
 
 @reproducible
-def _fill_nodes(prior: Evidence, k: int, first_node: int) -> None:
+def _fill_nodes(prior: GPrior, k: int, first_node: int) -> None:
     """The trapezoid rule in log g, which converges geometrically for these integrands.
 
     Threads that race to fill a node write the same bits, and its remainder last.
@@ -201,7 +201,7 @@ def _fill_nodes(prior: Evidence, k: int, first_node: int) -> None:
 
 
 @reproducible
-def _window(prior: Evidence, k: int, excess: float) -> tuple[int, int, float, float]:
+def _window(prior: GPrior, k: int, excess: float) -> tuple[int, int, float, float]:
     """The range of multiples of a step that holds the integrand's mass, and about its peak."""
     step = min(0.35, 1.2 / math.sqrt(k + prior.shape + 4))
     # Any peak lies near the likelihood's or the prior's. Walk outwards from between the two.
@@ -219,14 +219,14 @@ def _window(prior: Evidence, k: int, excess: float) -> tuple[int, int, float, fl
 
 
 @reproducible
-def _integrand(prior: Evidence, k: int, excess: float, log_g: float) -> tuple[float, float]:
+def _integrand(prior: GPrior, k: int, excess: float, log_g: float) -> tuple[float, float]:
     """g, and the log of (remainder's exponential × prior density) per unit of `log_g`."""
     g, density = prior_of_g(prior, k, log_g)
     return g, _remainder_at(prior, k, excess, g) + density
 
 
 @reproducible
-def prior_of_g(prior: Evidence, k: int, log_g: float) -> tuple[float, float]:
+def prior_of_g(prior: GPrior, k: int, log_g: float) -> tuple[float, float]:
     """g, and its log prior density per unit of `log_g`, the log of g's excess over its least."""
     g = math.exp(log_g)
     if prior.kind == ZELLNER_SIOW:
@@ -239,3 +239,16 @@ def prior_of_g(prior: Evidence, k: int, log_g: float) -> tuple[float, float]:
         g += least - 1
         density = 0.5 * math.log(least / 4) - 1.5 * math.log1p(g)
     return g, density + log_g
+
+
+@kernel
+def evaluate_models(prior: GPrior, ks: Ints, rss: Floats, uniforms: Floats, out: Floats) -> None:
+    """Each model's `log_bayes_factor`, then its `shrinkage` or, given uniforms, a draw of it."""
+    shared = by_address(prior)
+    for at in range(len(ks)):
+        row, k, misfit = out[at], ks[at], rss[at]
+        row[0] = log_bayes_factor(shared, k, misfit)
+        if len(uniforms):
+            row[1], row[2], row[3] = draw_shrinkage(shared, k, misfit, uniforms[at])
+        else:
+            row[1], row[2], row[3], row[4] = shrinkage(shared, k, misfit)

@@ -12,8 +12,8 @@ Sums over the known rows are those over all rows less those over the hidden ones
 import math
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.hidden import Latent, dot, predict
 from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.latent import Latent, dot, predict
 from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain
 
 # The rows of `Latent.points`.
@@ -21,7 +21,7 @@ CURRENT, PROPOSED, GRADIENT, MODE = range(4)
 
 
 @inner
-def leap(chain: Chain, latent: Latent, share: float) -> None:
+def iwls_step(chain: Chain, latent: Latent, share: float) -> None:
     """Update `latent.parameters`, given g's `share`. The response is left to be redrawn."""
     count = len(latent.basis) + chain.model.counts[COLUMNS]
     size, current, proposed = (
@@ -122,11 +122,11 @@ def _hidden_terms(chain: Chain, latent: Latent, point: Floats, count: int) -> fl
     gradient[count], hessian[count, count] = pull_on_tau, curvature_of_tau
     fixed, columns = len(latent.basis), chain.model.columns
     for a in range(count):
-        first = latent.basis[a] if a < fixed else latent.design[columns[a - fixed]]
+        first = latent.basis[a] if a < fixed else latent.x[columns[a - fixed]]
         gradient[a] = dot(first, pulls)
         hessian[a, count] = -_weighted_dot(first, bound, weights, 0.0)
         for b in range(a, count):
-            second = latent.basis[b] if b < fixed else latent.design[columns[b - fixed]]
+            second = latent.basis[b] if b < fixed else latent.x[columns[b - fixed]]
             hessian[a, b] = _weighted_dot(first, second, weights, 1.0)
     return height
 
@@ -136,7 +136,7 @@ def _precision(chain: Chain, latent: Latent, share: float, a: int, b: int) -> fl
     """An entry of δ's precision if every response were seen: XᵀX, and the prior's part."""
     fixed, upper = len(latent.basis), chain.model.upper
     if min(a, b) < fixed:
-        return 1 / float(latent.shares[a]) if a == b else 0.0
+        return 1 / float(latent.shrinkage[a]) if a == b else 0.0
     total = 0.0
     for row in range(min(a, b) - fixed + 1):
         total += upper[row, a - fixed] * upper[row, b - fixed]
