@@ -104,6 +104,30 @@ def test_totals_of_a_wide_table_wherever_its_chunks_end(save, rows):
     assert_summarises(onescan.summarize(save(text)), table)
 
 
+@pytest.mark.parametrize("rows", [20, ROWS])
+@pytest.mark.parametrize("blank", [",,,", '"","","",""', " , ,\t, "])
+def test_blank_rows_change_no_summary(save, rows, blank):
+    table = NUMBERS[:rows].assign(k=["u", "v"] * (rows // 2))
+    table.loc[[3, 11], ["a", "b", "y"]] = np.nan
+    clean = save(text := table.to_csv(index=False), "clean.csv")
+    spaced = save(text.replace("\n", f"\n{blank}\n{blank}\n"))
+
+    def summaries(path):
+        return [
+            onescan.summarize(path, folds=3),
+            *onescan.summarize(path, by="k").values(),
+            onescan.summarize(path, "a"),
+            onescan.summarize(path, missing="mean"),
+        ]
+
+    for own, expected in zip(summaries(spaced), summaries(clean), strict=True):
+        assert (own.n, own.dropped) == (expected.n, expected.dropped)
+        np.testing.assert_allclose(own.mean, expected.mean)
+        np.testing.assert_allclose(own.cov(), expected.cov())
+        for fold, same in zip(own.folds, expected.folds, strict=True):
+            np.testing.assert_allclose(fold.moments.mean, same.moments.mean)
+
+
 def test_a_clean_file_is_read_once(save, monkeypatch):
     data = onescan.source(save(NUMBERS.assign(k=[1, 2] * 1000, time=range(ROWS)).to_csv()))
     data.estimated_rows()

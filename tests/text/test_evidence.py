@@ -36,8 +36,8 @@ def summary_of(data, **options):
     return onescan.summarize(onescan.source(data, **options))
 
 
-def cells(data, name):
-    parts = onescan.source(data).parts(Request((), (name,)))
+def cells(data, name, blank_rows=False):
+    parts = onescan.source(data).parts(Request((), (name,), blank_rows=blank_rows))
     return [cell for part in parts for block in part() for cell in block.cells[name].to_pylist()]
 
 
@@ -205,7 +205,8 @@ class TestOneRowForEachRow:
     @pytest.mark.parametrize("blank", ["", '""'])
     def test_one_column(self, save, repeats, blank):
         path = save("\na\n" + f"1\n{blank}\n5\n" * repeats + '""\n\n')
-        assert cells(path, "a") == [*["1", None, "5"] * repeats, None]
+        assert cells(path, "a", blank_rows=True) == [*["1", None, "5"] * repeats, None]
+        assert cells(path, "a") == ["1", "5"] * repeats
 
     @pytest.mark.parametrize("name", ["Zoe", "University of New South Wales", "Alien: Covenant"])
     def test_a_last_row_without_values(self, model, save, name):

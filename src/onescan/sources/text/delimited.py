@@ -78,7 +78,8 @@ class DelimitedSource(Source):
             cells = {
                 n: self._converter(n, schema.kind(n), dialect, places[n]) for n in request.cells
             }
-            parse = Parser(dialect, places, request.numbers, frozenset(self._booleans), cells)
+            booleans = frozenset(self._booleans)
+            parse = Parser(dialect, places, request.numbers, booleans, cells, request.blank_rows)
             for text in _chunks(dialect):
                 chunk = Chunk(partial(parse, text), chunk, dialect.title, request.block_rows)
                 yield chunk

@@ -16,7 +16,7 @@ from onescan.sources.base import Block, numbered
 from onescan.sources.text.columns import Convert, numbers_of
 from onescan.sources.text.dialect import Dialect
 from onescan.sources.text.notation import QUOTED_NA
-from onescan.sources.text.records import SPACES, ParseError
+from onescan.sources.text.records import SPACES, ParseError, mask
 
 # Arrow's reader has a cost for each column of each chunk. Past here, splitting is quicker.
 _MOST_COLUMNS_FOR_ARROW = 1500
@@ -38,7 +38,9 @@ class Parser:
         numbers: Sequence[str],
         booleans: frozenset[str],
         cells: Mapping[str, Convert],
+        blank_rows: bool = False,
     ) -> None:
+        self._blank_rows = blank_rows
         self._dialect, self._numbers, self._booleans = dialect, numbers, booleans
         self._columns = np.fromiter(map(places.__getitem__, numbers), int, len(numbers))
         self._cells = {name: (places[name], convert) for name, convert in cells.items()}
@@ -55,7 +57,7 @@ class Parser:
         return self._cell_by_cell(text) if table is None else self._from(table)
 
     def _cell_by_cell(self, text: str) -> Parsed:
-        rows = self._dialect.rows(text, blanks=True)
+        rows = self._dialect.rows(text, self._blank_rows)
         rows = rows.take(slice(None if text else 0))
         values = np.empty((0, len(rows)))
         if self._numbers:
@@ -103,7 +105,7 @@ class Parser:
                     delimiter=dialect.separator,
                     quote_char=quoted and '"',
                     newlines_in_values=quoted,
-                    ignore_empty_lines=dialect.fields > 1,
+                    ignore_empty_lines=dialect.fields > 1 or not self._blank_rows,
                 ),
                 csv.ConvertOptions(
                     check_utf8=False,
@@ -114,6 +116,8 @@ class Parser:
                 ),
             )
         except pa.ArrowInvalid:
+            return None
+        if not self._blank_rows and _has_blank_row(table, text, dialect.separator):
             return None
         dialect.check_quotes(text, table.num_rows)
         return table
@@ -133,6 +137,20 @@ class Parser:
             values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
         values = notation.without_codes(values if values.flags.writeable else values.copy())
         return values, {name: to(text(at)) for name, (at, to) in self._cells.items()}
+
+
+def _has_blank_row(table: pa.Table, text: str, separator: str) -> bool:
+    """The text is searched only if some row is empty in every column that was read."""
+    empty = np.ones(table.num_rows, bool)
+    for column in table.columns:
+        is_text = column.type == pa.string()
+        empty &= mask(
+            pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()
+        )
+        if not empty.any():
+            return False
+    line = rf'(?m)^[\t"\pZ\x{{{ord(separator):x}}}]+$'
+    return bool(pc.match_substring_regex(pa.scalar(text), line).as_py())
 
 
 class Chunk:
