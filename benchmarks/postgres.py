@@ -62,7 +62,7 @@ def main() -> None:
     quick = is_quick(__doc__)
     rows, widths = (2000, WIDTHS[:2]) if quick else (1_000_000, WIDTHS)
     try:
-        from onescan.sources.sql.install import install
+        from onescan.postgres.install import install
 
         with servers.postgres() as server:
             install(server.url(), server.folder, functions=False)

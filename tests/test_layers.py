@@ -7,7 +7,18 @@ import pytest
 
 import onescan
 
-LAYERS = ["core", "summary", "sources", "scan", "models", "output", "results", "api", "cli"]
+LAYERS = [
+    "core",
+    "summary",
+    "sources",
+    "scan",
+    "models",
+    "output",
+    "results",
+    "api",
+    "postgres",
+    "cli",
+]
 
 
 def imported_modules(path):

@@ -12,7 +12,7 @@ from databases import servers
 from databases.stores import ENGINES, Store
 
 import onescan
-from onescan.sources.sql.install import install
+from onescan.postgres.install import install
 
 
 def lacking(what):
@@ -76,13 +76,19 @@ def aggregate(postgres):
 
 
 @pytest.fixture(scope="session")
-def functions(aggregate):
-    """PostgreSQL with the table functions too, added by the command over the earlier install."""
+def install_command(aggregate):
+    """`onescan postgres install` with its options, to be followed by a URL."""
     server = aggregate.server
     folders = [Path(onescan.__file__).parents[1], *map(Path, site.getsitepackages())]
     paths = [f"--python-path={readable(one, server.folder)}" for one in folders if one.exists()]
-    command = [sys.executable, "-m", "onescan", "postgres", "install", aggregate.location, *paths]
-    run = subprocess.run([*command, f"--folder={server.folder}"], capture_output=True, text=True)
+    options = [f"--folder={server.folder}", *paths]
+    return [sys.executable, "-m", "onescan", "postgres", "install", *options]
+
+
+@pytest.fixture(scope="session")
+def functions(aggregate, install_command):
+    """PostgreSQL with the table functions too, added by the command over the earlier install."""
+    run = subprocess.run([*install_command, aggregate.location], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     if "onescan.covariance" not in run.stdout:
         lacking(run.stderr)

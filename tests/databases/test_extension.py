@@ -189,6 +189,33 @@ def test_an_ordinary_user_can_use_it_but_not_install_it(aggregate, capsys):
     assert "Only a superuser" in capsys.readouterr().err
 
 
+def test_installing_over_an_earlier_release_keeps_summaries_and_views(functions, install_command):
+    server = functions.server
+    server.run("CREATE DATABASE earlier")
+    script = (Path(__file__).parent / "earlier_release.sql").read_text()
+    library = next(server.folder.glob("onescan_*.so"))
+    server.run(script.replace(":library", f"'{library}'"), "earlier")
+    with pytest.raises(psycopg.Error, match="No module named"):
+        server.run("SELECT * FROM regression", "earlier")
+
+    subprocess.run([*install_command, server.url("earlier")], check=True)
+    rows = np.array([[1, 2], [2, 1], [4, 5], [7, 6], [9, 13]])
+    with server.connect("earlier") as connection:
+
+        def column(statement):
+            return [value for (value,) in connection.execute(statement)]
+
+        assert_allclose(covariance(*column("SELECT * FROM whole")), np.cov(rows.T))
+        assert_allclose(column("SELECT covariance FROM covariance"), np.cov(rows.T).ravel())
+        assert_allclose(column("SELECT estimate FROM regression"), np.polyfit(*rows.T, 1)[::-1])
+        largest = np.linalg.eigvalsh(np.cov(rows.T))[-1]
+        assert_allclose(column("SELECT max(variance) FROM components"), largest)
+        pip = onescan.select(pd.DataFrame(rows, columns=["x", "y"]), "y").inclusion.pip
+        assert_allclose(column("SELECT pip FROM inclusion"), pip)
+        assert_allclose(column("SELECT probability FROM models WHERE size = 1"), pip)
+        assert_allclose(covariance(*column("SELECT * FROM fresh")), np.cov([1, 2, 3]))
+
+
 @pytest.fixture(scope="module")
 def printed(functions):
     """The rows that psql prints for each SELECT in the docs."""

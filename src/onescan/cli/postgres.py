@@ -31,7 +31,7 @@ def install(
     """
     from onescan.core import progress
     from onescan.core.printable import printable
-    from onescan.sources.sql.install import install
+    from onescan.postgres.install import install
 
     done = install(url, folder, python_path or (), functions=not aggregate_only)
     print(printable(f"Installed onescan.summarize and onescan.merge in {done.database}."))

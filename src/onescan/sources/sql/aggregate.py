@@ -1,4 +1,4 @@
-"""Sums from the C aggregate in PostgreSQL. extension/summary.h has its result's layout."""
+"""Sums from the C aggregate in PostgreSQL. postgres/extension/summary.h has the layout."""
 
 import math
 from collections.abc import Sequence

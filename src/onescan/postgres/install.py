@@ -5,6 +5,7 @@ import os
 import shlex
 import site
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,23 +19,24 @@ from onescan.sources.sql.database import Database, EngineError, locate_database
 from onescan.sources.sql.session import Session
 
 _FILES = Path(__file__).parent / "extension"
-_FLAGS = ("-O3", "-shared", "-fPIC", "-fno-strict-aliasing", "-fwrapv", "-fno-math-errno")
-# In the order of in_server.SETTINGS.
+_FLAGS = ("-O3", "-fPIC", "-fno-strict-aliasing", "-fwrapv", "-fno-math-errno")
+# In the order of functions.SETTINGS.
 _SELECTION = """
     summary float8[], names text[], y text, prior text DEFAULT NULL, model_prior text DEFAULT NULL,
     always text[] DEFAULT NULL, max_size int DEFAULT NULL, sampler text DEFAULT NULL,
     sweeps bigint DEFAULT NULL, burn bigint DEFAULT NULL, chains int DEFAULT NULL,
     seed bigint DEFAULT NULL, threads int DEFAULT 1
 """
-# Threads that imports start must never take the server's signals. Its folder is the data folder.
+# Signals are blocked during the import, so that threads it starts never take the server's.
+# The working directory, where Numba's cache goes, is the server's data directory.
 _LOADER = """
 import os, signal, sys
-if "onescan.api.in_server" not in sys.modules:
+if "onescan.postgres.functions" not in sys.modules:
     sys.path[:0] = [path for path in {paths!r} if path not in sys.path]
     os.environ.setdefault("NUMBA_CACHE_DIR", os.path.abspath("onescan_cache"))
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        import onescan.api.in_server
+        import onescan.postgres.functions
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 """
@@ -62,7 +64,7 @@ def install(
     with database.session(writing=True) as session:
         _make_schema(session, database.title)
         paths: dict[str, str] = dict(session.rows("SELECT name, setting FROM pg_catalog.pg_config"))
-        library = _placed(_built(paths), Path(folder or paths["PKGLIBDIR"]))
+        library = _store_library(_compile(paths), Path(folder or paths["PKGLIBDIR"]))
         _run(session, "aggregate.sql", library=_quoted(str(library)))
     reason = _add_functions(database, python_path) if functions else "They were not asked for."
     return Installed(database.title, library, reason)
@@ -82,7 +84,7 @@ def _make_schema(session: Session, title: str) -> None:
     session.rows("GRANT USAGE ON SCHEMA onescan TO PUBLIC")
 
 
-def _built(paths: dict[str, str]) -> bytes:
+def _compile(paths: dict[str, str]) -> bytes:
     headers = Path(paths["INCLUDEDIR-SERVER"])
     if not (headers / "postgres.h").is_file():
         major = paths["VERSION"].split()[1].partition(".")[0]
@@ -91,9 +93,12 @@ def _built(paths: dict[str, str]) -> bytes:
             f"with them installed: on Debian, apt install postgresql-server-dev-{major}"
         )
     compiler = shlex.split(os.environ.get("CC") or "cc")
+    # The macOS linker wants to see the server, whose functions the library calls.
+    bundle = ["-bundle", "-bundle_loader", Path(paths["BINDIR"], "postgres")]
+    linking = bundle if sys.platform == "darwin" else ["-shared"]
     with tempfile.TemporaryDirectory() as folder:
         target = Path(folder, "onescan.so")
-        command = [*compiler, *_FLAGS, f"-I{headers}", "aggregate.c", "summary.c", "-lm"]
+        command = [*compiler, *_FLAGS, *linking, f"-I{headers}", "aggregate.c", "summary.c", "-lm"]
         try:
             subprocess.run(
                 [*command, "-o", target], cwd=_FILES, check=True, capture_output=True, text=True
@@ -107,7 +112,7 @@ def _built(paths: dict[str, str]) -> bytes:
         return target.read_bytes()
 
 
-def _placed(library: bytes, folder: Path) -> Path:
+def _store_library(library: bytes, folder: Path) -> Path:
     """Named for its content, so that running sessions keep the version that they have loaded."""
     folder = folder.expanduser().absolute()
     path = folder / f"onescan_{hashlib.sha256(library).hexdigest()[:12]}.so"
@@ -123,7 +128,7 @@ def _placed(library: bytes, folder: Path) -> Path:
 
 
 def _add_functions(database: Database, python_path: Sequence[Path]) -> str | None:
-    ours = [Path(__file__).parents[3], *map(Path, site.getsitepackages())]
+    ours = [Path(__file__).parents[2], *map(Path, site.getsitepackages())]
     if site.ENABLE_USER_SITE:
         ours.insert(1, Path(site.getusersitepackages()))
     paths = list(dict.fromkeys(str(path.expanduser().absolute()) for path in python_path or ours))

@@ -8,7 +8,7 @@
  * Outside the aggregate, a summary of d columns is these doubles, in order:
  *
  *   FORMAT, d, rows used, rows dropped, total weight, rows that lack a weight,
- *   d gap counts, d origins, d offsets, and the upper triangle of the scatter by rows.
+ *   d counts of missing values, d origins, d offsets, and the upper triangle of the scatter by rows.
  *
  * A mean is origin + offset, kept in two parts so that a huge mean costs no digits.
  */
@@ -24,8 +24,8 @@ typedef struct Summary
 	double		used;
 	double		dropped;
 	double		weight;
-	double		unweighed;
-	double	   *gaps;
+	double		missing_weights;
+	double	   *missing;
 	double	   *origin;
 	double	   *offset;
 	double	   *scatter;		/* stride x stride; only the upper triangle has meaning */

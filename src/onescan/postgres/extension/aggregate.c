@@ -77,14 +77,14 @@ accumulated(Summary *summary, double weight)
 		REFUSE(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
 			   "a weight must be finite and not negative, and this is %g", weight);
 	if (!complete)
-		summary->unweighed++;
+		summary->missing_weights++;
 	for (int i = 0; i < summary->columns; i++)
 	{
 		if (likely(isfinite(row[i])))
 			continue;
 		if (isinf(row[i]))
 			REFUSE(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value %d of a row is infinite", i + 1);
-		summary->gaps[i]++;
+		summary->missing[i]++;
 		complete = false;
 	}
 	if (!complete)
@@ -101,7 +101,7 @@ onescan_accumulate(PG_FUNCTION_ARGS)
 	ArrayType  *array;
 	Summary    *summary;
 	const double *value;
-	const bits8 *present;
+	const uint8 *present;
 	double	   *row;
 
 	if (PG_ARGISNULL(1))

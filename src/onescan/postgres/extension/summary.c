@@ -31,8 +31,8 @@ summary_new(MemoryContext context, int columns)
 
 	summary->columns = columns;
 	summary->stride = stride;
-	summary->gaps = MemoryContextAllocZero(context, doubles * sizeof(double));
-	summary->origin = summary->gaps + stride;
+	summary->missing = MemoryContextAllocZero(context, doubles * sizeof(double));
+	summary->origin = summary->missing + stride;
 	summary->offset = summary->origin + stride;
 	summary->scatter = summary->offset + stride;
 	summary->block = summary->scatter + stride * stride;
@@ -72,19 +72,19 @@ add_products(double *scatter, const double *block, int rows, Size stride)
 }
 
 /*
- * Chan's formula, for `weight` more rows whose mean lies `gap` from the summary's. Leaves in `gap`
- * the row whose products the scatter still lacks.
+ * Chan's formula, for `weight` more rows whose mean lies `delta` from the summary's. Rescales
+ * `delta` so that its outer product is the term to add to the scatter.
  */
 static void
-move_mean(Summary *summary, double weight, double *gap)
+move_mean(Summary *summary, double weight, double *delta)
 {
 	double		share = weight / (summary->weight + weight);
 	double		scale = sqrt(summary->weight * share);
 
 	for (int i = 0; i < summary->columns; i++)
 	{
-		summary->offset[i] += share * gap[i];
-		gap[i] *= scale;
+		summary->offset[i] += share * delta[i];
+		delta[i] *= scale;
 	}
 	summary->weight += weight;
 }
@@ -147,23 +147,24 @@ void
 summary_merge(Summary *summary, Summary *other)
 {
 	Size		stride = summary->stride;
-	double	   *gap = summary->block;
+	double	   *delta = summary->block;
 
 	flush(summary);
 	flush(other);
 	summary->used += other->used;
 	summary->dropped += other->dropped;
-	summary->unweighed += other->unweighed;
+	summary->missing_weights += other->missing_weights;
 	for (int i = 0; i < summary->columns; i++)
-		summary->gaps[i] += other->gaps[i];
+		summary->missing[i] += other->missing[i];
 	if (other->weight == 0)
 		return;
 	if (summary->weight == 0)
 		memcpy(summary->origin, other->origin, stride * sizeof(double));
 	for (int i = 0; i < summary->columns; i++)
-		gap[i] = (other->origin[i] - summary->origin[i]) + (other->offset[i] - summary->offset[i]);
-	move_mean(summary, other->weight, gap);
-	add_products(summary->scatter, gap, 1, stride);
+		delta[i] = (other->origin[i] - summary->origin[i]) +
+			(other->offset[i] - summary->offset[i]);
+	move_mean(summary, other->weight, delta);
+	add_products(summary->scatter, delta, 1, stride);
 	for (Size i = 0; i < stride * stride; i++)
 		summary->scatter[i] += other->scatter[i];
 }
@@ -189,10 +190,10 @@ summary_pack(Summary *summary, double *packed)
 	packed[2] = summary->used;
 	packed[3] = summary->dropped;
 	packed[4] = summary->weight;
-	packed[5] = summary->unweighed;
+	packed[5] = summary->missing_weights;
 	for (int i = 0; i < columns; i++)
 	{
-		next[i] = summary->gaps[i];
+		next[i] = summary->missing[i];
 		next[columns + i] = summary->origin[i];
 		next[2 * columns + i] = summary->offset[i];
 	}
@@ -215,7 +216,7 @@ require(bool holds, const char *fault)
 				 errmsg("this is not a result of onescan.summarize: %s", fault)));
 }
 
-/* Nothing is allocated until the length has vouched for the number of columns. */
+/* The number of columns is checked against the length before anything is allocated. */
 Summary *
 summary_unpack(const double *packed, Size length)
 {
@@ -235,10 +236,10 @@ summary_unpack(const double *packed, Size length)
 	summary->used = packed[2];
 	summary->dropped = packed[3];
 	summary->weight = packed[4];
-	summary->unweighed = packed[5];
+	summary->missing_weights = packed[5];
 	for (int i = 0; i < columns; i++)
 	{
-		summary->gaps[i] = next[i];
+		summary->missing[i] = next[i];
 		summary->origin[i] = next[columns + i];
 		summary->offset[i] = next[2 * columns + i];
 	}

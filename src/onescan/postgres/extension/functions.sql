@@ -1,4 +1,5 @@
 -- Table functions over a result of onescan.summarize. The installer fills in the loader.
+-- Users' views depend on them, so an upgrade replaces their bodies and keeps their signatures.
 
 CREATE OR REPLACE FUNCTION onescan._load() RETURNS void LANGUAGE plpython3u AS {loader};
 
@@ -7,8 +8,8 @@ RETURNS TABLE (
     variable text, other text, n float8, mean float8, covariance float8, correlation float8
 ) LANGUAGE plpython3u AS $$
 plpy.execute("SELECT onescan._load()")
-from onescan.api import in_server
-return in_server.call(plpy, in_server.covariance, args)
+from onescan.postgres import functions
+return functions.call(plpy, functions.covariance, args)
 $$;
 
 CREATE OR REPLACE FUNCTION onescan.pca(
@@ -16,8 +17,8 @@ CREATE OR REPLACE FUNCTION onescan.pca(
 ) RETURNS TABLE (component int, variance float8, explained float8, variable text, loading float8)
 LANGUAGE plpython3u AS $$
 plpy.execute("SELECT onescan._load()")
-from onescan.api import in_server
-return in_server.call(plpy, in_server.pca, args)
+from onescan.postgres import functions
+return functions.call(plpy, functions.pca, args)
 $$;
 
 CREATE OR REPLACE FUNCTION onescan.regress(
@@ -26,22 +27,22 @@ CREATE OR REPLACE FUNCTION onescan.regress(
     variable text, estimate float8, se float8, t float8, p float8, lower float8, upper float8
 ) LANGUAGE plpython3u AS $$
 plpy.execute("SELECT onescan._load()")
-from onescan.api import in_server
-return in_server.call(plpy, in_server.regress, args)
+from onescan.postgres import functions
+return functions.call(plpy, functions.regress, args)
 $$;
 
 CREATE OR REPLACE FUNCTION onescan.select({selection}) RETURNS TABLE (
     variable text, pip float8, mcse float8, rhat float8, mean float8, sd float8, converged boolean
 ) LANGUAGE plpython3u AS $$
 plpy.execute("SELECT onescan._load()")
-from onescan.api import in_server
-return in_server.call(plpy, in_server.inclusion, args)
+from onescan.postgres import functions
+return functions.call(plpy, functions.inclusion, args)
 $$;
 
 CREATE OR REPLACE FUNCTION onescan.models({selection})
 RETURNS TABLE (variables text[], size int, probability float8, r2 float8, converged boolean)
 LANGUAGE plpython3u AS $$
 plpy.execute("SELECT onescan._load()")
-from onescan.api import in_server
-return in_server.call(plpy, in_server.models, args)
+from onescan.postgres import functions
+return functions.call(plpy, functions.models, args)
 $$;

@@ -1,0 +1,1 @@
+"""The PostgreSQL extension: the C aggregate, the table functions and their installer."""
