@@ -1,45 +1,73 @@
-"""The rank-revealing Cholesky factorisation, which keeps the columns' order, and its solves.
+"""The rank-revealing Cholesky factorisation, and solves with its factor.
 
-Work goes a panel at a time, which is nearly as fast as LAPACK and lets Ctrl-C in.
+Regression, screening and selection all find aliased columns here. Columns keep their order, so of
+several that are collinear, the last is the aliased one. Work goes a panel at a time, which is
+nearly as fast as LAPACK and lets Ctrl-C in.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.state import SINGULAR
 
 PANEL = 128
+# A standardised column is aliased if its RSS on the earlier columns is below this. The kernels
+# compile it in, so clear their cache after changing it.
+SINGULAR = 1e-10
+
+# Given a column, its RSS on the columns kept so far, those columns, and the factor so far.
+PivotTest = Callable[[int, float, list[int], Floats], bool]
+
+
+def cholesky(gram: Floats, is_pivot: PivotTest | None = None) -> tuple[Ints, Floats]:
+    """Rank-revealing Cholesky: the columns that are not aliased, and L with L·Lᵀ = `gram`.
+
+    L is columns × rank, and its kept rows are lower triangular. `is_pivot` replaces the test
+    against `SINGULAR`.
+    """
+    kept, lower = list[int](), np.zeros(gram.shape)
+    for start in range(0, len(gram), PANEL):
+        end, done = min(start + PANEL, len(gram)), len(kept)
+        schur = gram[start:end, start:] - lower[start:end, :done] @ lower[start:, :done].T
+        for column in range(start, end):
+            at, recent = column - start, slice(done, len(kept))
+            rest = schur[at, at : end - start] - lower[column:end, recent] @ lower[column, recent]
+            if is_pivot(column, rest[0], kept, lower) if is_pivot else rest[0] >= SINGULAR:
+                lower[column:end, len(kept)] = rest / np.sqrt(rest[0])
+                kept.append(column)
+        if end < len(gram):
+            pivots, recent = np.array(kept[done:], np.int64), slice(done, len(kept))
+            below = schur[pivots - start, end - start :]
+            lower[end:, recent] = forward_solve(lower[pivots, recent], below).T
+    return np.array(kept, np.int64), lower[:, : len(kept)]
 
 
 def independent(gram: Floats) -> tuple[Ints, Floats]:
-    """The columns that earlier ones do not explain, and their lower Cholesky factor."""
-    if len(gram) <= PANEL:
-        return _unblocked(gram)
-    kept, lower = np.empty(0, np.int64), np.zeros(gram.shape)
-    for start in range(0, len(gram), PANEL):
-        end, rank = start + PANEL, len(kept)
-        left = gram[start:, start:end] - lower[start:, :rank] @ lower[start:end, :rank].T
-        own, square = _unblocked(left[:PANEL])
-        kept = np.r_[kept, start + own]
-        lower[start + own, rank : len(kept)] = square
-        lower[end:, rank : len(kept)] = np.linalg.solve(square, left[PANEL:, own].T).T
-    return kept, lower if len(kept) == len(gram) else lower[kept, : len(kept)]
+    """The columns that are not aliased, and their own triangular Cholesky factor."""
+    kept, lower = cholesky(gram)
+    return kept, lower if len(kept) == len(gram) else lower[kept]
 
 
-def _unblocked(gram: Floats) -> tuple[Ints, Floats]:
-    kept: list[int] = []
-    upper = np.zeros_like(gram)
-    for column in range(len(gram)):
-        k = len(kept)
-        left = gram[column] - upper[:k, column] @ upper[:k]
-        if left[column] >= SINGULAR:
-            upper[k] = left / np.sqrt(left[column])
-            kept.append(column)
-    return np.array(kept, dtype=np.int64), np.triu(upper[: len(kept), kept]).T
+def standardise(scatter: Floats) -> Floats:
+    """Turn centred cross-products into correlations, in place. A constant column gets zeros."""
+    lengths = np.sqrt(scatter.diagonal())
+    inverse = 1 / np.where(lengths > 0, lengths, np.inf)
+    scatter *= inverse
+    scatter *= inverse[:, None]
+    return scatter
+
+
+def whitening(scatter: Floats, columns: Ints) -> Floats:
+    """T, columns × rank, such that these centred columns times T are an orthonormal basis."""
+    kept, lower = independent(standardise(scatter[np.ix_(columns, columns)]))
+    transform = np.zeros((len(columns), len(kept)))
+    transform[kept] = inverse_of(lower).T / np.sqrt(scatter.diagonal()[columns[kept], None])
+    return transform
 
 
 def forward_solve(lower: Floats, right: Floats) -> Floats:
-    """lower⁻¹ · right, for a matrix `right`."""
+    """Forward substitution: lower⁻¹ · right, for a matrix `right`."""
     solved = np.empty(right.shape)
     for start in range(0, len(lower), PANEL):
         rows = slice(start, start + PANEL)

@@ -13,7 +13,7 @@ from onescan.summary.terms import Terms
 @stored("fitted-columns", layout="terms", tally="row_counts")
 @dataclass(frozen=True, eq=False)
 class FittedColumns:
-    """The mean and centred sum of squares of each of the layout's columns, over `weight` rows."""
+    """The mean and centred sum of squares of each of the terms' columns, over `weight` rows."""
 
     terms: Terms
     weight: float
@@ -23,7 +23,7 @@ class FittedColumns:
     imputes: bool
 
     def fills(self) -> dict[str, float]:
-        """A model that imputes does so in every column, whether or not it met a gap there."""
+        """Imputed values: the means of all numbers, even those with no missing value in fitting."""
         if not (self.imputes or self.row_counts.imputed):
             return {}
         return dict(zip(self.terms.numbers, self.mean.tolist(), strict=False))

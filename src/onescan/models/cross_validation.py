@@ -15,7 +15,7 @@ from onescan.summary.sums import Sums
 
 
 class Split(NamedTuple):
-    """One fold's rows and all the others, both in the summary's layout."""
+    """One fold's rows and all the others, both with the summary's terms."""
 
     fold: int
     training: Moments
@@ -36,7 +36,7 @@ class CrossValidation:
 
 
 def splits(summary: Summary) -> Iterator[Split]:
-    """Each fold against the rest. Gaps in both hold the training rows' means, so nothing leaks."""
+    """Each fold against the rest. Both impute with the training rows' means, so nothing leaks."""
     whole = summary.sums
     for fold, sums in enumerate(summary.folds):
         held_out = sums.as_in(whole.terms, whole.fills)

@@ -1,4 +1,4 @@
-"""The columns as the search sees them: of unit length, less what the `always` columns explain."""
+"""The Gram matrix XᵀX of standardised columns, with the `always` columns partialled out."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,7 @@ from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
 from onescan.core.threads import interruptible
-from onescan.models.cholesky import forward_solve, independent
+from onescan.models.cholesky import forward_solve, independent, standardise
 from onescan.models.standardised import StandardisedRows, standardised
 from onescan.summary.moments import Moments
 from onescan.summary.rows import Rows, stripes
@@ -23,26 +23,27 @@ _NOTHING = np.empty((0, 0))
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """Every column of the layout, the response's too, as (column − mean)/length = Q·shared + X.
+    """XᵀX for all the terms' columns and the response, where (column − mean)/length = Q·shared + X.
 
-    Q is an orthonormal basis of the `fixed` columns. X is held as `gram` = XᵀX, or as `rows`, or
-    as both. A constant column has zeros throughout.
+    Q is an orthonormal basis of the `fixed` columns: those of `always` that are not aliased. XᵀX
+    is `stored`, or else computed from `rows`. A constant column has zeros throughout.
     """
 
     terms: Terms
+    always: tuple[str, ...]
     n: float
     mean: Floats
     lengths: Floats
     fixed: Ints
     shared: Floats
     diagonal: Floats
-    gram: Floats
+    stored: Floats
     rows: StandardisedRows | None
 
     @property
     def unstored(self) -> StandardisedRows | None:
         """The rows, where entries of XᵀX must be computed from them."""
-        return None if len(self.gram) else self.rows
+        return None if len(self.stored) else self.rows
 
     @property
     def dot_length(self) -> int:
@@ -53,14 +54,22 @@ class Gram:
         """Part of XᵀX."""
         if table := self.unstored:
             return interruptible(partial(table.block, rows, columns))
-        block: Floats = self.gram[np.ix_(rows, columns)]
+        block: Floats = self.stored[np.ix_(rows, columns)]
         return block
+
+    def cholesky(self, columns: Ints) -> tuple[Ints, Floats]:
+        """Those of `columns` that earlier ones do not explain, and their lower Cholesky factor."""
+        kept, lower = independent(self.block(columns, columns))
+        return columns[kept], lower
+
+    def independent(self, columns: Ints) -> Ints:
+        return self.cholesky(columns)[0]
 
     def blocks(self, columns: Ints) -> Floats:
         """The square of XᵀX for each row of `columns`."""
         if not (table := self.unstored):
-            row_starts = columns.astype(np.int64) * len(self.gram)
-            return self.gram.take(row_starts[:, :, None] + columns[:, None, :])
+            row_starts = columns.astype(np.int64) * len(self.stored)
+            return self.stored.take(row_starts[:, :, None] + columns[:, None, :])
         used, places = np.unique(columns, return_inverse=True)
         picked = np.ascontiguousarray(table.columns(used).T)[places.reshape(columns.shape)]
         return picked @ picked.transpose(0, 2, 1)
@@ -68,14 +77,14 @@ class Gram:
     def rough_rows(self, columns: Ints) -> np.ndarray:
         """Whole rows of XᵀX, in single precision if they must be computed."""
         if not (table := self.unstored):
-            return self.gram[columns]
+            return self.stored[columns]
         return np.hstack(table.each_stripe(partial(table.products, table.columns(columns).T)))
 
     def products_with(self, weights: Floats) -> Floats:
         """XᵀX · weights."""
         used = np.flatnonzero(weights)
         if not (table := self.unstored):
-            return weights[used] @ self.gram[used]
+            return weights[used] @ self.stored[used]
         # What X spans is orthogonal to the constant and to Q, so those need not be taken out.
         vector = table.columns(used) @ weights[used] * table.root_weights
         parts = table.each_stripe(lambda at: vector @ (table.values[:, at] - table.values[0, at]))
@@ -86,9 +95,7 @@ def gram_of_moments(terms: Terms, moments: Moments, always: tuple[str, ...]) -> 
     job = f"Selection among {terms.width:,} columns"
     memory.require(moments.scatter.nbytes, job, "Give the table itself, or fewer columns.")
     lengths = np.sqrt(moments.scatter.diagonal())
-    inverse = 1 / np.where(lengths > 0, lengths, np.inf)
-    gram = moments.scatter * inverse
-    gram *= inverse[:, None]
+    gram = standardise(moments.scatter.copy())
     wanted = columns_of(terms, always)
     kept, lower = independent(gram[np.ix_(wanted, wanted)])
     shared = forward_solve(lower, gram[wanted[kept]])
@@ -96,18 +103,20 @@ def gram_of_moments(terms: Terms, moments: Moments, always: tuple[str, ...]) -> 
         gram[stripe] -= shared[:, stripe].T @ shared
     diagonal = gram.diagonal().copy()
     fixed, mean = wanted[kept], moments.mean
-    return Gram(terms, moments.weight, mean, lengths, fixed, shared, diagonal, gram, None)
+    return Gram(terms, always, moments.weight, mean, lengths, fixed, shared, diagonal, gram, None)
 
 
 def gram_of_rows(rows: Rows, always: tuple[str, ...], threads: int) -> Gram:
-    """Only missing values, which rows with folds still have, are overwritten."""
+    """Rows with folds still have missing values, which are imputed in place."""
     if rows.folds is not None:
         rows.impute()
     table, lengths, fixed = standardised(rows, columns_of(rows.terms, always), threads)
     gram = interruptible(table.gram) if 8 * len(lengths) ** 2 <= STORED_GRAM_BYTES else _NOTHING
     diagonal = gram.diagonal().copy() if len(gram) else (lengths > 0) - (table.shared**2).sum(0)
     mean = table.values[0] + table.offset
-    return Gram(rows.terms, rows.weight, mean, lengths, fixed, table.shared, diagonal, gram, table)
+    return Gram(
+        rows.terms, always, rows.weight, mean, lengths, fixed, table.shared, diagonal, gram, table
+    )
 
 
 def columns_of(terms: Terms, names: tuple[str, ...]) -> Ints:
@@ -118,5 +127,5 @@ def columns_of(terms: Terms, names: tuple[str, ...]) -> Ints:
 
 
 def levels_of(terms: Terms, factor: str) -> Ints:
-    """The same for one factor, in time that does not grow with the layout."""
+    """The same for one factor, in time that does not grow with the number of terms."""
     return np.array(terms.columns_of(factor)[1:], np.int64)

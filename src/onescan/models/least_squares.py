@@ -1,23 +1,23 @@
-"""Least squares from cross-products, by a Cholesky factor that passes over dependent columns."""
+"""Least squares from centred cross-products, by the rank-revealing Cholesky factorisation."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from onescan.core import memory
-from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.arrays import Floats, Ints
 from onescan.core.words import counted
+from onescan.models.cholesky import cholesky, inverse_of, standardise
+from onescan.models.relations import ALIASED
 from onescan.summary.moments import Moments, rounding_error
 
-# Fitted on others with standardised slopes b, a column's unexplained share is known only to
-# within a few ε · (1 + ‖b‖²). Below these multiples of 1 + ‖b‖², it is taken to be zero.
-ALIASED = 1e-13
+# With standardised slopes b, 1 − R² is known only to within a few ε · (1 + ‖b‖²). Below this
+# multiple of 1 + ‖b‖², the fit counts as perfect.
 _PERFECT = 4e-15
-# An unexplained share above this cannot be rounding, whatever the slopes.
-_PLAINLY_FREE = 1e-3
-# Work goes a panel at a time, which is nearly as fast as LAPACK and lets Ctrl-C in.
-_PANEL = 128
+# A relative RSS above this cannot be rounding error, whatever the slopes.
+_PLAINLY_INDEPENDENT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +30,20 @@ class LeastSquares:
 
     kept: Ints
     aliased: Ints
-    spread: Floats
+    # The root of each column's centred sum of squares.
+    lengths: Floats
     factor: Floats
     aliased_rows: Floats
     # One for each column of the cross-products, in the data's units: 0 unless kept.
     slopes: Floats
     # 1 − R², which is 0 if it is below `resolution`.
-    unexplained: float
+    relative_rss: float
     resolution: float
 
     def whitener(self) -> Floats:
         """W, such that WᵀW inverts the kept columns' cross-products."""
-        inverse = np.eye(len(self.kept))
-        for start in range(0, len(inverse), 2 * _PANEL):
-            panel = inverse[start:, start : start + 2 * _PANEL]
-            panel[:] = solve_triangular(self.factor[start:, start:], panel, lower=True)
-        inverse /= self.spread[self.kept]
+        inverse = inverse_of(self.factor)
+        inverse /= self.lengths[self.kept]
         return inverse
 
     def aliased_fits(self) -> tuple[Floats, Floats]:
@@ -54,66 +52,40 @@ class LeastSquares:
         return _back_solve(self.factor, rows.T).T, 1 - np.vecdot(rows, rows)
 
 
-def involved(slopes: Floats) -> Bools:
-    """Which of an aliased column's standardised slopes are more than rounding."""
-    sizes = abs(slopes)
-    return sizes > 1e-7 * float(sizes.max(initial=0))
-
-
 def least_squares(moments: Moments, predictors: Ints, response: int) -> LeastSquares:
-    """Of columns that depend on each other, the last in `predictors` is the one left out."""
+    """Regress `response` on `predictors`. Of collinear predictors, the last is aliased."""
     job = f"A regression on {counted(len(predictors), 'column')}"
     memory.require(32.0 * len(predictors) ** 2, job, "Name fewer columns, or use select.")
-    scatter = moments.scatter
-    spread = np.sqrt(scatter.diagonal())
-    order = np.r_[predictors, response]
-    unit = np.where(spread > 0, spread, 1.0)[order]
-    correlation = scatter[np.ix_(order, order)]
-    correlation /= unit
-    correlation /= unit[:, None]
+    lengths, order = np.sqrt(moments.scatter.diagonal()), np.r_[predictors, response]
     errors = rounding_error(moments.mean[order]) * np.sqrt(moments.weight)
-    errors = np.divide(errors, unit, out=np.zeros(len(unit)), where=spread[order] > 0)
-    rows, free = _factorise(correlation, ALIASED + errors**2)
-    is_free = np.isin(np.arange(len(predictors)), free)
-    factor, projection, kept = rows[free], rows[-1], predictors[is_free]
+    noise = ALIASED + (errors / np.where(lengths > 0, lengths, np.inf)[order]) ** 2
+    correlations = standardise(moments.scatter[np.ix_(order, order)])
+    pivots, rows = cholesky(correlations, partial(_exceeds_rounding, noise))
+    factor, projection, kept = rows[pivots], rows[-1], predictors[pivots]
     standardised = _back_solve(factor, projection)
-    slopes = np.zeros(len(scatter))
-    slopes[kept] = standardised * spread[response] / spread[kept]
+    slopes = np.zeros(len(lengths))
+    slopes[kept] = standardised * lengths[response] / lengths[kept]
     resolution = _PERFECT * float(1 + standardised @ standardised)
-    unexplained = float(1 - projection @ projection)
-    unexplained *= unexplained > resolution
-    aliased_rows = rows[:-1][~is_free]
-    return LeastSquares(
-        kept, predictors[~is_free], spread, factor, aliased_rows, slopes, unexplained, resolution
-    )
+    rss = float(1 - projection @ projection)
+    rss *= rss > resolution
+    aliased, aliased_rows = np.delete(predictors, pivots), np.delete(rows[:-1], pivots, axis=0)
+    return LeastSquares(kept, aliased, lengths, factor, aliased_rows, slopes, rss, resolution)
 
 
-def _factorise(correlation: Floats, noise: Floats) -> tuple[Floats, list[int]]:
-    """Each column's row in the factor, and which are its pivots. The last is never one.
+def _exceeds_rounding(
+    noise: Floats, column: int, rss: float, kept: list[int], lower: Floats
+) -> bool:
+    """The pivot test: RSS > noise[column] + Σ noise · b², for slopes b on the kept columns.
 
-    `noise` is the share of each column's variance that may be rounding, of sums or of values.
+    `noise` is the share of each column's variance that may be rounding error. The last column is
+    the response, which is never a pivot.
     """
-    count = len(correlation) - 1
-    rows = np.zeros((count + 1, count))
-    free: list[int] = []
-    for start in range(0, count, _PANEL):
-        panel, done = slice(start, min(start + _PANEL, count)), len(free)
-        left = correlation[panel, start:] - rows[panel, :done] @ rows[start:, :done].T
-        for column in range(panel.start, panel.stop):
-            recent = slice(done, len(free))
-            rest = left[column - start, column - start :]
-            rest -= rows[column:, recent] @ rows[column, recent]
-            if _is_free(rest[0], rows, free, column, noise):
-                rows[column:, len(free)] = rest / np.sqrt(rest[0])
-                free.append(column)
-    return rows[:, : len(free)], free
-
-
-def _is_free(unexplained: float, rows: Floats, free: list[int], column: int, noise: Floats) -> bool:
-    if not ALIASED < unexplained < _PLAINLY_FREE:
-        return unexplained > ALIASED
-    slopes = _back_solve(rows[free, : len(free)], rows[column, : len(free)])
-    return bool(unexplained > noise[column] + noise[free] @ slopes**2)
+    if column == len(noise) - 1 or not rss > ALIASED:
+        return False
+    if rss >= _PLAINLY_INDEPENDENT:
+        return True
+    slopes = _back_solve(lower[kept, : len(kept)], lower[column, : len(kept)])
+    return bool(rss > noise[column] + noise[kept] @ slopes**2)
 
 
 def _back_solve(factor: Floats, right: Floats) -> Floats:

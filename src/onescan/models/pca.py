@@ -27,7 +27,7 @@ _EPSILON = float(np.finfo(float).eps)
 _CLEAR = 1e-5
 # Jacobi's SVD is slow, and holds the interpreter while it runs.
 _MOST_COLUMNS_FOR_JACOBI = 400
-_WAY_OUT = "Ask for fewer `components`, or name fewer columns."
+_HINT = "Ask for fewer `components`, or name fewer columns."
 
 # The components' sums of squares, largest first, and their directions as columns.
 Axes = tuple[Floats, Floats]
@@ -112,7 +112,7 @@ def fit_components(
 
 
 def _above_rounding(axes: Axes, columns: FittedColumns, divisor: Floats) -> Bools:
-    """Columns far from zero keep a linear relation only to within their values' rounding."""
+    """Which components exceed the rounding error of the values, which grows with their means."""
     squares, directions = axes
     errors = np.where(columns.squares > 0, rounding_error(columns.mean) / divisor, 0) ** 2
     noise = columns.weight * np.einsum("i,ij,ij->j", errors, directions, directions)
@@ -182,7 +182,7 @@ def _graded_svd(root: Floats) -> Axes:
 
 
 def _from_rows(centred: Floats, divisor: Floats, wanted: _Wanted) -> Axes:
-    """Through the rows × rows matrix, which has the same eigenvalues."""
+    """Dual PCA: through the rows × rows matrix, which has the same nonzero eigenvalues."""
     width, height = centred.shape
     job = f"PCA of {counted(height, 'row')} and {counted(width, 'column')}"
     memory.require(48.0 * height**2, job, "Give it a summary of fewer columns.")
@@ -190,11 +190,11 @@ def _from_rows(centred: Floats, divisor: Floats, wanted: _Wanted) -> Axes:
     squares, mixtures = _eigen(interruptible(lambda: centred.T @ centred))
     count = wanted.count(squares)
     if squares[count - 1] < _CLEAR * squares[0]:
-        memory.require(3.0 * centred.nbytes, job, _WAY_OUT)
+        memory.require(3.0 * centred.nbytes, job, _HINT)
         squares, directions = _svd(centred)
         count = wanted.count(squares)
         return squares[:count], directions[:, :count].copy()
-    memory.require(8.0 * width * count, job, _WAY_OUT)
+    memory.require(8.0 * width * count, job, _HINT)
     unit_mixtures = mixtures[:, :count] / np.sqrt(squares[:count])
     return squares[:count], interruptible(lambda: centred @ unit_mixtures)
 
@@ -212,7 +212,7 @@ def _svd(matrix: Floats) -> Axes:
 
 
 def _fix_signs(directions: Floats) -> None:
-    """Make each component's largest loading positive: the first, if only rounding parts them."""
+    """Make each component's largest loading positive. Of those tied to rounding, the first."""
     highest, lowest = directions.max(axis=0), directions.min(axis=0)
     tied = np.isclose(highest, -lowest, rtol=1e-12, atol=0)
     flip = -lowest > highest

@@ -13,9 +13,9 @@ from onescan.core.errors import DataError
 from onescan.core.words import counted
 from onescan.models.columns import FittedColumns
 from onescan.models.cross_validation import CrossValidation, cross_validate
-from onescan.models.least_squares import LeastSquares, involved, least_squares
+from onescan.models.least_squares import LeastSquares, least_squares
 from onescan.models.linear_map import LinearMap
-from onescan.models.relations import Relations, relations_of
+from onescan.models.relations import Relations, involved, relations_of
 from onescan.summary.moments import Moments
 from onescan.summary.summary import Summary
 from onescan.summary.terms import Terms
@@ -24,7 +24,7 @@ from onescan.summary.terms import Terms
 @stored("linear-fit")
 @dataclass(frozen=True, eq=False)
 class LinearFit:
-    """`slopes` has an entry for each predictor column, which is 0 unless the column is `kept`.
+    """Ordinary least squares. `slopes` has one for each predictor column, 0 unless it is `kept`.
 
     WᵀW, for W the `whitener`, inverts the kept columns' cross-products. `unexplained` is 1 − R²,
     and is 0 if it was below `resolution`.
@@ -96,7 +96,7 @@ class LinearFit:
         return f, float(special.fdtrc(count, self.df, f))
 
     def _over_noise(self, effects: Floats) -> Floats:
-        """Effects over σ, with y of length 1. In a perfect fit, one within rounding counts as 0."""
+        """Effects over σ, for y of length 1. A perfect fit gives ±∞, or 0 within rounding error."""
         ratios: Floats = effects / np.sqrt((self.unexplained or self.resolution) / self.df)
         if self.unexplained:
             return ratios
@@ -158,7 +158,8 @@ def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -
         terms, summary.n, mean[places], squares[places], summary.row_counts, imputes
     )
     kept, aliased = (np.flatnonzero(np.isin(places, of)) for of in (solved.kept, solved.aliased))
-    aliased_slopes, aliased_unexplained = solved.aliased_fits()
+    aliased_slopes, aliased_rss = solved.aliased_fits()
+    spread = np.sqrt(columns.squares / columns.weight)
     return LinearFit(
         y,
         float(mean[response]),
@@ -167,12 +168,12 @@ def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -
         kept,
         solved.slopes[places],
         solved.whitener(),
-        solved.unexplained,
+        solved.relative_rss,
         solved.resolution,
         _dependencies(whole, solved, aliased_slopes),
         {name: _gain(summary, name, predictors, response, solved) for name in terms.levels},
         cross_validate(summary, response, slopes_of) if validate else None,
-        relations_of(columns, aliased, kept, aliased_slopes, aliased_unexplained),
+        relations_of(columns.mean, spread, aliased, kept, aliased_slopes, aliased_rss),
     )
 
 
@@ -182,7 +183,7 @@ def _check_fit(summary: Summary, y: str, solved: LeastSquares) -> None:
         weights = summary.row_counts.weights
         rows = counted(summary.n, "row") + (f" (the sum of {weights!r})" if weights else "")
         raise too_few_rows(rows, len(solved.kept) + len(solved.aliased))
-    if not solved.spread[response]:
+    if not solved.lengths[response]:
         raise DataError(
             f"The response {y!r} is {summary.moments.mean[response]:g} in every row used, "
             "so there is nothing to explain."
@@ -201,7 +202,7 @@ def _dependencies(terms: Terms, solved: LeastSquares, slopes: Floats) -> dict[st
 def _gain(
     summary: Summary, factor: str, predictors: Ints, response: int, full: LeastSquares
 ) -> tuple[int, float]:
-    """By a fit without the factor, which stays right where other columns stand in for it."""
+    """The rank and R² that a factor adds, by a refit without it, which allows for aliasing."""
     others = predictors[~np.isin(predictors, summary.terms.columns_of(factor))]
     without = least_squares(summary.moments, others, response)
-    return max(len(full.kept) - len(without.kept), 0), without.unexplained - full.unexplained
+    return max(len(full.kept) - len(without.kept), 0), without.relative_rss - full.relative_rss

@@ -1,4 +1,4 @@
-"""Estimability: the linear relations that aliased columns, which a new row must keep too.
+"""Estimability: the linear relations among aliased columns, which a new row must satisfy too.
 
 An aliased column's coefficient is set to 0 by convention. For a row that keeps the relation, every
 other choice gives the same prediction. For a row that breaks it, any prediction fits the data.
@@ -14,11 +14,12 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.words import listed
-from onescan.models.columns import FittedColumns
-from onescan.models.least_squares import ALIASED, involved
 from onescan.summary.moments import rounding_error
 from onescan.summary.terms import Terms
 
+# With standardised slopes b on other columns, a relative RSS below this multiple of 1 + ‖b‖² is
+# rounding error.
+ALIASED = 1e-13
 # A new value may have passed through single precision, or been written with seven digits.
 NEW_ROUNDING = 1e-6
 # A row may be this many standard deviations of rounding error from a relation.
@@ -61,7 +62,7 @@ class Relations:
         ).sorted_indices()
 
     def broken(self, terms: Terms, matrix: Floats) -> Bools:
-        """Relations × rows, for the layout's columns × rows."""
+        """Relations × rows, for the terms' columns × rows."""
         used, weights = self._sparse
         centred = matrix[used] - self.centre[used, None]
         sizes = abs(centred) * (used < len(terms.numbers))[:, None]
@@ -82,24 +83,33 @@ class Relations:
         return f"an aliased column ({listed(aliased)}) breaks the relation that it had in fitting"
 
 
+def involved(slopes: Floats) -> Bools:
+    """Which of an aliased column's standardised slopes are more than rounding error."""
+    sizes = abs(slopes)
+    return sizes > 1e-7 * float(sizes.max(initial=0))
+
+
 def relations_of(
-    columns: FittedColumns, aliased: Ints, kept: Ints, slopes: Floats, unexplained: Floats
+    mean: Floats, spread: Floats, aliased: Ints, kept: Ints, slopes: Floats, relative_rss: Floats
 ) -> Relations | None:
-    """From each aliased column's fit on the kept ones: its standardised slopes, and its 1 − R²."""
+    """The relations from each aliased column's regression on the kept ones.
+
+    `mean` and `spread`, the standard deviation, are by column. The standardised `slopes` are
+    aliased × kept.
+    """
     if not len(aliased):
         return None
-    spread = np.sqrt(columns.squares / columns.weight)
     most = np.where(spread > 0, _MOST_OF_SPREAD * spread, _MOST_OF_UNIT)
-    errors = np.minimum(NEW_ROUNDING * abs(columns.mean), most)
-    errors = np.maximum(errors, _DEVIATIONS * rounding_error(columns.mean))
+    errors = np.minimum(NEW_ROUNDING * abs(mean), most)
+    errors = np.maximum(errors, _DEVIATIONS * rounding_error(mean))
     members, weights, tolerances = [], [], []
-    for column, own, left in zip(aliased, slopes, unexplained, strict=True):
+    for column, own, rss in zip(aliased, slopes, relative_rss, strict=True):
         used = involved(own)
         members.append(np.r_[column, kept[used]])
         weights.append(np.r_[1, -own[used] * spread[column] / spread[kept[used]]])
-        residual = spread[column] * np.sqrt(max(left, ALIASED * (1 + own @ own)))
+        residual = spread[column] * np.sqrt(max(rss, ALIASED * (1 + own @ own)))
         tolerances.append(_DEVIATIONS * residual + abs(weights[-1]) @ errors[members[-1]])
     starts = np.cumsum([0, *map(len, members)])
     return Relations(
-        columns.mean, starts, np.concatenate(members), np.concatenate(weights), np.array(tolerances)
+        mean, starts, np.concatenate(members), np.concatenate(weights), np.array(tolerances)
     )

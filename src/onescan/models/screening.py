@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.cholesky import whitening
 from onescan.summary.design import centre
 from onescan.summary.marginals import MarginalMoments, sums_with_means
 from onescan.summary.moments import is_constant
@@ -26,7 +27,7 @@ def partial_correlations(marginals: MarginalMoments, y: str, given: Sequence[str
     marginals = marginals.imputed()
     terms, scatter = marginals.given.terms, marginals.given.moments.scatter
     response, columns = terms.position[y], _columns(terms, given)
-    whitener = _whitener(scatter, columns)
+    whitener = whitening(scatter, columns)
     fitted, fitted_y = (
         marginals.products[:, columns] @ whitener,
         scatter[response, columns] @ whitener,
@@ -61,7 +62,7 @@ def clear_effects(
     sums = sums_with_means(sums)
     terms, scatter, n = sums.terms, sums.moments.scatter, sums.moments.weight
     response, columns = terms.position[y], _columns(terms, given)
-    fitted = scatter[:, columns] @ _whitener(scatter, columns)
+    fitted = scatter[:, columns] @ whitening(scatter, columns)
     numbers = slice(len(terms.numbers))
     left = scatter[numbers, numbers] - fitted[numbers] @ fitted[numbers].T
     floor = EXPLAINED * scatter.diagonal()[numbers]
@@ -96,7 +97,7 @@ class Residual:
     def after(cls, sums: Sums, y: str, given: Sequence[str]) -> "Residual":
         sums = sums_with_means(sums.keep((y, *given)))
         scatter, columns = sums.moments.scatter, _columns(sums.terms, given)
-        whitener = _whitener(scatter, columns)
+        whitener = whitening(scatter, columns)
         multipliers = np.ones(sums.terms.width)
         multipliers[columns] = -whitener @ (scatter[0, columns] @ whitener)
         return cls(sums.terms, sums.moments.mean, multipliers)
@@ -114,13 +115,3 @@ class Residual:
 
 def _columns(terms: Terms, variables: Iterable[str]) -> Ints:
     return np.array([column for name in variables for column in terms.columns_of(name)], int)
-
-
-def _whitener(scatter: Floats, columns: Ints) -> Floats:
-    """T such that these centred columns times T are an orthonormal basis of their span."""
-    spread = np.sqrt(scatter.diagonal()[columns])
-    spread[spread == 0] = np.inf
-    values, vectors = np.linalg.eigh(scatter[np.ix_(columns, columns)] / spread / spread[:, None])
-    kept = values > EXPLAINED
-    whitener: Floats = vectors[:, kept] / np.sqrt(values[kept]) / spread[:, None]
-    return whitener

@@ -47,7 +47,7 @@ class StandardisedRows:
         return part
 
     def block(self, first: Ints, second: Ints) -> Floats:
-        """Part of XᵀX. Taking the basis out of the products is cheaper than out of the columns."""
+        """Part of XᵀX. The basis is projected out of the products, which costs less."""
         left = self._scaled(first)
         right = left if np.array_equal(first, second) else self._scaled(second)
         return left.T @ right - self.shared[:, first].T @ self.shared[:, second]
@@ -101,7 +101,7 @@ class StandardisedRows:
 
 
 def standardised(rows: Rows, always: Ints, threads: int) -> tuple[StandardisedRows, Floats, Ints]:
-    """Also returns the columns' lengths, and those of `always` that make up the basis."""
+    """The rows, the columns' lengths, and the `always` columns that are not aliased."""
     values, weights = rows.matrix().T, rows.weights_or_ones
     (count, width), total = values.shape, weights.sum()
     offset, lengths, none = np.empty(width), np.empty(width), np.empty((0, count))

@@ -39,7 +39,7 @@ class Conditional:
             self.problem.g_prior.rss_scale,
             len(self.included) + np.arange(len(found.sizes)),
         )
-        probability = np.zeros(self.whole.search.space.max_size + 1)
+        probability = np.zeros(self.whole.model_space.space.max_size + 1)
         least = np.full(len(probability), np.inf)
         probability[sizes], least[sizes] = found.sizes, scale * found.least_unexplained
         return replace(
@@ -69,7 +69,7 @@ class Conditional:
         return pip
 
     def _filled(self, own: Floats, others: float) -> Floats:
-        values = np.full(len(self.whole.search.names), others, own.dtype)
+        values = np.full(len(self.whole.model_space.names), others, own.dtype)
         values[self.kept] = own
         return values
 
@@ -81,7 +81,7 @@ class Conditional:
 
 def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional | None:
     """None if no model has all of `included`: some explain another, or they pass a cap."""
-    search, design = whole.search, whole.design
+    search, design = whole.model_space, whole.gram
     if len(included) > search.space.max_size:
         return None
     levels = Ragged(search.widths, search.space.columns).take(included)
@@ -96,7 +96,7 @@ def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional |
         problem = _absorbed(whole, levels.items[rank], lower, rest)
     full = len(included) == search.space.max_size or len(rank) == search.space.max_columns
     kept = np.empty(0, np.int64) if full else np.delete(np.arange(len(search.names)), settled)
-    problem = replace(problem, search=search.restricted(problem.design, kept, included))
+    problem = replace(problem, model_space=search.restricted(problem.gram, kept, included))
     return Conditional(whole, problem, kept, included)
 
 
@@ -109,7 +109,7 @@ def _has_nested(gram: Floats, levels: Ragged, rank: int) -> bool:
 
 def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Problem:
     """What `columns` leave of the response is rescaled to unit length, as the kernels expect."""
-    design = _regressed_out(problem.design, columns, lower, rest)
+    design = _regressed_out(problem.gram, columns, lower, rest)
     z = forward_solve(lower, problem.targets[:, columns].T).T
     left = max(1 - float(z[0] @ z[0]), PERFECT_FIT)
     length, targets = math.sqrt(left), np.zeros_like(problem.targets)
@@ -119,7 +119,7 @@ def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Pro
     )
     return replace(
         problem,
-        design=design,
+        gram=design,
         g_prior=g_prior,
         targets=targets,
         scale=problem.scale * length,
@@ -132,7 +132,7 @@ def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Pro
 def _regressed_out(design: Gram, columns: Ints, lower: Floats, rest: Ints) -> Gram:
     """The Schur complement of `columns`, whose Cholesky factor is `lower`, for `rest` alone."""
     count, width, table = len(columns), design.terms.width, design.unstored
-    size = 8.0 * (len(design.fixed) + count) * (width + design.dot_length) + design.gram.nbytes
+    size = 8.0 * (len(design.fixed) + count) * (width + design.dot_length) + design.stored.nbytes
     memory.require(size, f"Absorbing {count:,} levels", "Use `screen`, or merge some levels.")
     shared = np.zeros((len(design.fixed) + count, width))
     shared[:-count], added = design.shared, shared[-count:]
@@ -144,8 +144,8 @@ def _regressed_out(design: Gram, columns: Ints, lower: Floats, rest: Ints) -> Gr
     if table:
         basis = np.vstack([table.basis, forward_solve(lower, table.columns(columns).T)])
         return replace(reduced, rows=replace(table, basis=basis, shared=shared))
-    gram, fits = np.zeros(design.gram.shape), added[:, rest]
+    gram, fits = np.zeros(design.stored.shape), added[:, rest]
     for stripe in stripes(len(rest), max(len(rest), count)):
         left = design.block(rest[stripe], rest) - fits[:, stripe].T @ fits
         gram[np.ix_(rest[stripe], rest)] = left
-    return replace(reduced, gram=gram, diagonal=gram.diagonal().copy(), rows=None)
+    return replace(reduced, stored=gram, diagonal=gram.diagonal().copy(), rows=None)

@@ -8,9 +8,8 @@ import numpy as np
 from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
 from onescan.core.threads import interruptible
-from onescan.models.cholesky import independent, inverse_of
+from onescan.models.cholesky import SINGULAR, independent, inverse_of
 from onescan.models.gram import Gram
-from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
 
@@ -23,7 +22,7 @@ def clashes(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
 
     Each is a factor and some of the likely ones that bar it.
     """
-    search = problem.search
+    search = problem.model_space
     factors = np.flatnonzero(search.space.extra_columns)
     if len(factors) < 2:
         return
@@ -40,10 +39,10 @@ def clashes(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
 
 def _one_model(problem: Problem, bases: Ragged, ranked: Ints) -> list[int]:
     """The leading factors, less those that earlier ones bar."""
-    room = min(problem.search.space.max_columns, _MOST_COLUMNS)
+    room = min(problem.model_space.space.max_columns, _MOST_COLUMNS)
     ranked = ranked[np.cumsum(bases.sizes[ranked]) <= room]
     columns = np.array([*dict.fromkeys(bases.take(ranked).items)], np.int64)
-    kept = columns[independent(problem.design.block(columns, columns))[0]]
+    kept = columns[independent(problem.gram.block(columns, columns))[0]]
     return [factor for factor in ranked.tolist() if np.isin(_union(bases, [factor]), kept).all()]
 
 
@@ -55,12 +54,14 @@ def _dependent(problem: Problem, bases: Ragged, factors: list[int]) -> tuple[int
 
 def _barred(problem: Problem, bases: Ragged, held: Ints, factors: Ints) -> Iterator[int]:
     """The factors that have room beside the `held` columns, and yet are singular with them."""
-    design, widths = problem.design, bases.sizes[factors]
+    design, widths = problem.gram, bases.sizes[factors]
     if not len(held):
         return
     kept, lower = independent(design.block(held, held))
     held, inverse = held[kept], inverse_of(lower)
-    for width in np.unique(widths[len(held) + widths <= problem.search.space.max_columns]).tolist():
+    for width in np.unique(
+        widths[len(held) + widths <= problem.model_space.space.max_columns]
+    ).tolist():
         alike = factors[widths == width]
         for stripe in stripes(len(alike), width * (width + len(held) + design.dot_length)):
             columns = bases.take(alike[stripe]).items.reshape(-1, width)
@@ -79,7 +80,7 @@ def _lost_rank(design: Gram, held: Ints, inverse: Floats, columns: Ints) -> Ints
 
 def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
     """Less any factor that the others explain wholly, since a model loses nothing without it."""
-    own = [problem.search.own_columns(factor) for factor in factors]
+    own = [problem.model_space.own_columns(factor) for factor in factors]
     ends = np.cumsum([*map(len, own)])
     null_space = _null_space(problem, np.concatenate(own))
     for factor, rows in zip(factors, np.split(null_space, ends[:-1]), strict=True):
@@ -90,7 +91,7 @@ def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
 
 def _null_space(problem: Problem, columns: Ints) -> Floats:
     """An orthonormal basis, from each dependent column's regression on the independent ones."""
-    gram = problem.design.block(columns, columns)
+    gram = problem.gram.block(columns, columns)
     kept, lower = independent(gram)
     dependent, inverse = np.delete(np.arange(len(columns)), kept), inverse_of(lower)
     basis = np.zeros((len(columns), len(dependent)))

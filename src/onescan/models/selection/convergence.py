@@ -6,11 +6,10 @@ import numpy as np
 
 from onescan.core.arrays import Bools, Ints
 from onescan.core.words import counted, listed
-from onescan.models.cholesky import independent
+from onescan.models.cholesky import SINGULAR, independent
 from onescan.models.gram import columns_of
 from onescan.models.selection.clashes import clashes
 from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT
-from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.mcmc.diagnostics import ACCURACY, LARGEST_RHAT
 from onescan.models.selection.mcmc.jumps import Jump
 from onescan.models.selection.mcmc.latent_draws import LARGEST_ERROR, coefficient_error
@@ -77,20 +76,20 @@ def _missed_mode(jump: Jump, names: tuple[str, ...]) -> str:
 
 
 def _pressure(problem: Problem, posterior: Posterior) -> str | None:
-    cap = problem.search.default_cap
+    cap = problem.model_space.default_cap
     if cap is None or (share := posterior.size_probability[cap:].sum()) <= _PRESSING:
         return None
-    cap += problem.search.absorbed
+    cap += problem.model_space.absorbed
     return (
         f"{share:.0%} of the posterior is at the size cap of {cap:,} variables. With so many "
-        f"candidates for {counted(problem.design.n, 'row')}, large models fit anything, and the "
-        f"model prior {problem.search.model_prior} does not hold them back. Use a sparser "
+        f"candidates for {counted(problem.gram.n, 'row')}, large models fit anything, and the "
+        f"model prior {problem.model_space.model_prior} does not hold them back. Use a sparser "
         "`model_prior`, or set `max_size` if you mean this cap."
     )
 
 
 def model_notes(problem: Problem, posterior: Posterior, always: tuple[str, ...]) -> tuple[str, ...]:
-    design, notes = problem.design, []
+    design, notes = problem.gram, []
     if len(idle := np.setdiff1d(columns_of(design.terms, always), design.fixed)):
         labels = listed([design.terms.labels[column] for column in idle])
         notes.append(f"Of `always`, {labels} adds nothing to the others, so its coefficient is 0.")
@@ -125,7 +124,7 @@ def model_notes(problem: Problem, posterior: Posterior, always: tuple[str, ...])
 
 def _barred(problem: Problem) -> dict[str, Bools]:
     """The candidates that each cause keeps out of every model."""
-    design, space = problem.design, problem.search.space
+    design, space = problem.gram, problem.model_space.space
     own = space.columns[space.starts[1:] - 1]
     return {
         "constant": design.lengths[own] == 0,
@@ -136,28 +135,28 @@ def _barred(problem: Problem) -> dict[str, Bools]:
 
 def _twins(problem: Problem, posterior: Posterior) -> Ints:
     """pairs × 2: each leading candidate that is perfectly correlated with an earlier one."""
-    space, leaders = problem.search.space, posterior.correlations.candidates[:MOST_LEADERS]
+    space, leaders = problem.model_space.space, posterior.correlations.candidates[:MOST_LEADERS]
     places = np.flatnonzero(space.extra_columns[leaders] == 0)
     # Those correlations are rounded, so near copies are among them.
     close = np.count_nonzero(posterior.correlations.between(places, places) >= 1, axis=0) > 1
     if not len(suspects := np.sort(leaders[places[close]])):
         return np.empty((0, 2), np.int64)
     columns = space.columns[space.starts[suspects + 1] - 1]
-    gram = problem.design.block(columns, columns)
+    gram = problem.gram.block(columns, columns)
     same = np.triu(gram.diagonal() - gram**2 / gram.diagonal()[:, None] < SINGULAR, 1)
     twins: Ints = np.c_[suspects[same.argmax(axis=0)], suspects][same.any(axis=0)]
     return twins
 
 
 def _overlapping(problem: Problem) -> list[str]:
-    search = problem.search
+    search = problem.model_space
     uses = np.bincount(search.union_columns)
     return [search.names[at] for at, basis in search.shared.items() if uses[basis].max() > 1]
 
 
 def _dependent(problem: Problem, usable: Bools) -> list[str]:
     """Asked only where there are few columns, and more rows, so that dependence is a surprise."""
-    design, search = problem.design, problem.search
+    design, search = problem.gram, problem.model_space
     columns = np.flatnonzero(np.bincount(search.union_columns[np.repeat(usable, search.widths)]))
     if len(columns) > min(_MOST_CHECKED_FOR_COLLINEARITY, design.n - 2 - len(design.fixed)):
         return []

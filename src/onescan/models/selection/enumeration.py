@@ -50,7 +50,7 @@ class Enumeration:
 
 def is_quick(problem: Problem) -> bool:
     """Whether enumeration takes only seconds."""
-    search = problem.search
+    search = problem.model_space
     if search.parents or problem.latent is not None or len(search.names) > _MOST_CANDIDATES:
         return False
     # Under a cap, states come in short runs that vectorise poorly.
@@ -59,7 +59,7 @@ def is_quick(problem: Problem) -> bool:
 
 
 def enumerate_models(problem: Problem, threads: int) -> Enumeration:
-    walker, count = _checked_walker(problem), len(problem.search.names)
+    walker, count = _checked_walker(problem), len(problem.model_space.names)
     walker.prepare(threads)
     total, best, sample = _Totals(), _Best(LISTED_MODELS), _Best(_SAMPLED_MODELS + LISTED_MODELS)
 
@@ -76,7 +76,7 @@ def enumerate_models(problem: Problem, threads: int) -> Enumeration:
             sample.passing(priorities, found),
         )
 
-    models = model_count(count, problem.search.space.max_size)
+    models = model_count(count, problem.model_space.space.max_size)
     with (
         progress.task("Enumerating models", models) as advance,
         closing(ordered_map(visit, walker.tasks(), threads, walker.stop)) as results,
@@ -117,9 +117,9 @@ def pooled(parts: list[Enumeration]) -> tuple[Enumeration, Floats]:
 
 
 def _checked_walker(problem: Problem) -> Walker:
-    if problem.search.parents or problem.latent is not None:
+    if problem.model_space.parents or problem.latent is not None:
         raise Error('Interactions, survival and probit cannot be enumerated. Use sampler="auto".')
-    count, walker = len(problem.search.names), Walker(problem)
+    count, walker = len(problem.model_space.names), Walker(problem)
     if count > _MOST_CANDIDATES or walker.cells() > _MOST_CELLS:
         raise TooLargeError(
             f"{count:,} candidates are too many to enumerate: the limits are {_MOST_CANDIDATES} "
@@ -180,7 +180,7 @@ class _Totals:
 def _finished(
     problem: Problem, walker: Walker, total: _Totals, best: _Best, sample: _Best
 ) -> Enumeration:
-    width, mass = len(problem.search.space.columns) + 1, total.sums[0][-1]
+    width, mass = len(problem.model_space.space.columns) + 1, total.sums[0][-1]
     moments, variance, pip, sizes = (own / mass for own in total.sums)
     moments = walker.square(moments)
     (_, *leading), (_, *sampled) = best.entries(), sample.entries()

@@ -14,7 +14,7 @@ from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.kernels.enumeration import Subtree, enumerate_subtree
 from onescan.models.selection.kernels.jit import prepare
 from onescan.models.selection.problem import Problem
-from onescan.models.selection.space import Search
+from onescan.models.selection.space import ModelSpace
 
 # Small enough to stay in the processor's cache, and to end at once on Ctrl-C.
 _TASK_CELLS = 2**19
@@ -56,7 +56,7 @@ def model_count(candidates: int, most: int) -> int:
     return sum(math.comb(candidates, size) for size in range(most + 1))
 
 
-def _earlier_sharers(search: Search) -> Ints:
+def _earlier_sharers(search: ModelSpace) -> Ints:
     """For each of the search's union columns, a mask of the earlier candidates that have it."""
     sharers, holders = np.zeros(len(search.space.columns), np.int64), dict[int, int]()
     for candidate, basis in sorted(search.shared.items()):
@@ -68,8 +68,8 @@ def _earlier_sharers(search: Search) -> Ints:
 
 class Walker:
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._space = problem, problem.search.space
-        self._count = len(problem.search.names)
+        self._problem, self._space = problem, problem.model_space.space
+        self._count = len(problem.model_space.names)
         self._shapes: dict[tuple[int, int], _Shape] = {}
         self._per_thread = threading.local()
         self._stop = np.zeros(1, np.int64)
@@ -91,10 +91,13 @@ class Walker:
         memory.require(16.0 * rows**2 * (threads + 5), job, way_out)
         columns, self._triangle = self._space.columns, np.triu_indices(rows)
         gram = np.zeros((rows, rows))
-        gram[: len(columns), : len(columns)] = self._problem.design.block(columns, columns)
+        gram[: len(columns), : len(columns)] = self._problem.gram.block(columns, columns)
         gram[: len(columns), len(columns) : -1] = self._problem.targets[:, columns].T
         gram[len(columns), len(columns)] = 1
-        self._gram, self._sharers = gram[self._triangle], _earlier_sharers(self._problem.search)
+        self._gram, self._sharers = (
+            gram[self._triangle],
+            _earlier_sharers(self._problem.model_space),
+        )
         out = self._walk_for(self._shape(Task(0, self._count)))
         prepare(enumerate_subtree, self._space, self._problem.g_prior, 0, 0, out)
 
@@ -135,7 +138,7 @@ class Walker:
             states = np.array(
                 [model_count(max(at - first_free, 0), most) for at in range(self._count + 1)], float
             )
-            widths = self._problem.search.widths
+            widths = self._problem.model_space.widths
             strides = np.repeat(np.where(widths > 1, states[1:], states[:-1]), widths)
             strides = np.r_[strides, np.full(len(self._problem.targets) + 1, states[-1])]
             # Strides that are powers of two would crowd into a few sets of the cache.

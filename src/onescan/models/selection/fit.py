@@ -163,7 +163,7 @@ def _problem(data: Prepared, settings: Settings) -> Problem:
 
 def _estimates(solution: Solution) -> Estimates:
     shares, parts = zip(*solution.mixture.parts, strict=True)
-    weights, n = np.array(shares), parts[0].problem.design.n
+    weights, n = np.array(shares), parts[0].problem.gram.n
     # The more rows, the less the parameters add to a prediction's doubt, so fewer draws serve.
     count = int(np.clip(5e5 / n, _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS))
     counts = np.bincount(averaging.evenly(weights, count), minlength=len(parts)).tolist()
@@ -192,7 +192,7 @@ def _averaged(part: Found, count: int, rng: np.random.Generator) -> Estimates:
 
 
 def _method(found: Found, settings: Settings) -> Method:
-    search, origin, run = found.problem.search, found.origin, found.run
+    search, origin, run = found.problem.model_space, found.origin, found.run
     visited = origin.visited if isinstance(origin, Enumeration) else len(found.posterior.models.r2)
     chains = (settings.chains, run.sweeps, run.burn) if run else (0, 0, 0)
     sampler = "gibbs" if settings.sampler == "gibbs" else "swap"

@@ -93,16 +93,16 @@ def with_latent(
     problem: Problem, outcome: Outcome, hidden: Hidden, prior: CoefficientPrior
 ) -> Problem:
     assert not isinstance(prior, MarinRobert)
-    design, probit = problem.design, outcome.event is None
+    design, probit = problem.gram, outcome.event is None
     if probit:
         problem = replace(problem, centre=0.0, scale=1.0)
     # Probit's σ is a working parameter, and takes the intercept's scale with it: one more degree.
-    g_prior = g_prior_of(prior, design, problem.search, design.n - (not probit))
+    g_prior = g_prior_of(prior, design, problem.model_space, design.n - (not probit))
     return replace(problem, g_prior=g_prior, latent=_latent(problem, outcome, hidden))
 
 
 def _latent(problem: Problem, outcome: Outcome, hidden: Hidden) -> Latent:
-    design, probit = problem.design, outcome.event is None
+    design, probit = problem.gram, outcome.event is None
     if probit:
         # On ±1 the first pass sees each variable's score test, and so takes in the clear ones.
         response, squares = hidden.side, 0.0

@@ -11,9 +11,8 @@ from itertools import chain
 import numpy as np
 
 from onescan.core.arrays import Ints
-from onescan.models.cholesky import forward_solve, independent
+from onescan.models.cholesky import SINGULAR, forward_solve, independent
 from onescan.models.gram import Gram
-from onescan.models.selection.kernels.state import SINGULAR
 
 # With more levels than this in all, a level is matched with other levels but not with their sums.
 _MOST_CROSSED = 4000

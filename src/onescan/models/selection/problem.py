@@ -10,13 +10,13 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.names import Names
 from onescan.core.words import counted
+from onescan.models.cholesky import SINGULAR
 from onescan.models.gram import Gram
 from onescan.models.selection.kernels import bayes_factor as kinds
 from onescan.models.selection.kernels.bayes_factor import GPrior
 from onescan.models.selection.kernels.latent import Latent
-from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert, NamedPrior
-from onescan.models.selection.space import Search
+from onescan.models.selection.space import ModelSpace
 from onescan.summary.terms import INTERCEPT
 
 # Past this, rounding in R² alone decides between models.
@@ -35,8 +35,8 @@ class Problem:
     shrinkage s, their part of a has mean s · `absorbed` and variance s · σ².
     """
 
-    design: Gram
-    search: Search
+    gram: Gram
+    model_space: ModelSpace
     g_prior: GPrior
     targets: Floats
     centre: float
@@ -58,9 +58,9 @@ class Problem:
     @cached_property
     def owners(self) -> Ints:
         """For each of the design's columns, the candidate that it stands for, or −1."""
-        space, owners = self.search.space, np.full(self.design.terms.width, -1)
-        candidates = np.arange(len(self.search.names))
-        owners[space.columns] = np.repeat(candidates, self.search.widths)
+        space, owners = self.model_space.space, np.full(self.gram.terms.width, -1)
+        candidates = np.arange(len(self.model_space.names))
+        owners[space.columns] = np.repeat(candidates, self.model_space.widths)
         owners[space.columns[space.starts[1:] - 1]] = candidates  # Not a product of it.
         return owners
 
@@ -89,7 +89,7 @@ def check_response(design: Gram, y: str) -> None:
         )
 
 
-def problem_of(design: Gram, search: Search, y: str, prior: CoefficientPrior) -> Problem:
+def problem_of(design: Gram, search: ModelSpace, y: str, prior: CoefficientPrior) -> Problem:
     column = design.terms.variables.index(y)
     unexplained = float(design.diagonal[column])
     response = np.zeros(design.terms.width)
@@ -111,7 +111,7 @@ def problem_of(design: Gram, search: Search, y: str, prior: CoefficientPrior) ->
     return problem
 
 
-def g_prior_of(prior: NamedPrior, design: Gram, search: Search, dof: float) -> GPrior:
+def g_prior_of(prior: NamedPrior, design: Gram, search: ModelSpace, dof: float) -> GPrior:
     n, fixed = float(design.n), 1.0 + len(design.fixed)
     plain = GPrior(
         kinds.FIXED, float(dof), n, fixed, 1.0, 0.0, 0.0, 1.0, 0.0, n, np.zeros((0, 0, 0))
@@ -134,7 +134,7 @@ def g_prior_of(prior: NamedPrior, design: Gram, search: Search, dof: float) -> G
 
 def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) -> Problem:
     """With w = y − the prior's regression, the bracket is RSS(y) + ‖fit of w‖²/(c + 1)."""
-    design, slack = problem.design, 1 / (1 + prior.c)
+    design, slack = problem.gram, 1 / (1 + prior.c)
     guess = _prior_coefficients(problem, response, prior)
     w = response - guess[:-1] * design.lengths / problem.scale
     level = (problem.centre - guess[-1] - guess[:-1] @ design.mean) / problem.scale
@@ -156,7 +156,7 @@ def _under_marin_robert(problem: Problem, response: Floats, prior: MarinRobert) 
 
 def _prior_coefficients(problem: Problem, response: Floats, prior: MarinRobert) -> Floats:
     """The prior mean for each of the design's columns, and last for the intercept."""
-    labels, search = (*problem.design.terms.labels, INTERCEPT), problem.search
+    labels, search = (*problem.gram.terms.labels, INTERCEPT), problem.model_space
     guess = np.zeros(len(labels))
     if prior.mean:
         place = {name: at for at, name in enumerate(labels)}

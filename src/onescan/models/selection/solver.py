@@ -13,7 +13,7 @@ from onescan.models.selection.posterior import inclusion as posterior
 from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.settings import Settings
-from onescan.models.selection.space import Search
+from onescan.models.selection.space import ModelSpace
 from onescan.models.selection.wide_factors import Comparison
 
 _PILOT_SWEEPS, _PILOT_CHAINS = 40, 2
@@ -98,8 +98,10 @@ def _search(problem: Problem, settings: Settings) -> Found:
 
 
 def _sampled(problem: Problem, settings: Settings) -> Run:
-    _warn_if_slow(problem.search)
-    return sample(replace(problem, search=problem.search.for_sampling(problem.design)), settings)
+    _warn_if_slow(problem.model_space)
+    return sample(
+        replace(problem, model_space=problem.model_space.for_sampling(problem.gram)), settings
+    )
 
 
 def _found(problem: Problem, origin: Enumeration | Run) -> Found:
@@ -109,14 +111,16 @@ def _found(problem: Problem, origin: Enumeration | Run) -> Found:
 
 
 def _enumerates(problem: Problem, settings: Settings) -> bool:
-    return settings.sampler == "exact" or not problem.search.names or _is_quick(problem, settings)
+    return (
+        settings.sampler == "exact" or not problem.model_space.names or _is_quick(problem, settings)
+    )
 
 
 def _is_quick(problem: Problem, settings: Settings) -> bool:
     return settings.sampler in ("auto", "exact") and exact.is_quick(problem)
 
 
-def _warn_if_slow(search: Search) -> None:
+def _warn_if_slow(search: ModelSpace) -> None:
     slow = (search.widths > _SLOW_COLUMNS) & (search.widths <= search.space.max_columns)
     if slow.any():
         names = listed([search.names[at] for at in slow.nonzero()[0]])

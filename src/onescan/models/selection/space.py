@@ -20,7 +20,7 @@ _EXPECTED_SIZE = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class ModelSpace:
     """A `Space` with its names. `parents` gives the candidates that each product holds in."""
 
     space: Space
@@ -57,14 +57,14 @@ class Search:
             columns[starts[at] : starts[at + 1]] = basis
         return columns
 
-    def for_sampling(self, design: Gram) -> "Search":
+    def for_sampling(self, design: Gram) -> "ModelSpace":
         if not self.shared:
             return self
         columns = self.union_columns
         blocks, _ = _blocks(design, self.space.starts, columns)
         return replace(self, space=self.space._replace(columns=columns, blocks=blocks))
 
-    def restricted(self, design: Gram, kept: Ints, included: Ints) -> "Search":
+    def restricted(self, design: Gram, kept: Ints, included: Ints) -> "ModelSpace":
         """The `kept` candidates, under the prior given that the `included` ones are in the model.
 
         `design` has those absorbed.
@@ -83,12 +83,12 @@ class Search:
         blocks, odds = _blocks(design, starts, columns), space.log_odds[kept]
         space = Space(starts, columns, *blocks, extra, odds, size_prior, max_size, max_columns)
         cap, shared = self.default_cap and self.default_cap - size, _shared(design, names, space)
-        return Search(space, names, parents, self.model_prior, self.count, cap, shared, size)
+        return ModelSpace(space, names, parents, self.model_prior, self.count, cap, shared, size)
 
 
 def search_of(
     design: Gram, candidates: Candidates, prior: ModelPrior | None, max_size: int | None
-) -> Search:
+) -> ModelSpace:
     names, parents = candidates.chosen, _parents(candidates)
     starts, columns, extra = _columns(design, names, parents)
     max_size, max_columns, default_cap = _caps(design, extra, max_size)
@@ -98,7 +98,9 @@ def search_of(
     size_prior = _size_prior(prior, count, max_size)
     blocks = _blocks(design, starts, columns)
     space = Space(starts, columns, *blocks, extra, log_odds, size_prior, max_size, max_columns)
-    return Search(space, names, parents, prior, count, default_cap, _shared(design, names, space))
+    return ModelSpace(
+        space, names, parents, prior, count, default_cap, _shared(design, names, space)
+    )
 
 
 def _shared(design: Gram, names: tuple[str, ...], space: Space) -> dict[int, Ints]:

@@ -72,7 +72,7 @@ class Comparison:
         return self._given(self.included, self.excluded) if self.contenders[1:] else self.leader
 
     def notes(self) -> tuple[str, ...]:
-        names = self.problem.search.names
+        names = self.problem.model_space.names
         return tuple(
             f"Factors with many levels that the data put in {place} model, by log odds of over "
             f"{MARGIN:.0f}: {listed([names[at] for at in factors], 10)}."
@@ -87,7 +87,7 @@ class Comparison:
 
 
 def wide_factors(problem: Problem) -> Ints:
-    design, widths = problem.design, problem.search.space.extra_columns + 1
+    design, widths = problem.gram, problem.model_space.space.extra_columns + 1
     # Absorbing takes passes over held rows, which only a far wider factor repays.
     least = max(_MOST_NARROW_COLUMNS, np.cbrt(design.dot_length * design.terms.width / 10))
     return np.flatnonzero(widths > least)
@@ -164,7 +164,7 @@ class _Strata:
         yield from (stratum ^ {*pair} for pair in product(sorted(stratum), others))
 
     def _is_open(self, stratum: Stratum) -> bool:
-        if stratum in self._uppers or len(stratum) > self._problem.search.space.max_size:
+        if stratum in self._uppers or len(stratum) > self._problem.model_space.space.max_size:
             return False
         return self._ceiling(stratum) >= self.best - MARGIN
 
@@ -179,7 +179,7 @@ class _Strata:
         given = conditional(self._problem, included, np.setdiff1d(self._wide, included))
         if given is None:
             return -np.inf
-        at_a_cap = len(given.kept) + len(self._wide) < len(self._problem.search.names)
+        at_a_cap = len(given.kept) + len(self._wide) < len(self._problem.model_space.names)
         if not at_a_cap and (fit := _full_fit(given)):
             self._fits[stratum] = fit
         if (ceiling := self._ceiling(stratum)) < self.best - MARGIN:
@@ -194,7 +194,7 @@ class _Strata:
         """A rigorous bound: no model fits better than the full model of a stratum that holds it."""
         if not (fits := [fit for other, fit in self._fits.items() if stratum <= other]):
             return np.inf
-        search, included, fit = self._problem.search, _array(stratum), max(fits)
+        search, included, fit = self._problem.model_space, _array(stratum), max(fits)
         levels, narrow = search.widths[included].sum(), np.delete(search.widths, self._wide)
         # For a given fit, the Bayes factor peaks at the fewest columns or, if robust, at the most.
         ks = np.array([levels - fit.aliased, levels + narrow.sum()]).clip(0, search.capacity)
@@ -204,7 +204,7 @@ class _Strata:
 
 def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
     """The log of Bayes factor × prior for the most probable model."""
-    search, members = problem.search, found.models.members.take(np.zeros(1, np.int64)).items
+    search, members = problem.model_space, found.models.members.take(np.zeros(1, np.int64)).items
     columns = Ragged(search.widths, search.union_columns).take(members).items
     k, fits = _least_squares(problem, np.unique(columns))
     misfit = np.array([1 - fits @ problem.target_weights[0]])
@@ -214,11 +214,11 @@ def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
 
 def _full_fit(given: Conditional) -> _FullFit | None:
     problem, g_prior = given.problem, given.problem.g_prior
-    columns = np.flatnonzero(np.bincount(problem.search.space.columns))
+    columns = np.flatnonzero(np.bincount(problem.model_space.space.columns))
     if len(columns) > _MOST_BOUNDED_COLUMNS:
         return None
     left = 1 - _least_squares(problem, columns)[1][0]
-    levels = int(given.whole.search.widths[given.included].sum())
+    levels = int(given.whole.model_space.widths[given.included].sum())
     return _FullFit(g_prior.rss_scale * left, levels - g_prior.absorbed_columns)
 
 
@@ -232,7 +232,7 @@ def _most_log_prior(space: Space, included: Ints, count: int) -> float:
 
 def _least_squares(problem: Problem, columns: Ints) -> tuple[int, Floats]:
     """The rank of `columns`, and the sum of squares that they explain of each target."""
-    kept, lower = independent(problem.design.block(columns, columns))
+    kept, lower = independent(problem.gram.block(columns, columns))
     return len(kept), (forward_solve(lower, problem.targets[:, columns[kept]].T) ** 2).sum(axis=0)
 
 

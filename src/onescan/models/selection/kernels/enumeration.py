@@ -13,10 +13,11 @@ import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.cholesky import SINGULAR
 from onescan.models.selection.kernels.bayes_factor import GPrior, log_bayes_factor, shrinkage
 from onescan.models.selection.kernels.jit import inlined, inner, kernel
 from onescan.models.selection.kernels.pointers import by_address
-from onescan.models.selection.kernels.state import SINGULAR, Space
+from onescan.models.selection.kernels.state import Space
 
 # Models this far below the best, on the log scale, change no sum.
 _NEGLIGIBLE = 50.0

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.cholesky import SINGULAR
 from onescan.models.selection.kernels.gram import add_rows, product, read_column, slot_of
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.lanes import (
@@ -16,15 +17,7 @@ from onescan.models.selection.kernels.lanes import (
     times,
     zeros,
 )
-from onescan.models.selection.kernels.state import (
-    COLUMNS,
-    SINGULAR,
-    WORK,
-    GramRows,
-    Kept,
-    Model,
-    Panel,
-)
+from onescan.models.selection.kernels.state import COLUMNS, WORK, GramRows, Kept, Model, Panel
 
 _TILE = 256
 

@@ -2,6 +2,7 @@
 
 import math
 
+from onescan.models.cholesky import SINGULAR
 from onescan.models.selection.kernels.bayes_factor import log_bayes_factor
 from onescan.models.selection.kernels.factor import add_column, drop_column, loss_without, misfit_of
 from onescan.models.selection.kernels.jit import inlined, inner
@@ -9,7 +10,6 @@ from onescan.models.selection.kernels.state import (
     COLUMNS,
     EXTRA_COLUMNS,
     MEMBERS,
-    SINGULAR,
     WORK,
     Chain,
     Panel,

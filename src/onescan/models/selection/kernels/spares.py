@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.cholesky import SINGULAR
 from onescan.models.selection.kernels.bayes_factor import log_bayes_factor
 from onescan.models.selection.kernels.factor import misfit_of
 from onescan.models.selection.kernels.gram import prefetch_column
@@ -28,7 +29,7 @@ from onescan.models.selection.kernels.lanes import (
 )
 from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.kernels.members import add, drop, judge
-from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, SINGULAR, WORK, Chain, Panel
+from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, WORK, Chain, Panel
 
 NONE, MOST_STEPS = -1, 256
 # The rows of `Scratch.by_position`. Coefficients have a row for each target.

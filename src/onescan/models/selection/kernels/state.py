@@ -7,9 +7,6 @@ import numpy as np
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.models.selection.kernels.bayes_factor import GPrior
 
-# A column with less than this share of its variance left is a combination of the model's.
-SINGULAR = 1e-10
-
 # Places in `Model.counts`. WORK is about nanoseconds, and lets a run end without reading a clock.
 COLUMNS, MEMBERS, EXTRA_COLUMNS, WORK = range(4)
 

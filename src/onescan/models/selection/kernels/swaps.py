@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from onescan.core.arrays import Floats
+from onescan.models.cholesky import SINGULAR
 from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT, log_bayes_factor
 from onescan.models.selection.kernels.factor import misfit_of, preview_drop
 from onescan.models.selection.kernels.jit import inlined, inner
 from onescan.models.selection.kernels.lanes import LANES
 from onescan.models.selection.kernels.members import add, drop, judge, stands_alone
-from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, SINGULAR, WORK, Chain, Panel
+from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, WORK, Chain, Panel
 
 _UNUSABLE = 1e30
 

@@ -121,7 +121,7 @@ class Runner:
         self._problem, self._sweeps_per_call = problem, 1
         self._chain, self._latent = new_chain(problem, rng, stop), new_latent(problem)
         self._schedule = _plain_gibbs(problem, everything)
-        self._occupancy = np.zeros(problem.design.terms.width)
+        self._occupancy = np.zeros(problem.gram.terms.width)
         arguments = self._chain, self._schedule, self._latent, CONTINUE, _NOTHING, 0
         self._run: Callable[..., None] = (
             sibling._run if sibling else prepare(run, *arguments, self._record(self._schedule, 0))
@@ -193,7 +193,7 @@ class Runner:
         scope, spares = self._schedule.working_set.scope, self._schedule.spares
         if not spares.steps:
             return scope.candidates, record.sums
-        columns, space = np.flatnonzero(self._occupancy > 0), self._problem.search.space
+        columns, space = np.flatnonzero(self._occupancy > 0), self._problem.model_space.space
         shares = self._occupancy[columns] * spares.interval / (spares.steps + spares.other_steps)
         self._occupancy[columns] = 0
         # A candidate is in just when its last column is.

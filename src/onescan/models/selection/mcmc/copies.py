@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.cholesky import forward_solve
-from onescan.models.selection.kernels.state import SINGULAR
+from onescan.models.cholesky import SINGULAR, forward_solve
 from onescan.models.selection.problem import Problem
 
 _LEAST_CORRELATION, _LEAST_ODDS = 0.8, 1e-3
@@ -26,15 +25,15 @@ class Copies:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._known = problem, dict[int, Ints]()
-        space = problem.search.space
+        space = problem.model_space.space
         self._columns, self._is_single = (
             space.columns[space.starts[:-1]],
-            problem.search.widths == 1,
+            problem.model_space.widths == 1,
         )
 
     def find(self, candidates: Iterable[int]) -> None:
         """Look for these candidates' copies together, since it may take a pass over the table."""
-        design = self._problem.design
+        design = self._problem.gram
         new = [
             at for at in dict.fromkeys(candidates) if at not in self._known and self._is_single[at]
         ]
@@ -53,7 +52,7 @@ class Copies:
         others = known[~np.isin(known, [candidate, *taken])]
         if not len(others):
             return Slot(np.array([candidate]), np.ones(1))
-        design, candidates = self._problem.design, np.sort(np.append(others, candidate))
+        design, candidates = self._problem.gram, np.sort(np.append(others, candidate))
         own, rest = self._columns[candidates], columns[columns != self._columns[candidate]]
         gram = design.block(rest, rest) + SINGULAR * np.eye(len(rest))
         lower = np.linalg.cholesky(gram).astype(float, copy=False)
@@ -62,6 +61,6 @@ class Copies:
         left = design.diagonal[own] - (w**2).sum(axis=0)
         gains = (targets[own] - z @ w) ** 2 / np.where(left > 10 * SINGULAR, left, np.inf)
         log_odds = -design.n / 2 * np.log(np.maximum(1 - z @ z - gains, SINGULAR))
-        log_odds += self._problem.search.space.log_odds[candidates]
+        log_odds += self._problem.model_space.space.log_odds[candidates]
         odds = np.exp(np.minimum(log_odds - log_odds[candidates == candidate], 5))
         return Slot(candidates[odds >= _LEAST_ODDS], odds[odds >= _LEAST_ODDS])

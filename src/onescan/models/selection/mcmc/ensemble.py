@@ -35,7 +35,11 @@ class Ensemble:
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         _require_room(problem, settings)
-        self._problem, self._settings, self._count = problem, settings, len(problem.search.names)
+        self._problem, self._settings, self._count = (
+            problem,
+            settings,
+            len(problem.model_space.names),
+        )
         self._stop = stop = np.zeros(1, np.int64)
         *self._rngs, rng = np.random.default_rng(settings.seed).spawn(settings.chains + 1)
         everything = scope_of(problem, np.arange(self._count))
@@ -54,7 +58,7 @@ class Ensemble:
     @property
     def has_earned_learning(self) -> bool:
         """Learning waits until sampling has cost as much, and has grown by half."""
-        cells = self._problem.design.dot_length * self._count
+        cells = self._problem.gram.dot_length * self._count
         return self.work > 1.5 * self._learnt_at + _LEARNING_WORK + _LEARNING_WORK_PER_CELL * cells
 
     def start(self, sweeps_per_batch: int) -> None:
@@ -64,13 +68,13 @@ class Ensemble:
             return
         self._interruptibly(partial(self.rivals.explore, ()))
         modes, count = self.rivals.modes()[: max(len(self._runners) - 1, 1)], self._count
-        rows = self._problem.design.n
+        rows = self._problem.gram.n
         most = count if count <= min(rows * 0.6, 200) else min(rows / 10, _LARGEST_START, count)
         sizes = np.linspace(most, 0, len(self._runners) - len(modes)).round().astype(int)
 
         def start(chain: int) -> None:
             if chain < len(modes):
-                is_small = self._problem.search.widths[[*modes[chain]]].sum() < MOST_PARAMETERS
+                is_small = self._problem.model_space.widths[[*modes[chain]]].sum() < MOST_PARAMETERS
                 self._runners[chain].start_from(modes[chain], is_mode=bool(is_small))
             else:
                 drawn = self._rngs[chain].choice(count, sizes[chain - len(modes)], replace=False)
@@ -142,7 +146,7 @@ def _spaced(chains: list[Ragged]) -> list[Model]:
 
 
 def _require_room(problem: Problem, settings: Settings) -> None:
-    search, design = problem.search, problem.design
+    search, design = problem.model_space, problem.gram
     # Chains are expected to stay small unless the model prior prefers larger models.
     growing = np.diff(search.space.size_prior)[0] > -np.log(len(search.names) / 30)
     size = search.capacity if growing else min(search.capacity, 30)

@@ -10,8 +10,8 @@ from itertools import chain
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.cholesky import independent, inverse_of
-from onescan.models.selection.kernels.state import SINGULAR, Scope
+from onescan.models.cholesky import SINGULAR, independent, inverse_of
+from onescan.models.selection.kernels.state import Scope
 from onescan.models.selection.mcmc import scores
 from onescan.models.selection.mcmc.pairs import PairSearch
 from onescan.models.selection.mcmc.scores import Model
@@ -39,7 +39,7 @@ class ModeSearch:
     ) -> None:
         self._problem, self._stop = problem, stop
         self.stepwise = Stepwise(problem, everything, rng, stop)
-        self._pairs = PairSearch(problem.design, np.flatnonzero(problem.owners >= 0), rng)
+        self._pairs = PairSearch(problem.gram, np.flatnonzero(problem.owners >= 0), rng)
         self._centres, self._barred = set[Model](), set[int]()
         self._searched_at, self._last_work = -np.inf, np.inf
         self._full: tuple[Ints, Floats] = np.empty(0, np.int64), np.empty((0, 0))
@@ -56,7 +56,7 @@ class ModeSearch:
         new = [Start(model) for model in models if model not in known]
         for _ in self.stepwise.working_problems(self.best) if new else ():
             models += map(self._noted, self.stepwise.climbed(new))
-        cells = self._problem.design.dot_length * len(self._problem.search.names)
+        cells = self._problem.gram.dot_length * len(self._problem.model_space.names)
         self._last_work = self.stepwise.work + _WORK + _WORK_PER_CELL * cells
         for _ in range(_MOST_CENTRES):
             centre = self.best
@@ -93,7 +93,7 @@ class ModeSearch:
         starts = [Start(self.best), Start((*strong, *centre), (), 0), *groups]
         others = set(chain(*self._climbed(starts, centre)[2:])).difference(centre)
         # At the default cap no run is converged, whatever the rivals.
-        is_capped = len(centre) >= (self._problem.search.default_cap or np.inf)
+        is_capped = len(centre) >= (self._problem.model_space.default_cap or np.inf)
         if not is_capped and self.found[self.best] < self.found[centre] + RIVAL_WINDOW:
             self._search_for_rivals(centre, partners, others)
 
@@ -101,7 +101,7 @@ class ModeSearch:
         self, centre: Model, partners: dict[int, set[int]], others: set[int]
     ) -> None:
         """Bar each member, and then also what replaced it, for as long as something does."""
-        starts, parents = [], self._problem.search.parents
+        starts, parents = [], self._problem.model_space.parents
         for member in (member for member in partners if member not in self._barred):
             starts.append(start := _without(centre, [member]))
             if offered := sorted(others | partners[member]):
@@ -142,7 +142,7 @@ class ModeSearch:
         """Pairs that add to the centre, or to none or all but one of its columns, since a member
         may stand in for a pair's difference.
         """
-        design, targets = working.design, working.targets[0]
+        design, targets = working.gram, working.targets[0]
         slopes = inverse @ targets[columns]
         left_out = np.argsort(-(slopes**2) / inverse.diagonal())[:_MOST_LEFT_OUT]
         without = slopes - inverse[left_out] * (slopes / inverse.diagonal())[left_out, None]
@@ -179,7 +179,7 @@ class ModeSearch:
         that stand out, and the centre's members that others might replace, each with those others.
         """
         design, targets, columns = (
-            working.design,
+            working.gram,
             working.targets[0],
             _most_columns(working, centre),
         )
@@ -207,7 +207,7 @@ class ModeSearch:
 
 def _most_columns(problem: Problem, centre: Model) -> Ints:
     """All, if the rows allow it and XᵀX is at hand. Otherwise the centre's, and the strongest."""
-    design, usable, held = problem.design, problem.owners >= 0, columns_in(problem, centre)
+    design, usable, held = problem.gram, problem.owners >= 0, columns_in(problem, centre)
     if usable.sum() <= min(0.8 * design.n, _MOST_WHOLE_COLUMNS) and not design.unstored:
         return np.flatnonzero(usable)
     strength = np.where(usable, problem.targets[0] ** 2 / np.maximum(design.diagonal, SINGULAR), -1)
@@ -218,7 +218,7 @@ def _most_columns(problem: Problem, centre: Model) -> Ints:
 
 def _inverse_factor(problem: Problem, columns: Ints) -> Floats:
     """L⁻¹, where LLᵀ is XᵀX with just enough ridge for collinear columns."""
-    gram = problem.design.block(columns, columns)
+    gram = problem.gram.block(columns, columns)
     gram[np.diag_indices(len(gram))] += 10 * SINGULAR
     kept, lower = independent(gram)
     root = np.eye(len(columns))

@@ -12,8 +12,8 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.threads import ordered_map
+from onescan.models.cholesky import SINGULAR
 from onescan.models.gram import Gram
-from onescan.models.selection.kernels.state import SINGULAR
 from onescan.summary.rows import stripes
 
 # Below this correlation, one of the two shows at least half of the pair's z on its own.
@@ -50,7 +50,7 @@ class PairSearch:
 
     def _crossed(self, scores: np.ndarray, least_gains: Floats) -> Iterator[list[Gains]]:
         design, columns = self._design, np.arange(scores.shape[1])
-        gram = design.gram
+        gram = design.stored
         if design.unstored:
             columns = np.sort(np.argsort(-np.abs(scores[0]))[:_MOST_CROSSED])
             gram = design.block(columns, columns)

@@ -44,14 +44,14 @@ class Proposals(NamedTuple):
 
 def has_tail(problem: Problem, pip: Floats) -> bool:
     """Whether a working set would be under half of the candidates."""
-    return bool(problem.search.widths.sum() >= 2 * _room(problem, pip))
+    return bool(problem.model_space.widths.sum() >= 2 * _room(problem, pip))
 
 
 def approximate_pips(problem: Problem, draws: Sequence[Model]) -> Floats:
     """Each candidate's mean probability of joining these draws, or of replacing a sure member."""
     repeats = int(np.clip(_MOST_LEFT_OUT / (1 + len(draws[0])), 1, len(draws)))
     models, count = scores.projections(problem, draws, repeats), len(draws)
-    by_column = np.zeros(problem.design.terms.width)
+    by_column = np.zeros(problem.gram.terms.width)
 
     def reduce(part: slice, log_odds: np.ndarray) -> tuple[Ints, Ints, np.ndarray]:
         odds = np.exp(np.minimum(log_odds[:count], 30))
@@ -67,18 +67,18 @@ def approximate_pips(problem: Problem, draws: Sequence[Model]) -> Floats:
     totals = np.bincount(without, odds)[without]
     sure = np.log(totals) + top[without] > _SURE_LOG_ODDS
     by_column += np.bincount(columns, sure * odds / totals / repeats, len(by_column))
-    pips = np.zeros(len(problem.search.names) + 1)
+    pips = np.zeros(len(problem.model_space.names) + 1)
     np.maximum.at(pips, problem.owners, by_column)
     return pips[:-1].clip(max=1)
 
 
 def proposals_for(problem: Problem, everything: Scope, pip: Floats, claims: Floats) -> Proposals:
     """`claims` are the PIPs, raised for the candidates that might deserve more."""
-    widths, lone = problem.search.widths, lone_candidates(problem)
+    widths, lone = problem.model_space.widths, lone_candidates(problem)
     table, counts = _table(claims)
     if not has_tail(problem, pip):
         scope = everything
-        if problem.design.unstored:
+        if problem.gram.unstored:
             scope = scope_of(problem, everything.candidates, with_rows=True)
         return Proposals(scope, 1, Spares(table, counts, lone, 1, 0, 0))
     listed = _working_set(widths, claims, _room(problem, pip))
@@ -96,17 +96,17 @@ def proposals_for(problem: Problem, everything: Scope, pip: Floats, claims: Floa
 
 
 def lone_candidates(problem: Problem) -> Ints:
-    space, width = problem.search.space, problem.design.terms.width
+    space, width = problem.model_space.space, problem.gram.terms.width
     first = space.columns[space.starts[:-1]]
     unshared = np.bincount(space.columns, minlength=width)[first] == 1
-    lone = np.flatnonzero(unshared & (problem.search.widths == 1))
+    lone = np.flatnonzero(unshared & (problem.model_space.widths == 1))
     by_column = np.full(width, NONE, np.int32)
     by_column[first[lone]] = lone
     return by_column
 
 
 def _room(problem: Problem, pip: Floats) -> float:
-    return max(_FEWEST_COLUMNS, 4 * float(pip @ problem.search.widths))
+    return max(_FEWEST_COLUMNS, 4 * float(pip @ problem.model_space.widths))
 
 
 def _working_set(widths: Ints, claims: Floats, room: float) -> Ints:

@@ -73,7 +73,11 @@ class _Rounds:
     def __init__(
         self, problem: Problem, settings: Settings, chains: Ensemble, advance: Advance
     ) -> None:
-        self._problem, self._settings, self._count = problem, settings, len(problem.search.names)
+        self._problem, self._settings, self._count = (
+            problem,
+            settings,
+            len(problem.model_space.names),
+        )
         self._chains, self._rivals, self._advance = chains, chains.rivals, advance
         self.batches: list[list[Batch]] = [[] for _ in range(settings.chains)]
         self._burn_batches, self._discarded = _BURN_BATCHES, 0
@@ -107,7 +111,7 @@ class _Rounds:
         sweeps = max(sum(batch.sweeps for batch in batches) for batches in self.batches)
         burn = sum(batch.sweeps for batch in self.batches[0][: self._burn_batches])
         # At the cap, chances given the rest are 0 or 1, and what no draw had leaves no trace.
-        at_cap = self._share_of_size(self._problem.search.space.max_size)
+        at_cap = self._share_of_size(self._problem.model_space.space.max_size)
         unseen = min(_UNSEEN_DRAWS * at_cap / sum(batch.sweeps for batch in kept), 0.5)
         mcse = np.maximum(found.mcse, self._rivals.missed_by_candidate(self._count)).clip(unseen)
         tuning, missed = self._chains.tuning, self._rivals.missed
@@ -157,7 +161,10 @@ class _Rounds:
 
     def _is_hopeless(self, found: PipEstimate) -> bool:
         work, parts = self._chains.work, [part for chain in self._drawn() for part in chain]
-        needed, cap = work * (found.mcse.max() / ACCURACY) ** 2, self._problem.search.default_cap
+        needed, cap = (
+            work * (found.mcse.max() / ACCURACY) ** 2,
+            self._problem.model_space.default_cap,
+        )
         return (
             # More sweeps cannot mend a posterior that lives at the default cap.
             (work > 10 * _CHEAP_WORK and self._share_of_size(cap) > 0.1)

@@ -11,8 +11,8 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
+from onescan.models.cholesky import SINGULAR
 from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT, evaluate_models
-from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
 
@@ -49,11 +49,11 @@ def projections(problem: Problem, models: Sequence[Model], leave_one_out: int = 
 
     Columns go in by frequency, so that the models share the directions of what they have in common.
     """
-    space = problem.search.space
-    own = lists_of(models).through(Ragged(problem.search.widths, space.columns))
+    space = problem.model_space.space
+    own = lists_of(models).through(Ragged(problem.model_space.widths, space.columns))
     columns, places, counts = np.unique(own.items, return_inverse=True, return_counts=True)
     gram, rank = (
-        problem.design.block(columns, columns),
+        problem.gram.block(columns, columns),
         np.argsort(np.argsort(-counts, stable=True)),
     )
     directions: dict[object, tuple[int, Ints, Floats]] = {}
@@ -90,16 +90,16 @@ def over_log_odds(
     problem: Problem, models: Projections, reduce: Callable[[slice, np.ndarray], Value]
 ) -> list[Value]:
     """`reduce(columns, log odds as models × columns)` for each stripe of the design's columns."""
-    design, table = problem.design, problem.design.unstored
+    design, table = problem.gram, problem.gram.unstored
     kind: Any = np.float32 if table else np.float64
     least_left = 1e-5 if table else SINGULAR
     relative_rss, base, power = (part.astype(kind)[:, None] for part in _evidence(problem, models))
     directions, signs, fits = (part.astype(kind) for part in models[1:4])
-    prior = np.append(problem.search.space.log_odds, -np.inf).astype(kind)[problem.owners]
+    prior = np.append(problem.model_space.space.log_odds, -np.inf).astype(kind)[problem.owners]
     vectors = table.columns(models.columns).T if table else np.empty(0)
 
     def score(part: slice) -> Value:
-        crossed = table.products(vectors, part) if table else design.gram[models.columns, part]
+        crossed = table.products(vectors, part) if table else design.stored[models.columns, part]
         w = directions @ crossed
         squares = np.square(problem.targets[:, None, part].astype(kind) - fits @ w)
         left = design.diagonal[part].astype(kind) - signs @ np.square(w, out=w)
@@ -138,12 +138,12 @@ def _evidence(problem: Problem, models: Projections) -> tuple[Floats, Floats, Fl
     squares = (models.fits**2 * models.signs).sum(axis=2)
     rss = np.maximum(1 - squares[0] + squares[1:].sum(axis=0), 100 * PERFECT_FIT)
     k, fall = (
-        models.signs.sum(axis=1).astype(np.int64).clip(max=problem.search.capacity),
+        models.signs.sum(axis=1).astype(np.int64).clip(max=problem.model_space.capacity),
         np.log1p(_TYPICAL_GAIN / problem.g_prior.dof),
     )
     out = np.empty((3 * len(k), 5))
     arguments = np.r_[k, k + 1, k + 1], np.r_[rss, rss, rss * np.exp(-fall)]
     evaluate_models(problem.g_prior, *arguments, np.empty(0), out)
     now, idle, useful = out[:, 0].reshape(3, -1)
-    size_odds = np.diff(problem.search.space.size_prior).take(models.sizes, mode="clip")
+    size_odds = np.diff(problem.model_space.space.size_prior).take(models.sizes, mode="clip")
     return rss, idle - now + size_odds, np.maximum(useful - idle, 0) / fall

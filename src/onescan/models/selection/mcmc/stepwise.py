@@ -39,12 +39,12 @@ class Stepwise:
         self, problem: Problem, everything: Scope, rng: np.random.Generator, stop: Ints
     ) -> None:
         self._problem = self.working = problem
-        self._roomy, self._cap = _past_the_cap(problem), problem.search.space.max_size
+        self._roomy, self._cap = _past_the_cap(problem), problem.model_space.space.max_size
         self._chain, self._latent = new_chain(self._roomy, rng, stop), new_latent(self._roomy)
         self._everything = self._pool = new_panel(
-            self._roomy, everything, int(problem.search.widths.max())
+            self._roomy, everything, int(problem.model_space.widths.max())
         )
-        if not problem.design.unstored:
+        if not problem.gram.unstored:
             self._pool = new_panel(self._roomy, everything, len(everything.columns))
         # The share of a fully seen response's information that the outcomes hold.
         self.information = 1.0
@@ -94,10 +94,10 @@ class Stepwise:
         than it must. Past `last_work`, starts are left as they are.
         """
         starts, growing = [*starts], [*range(len(starts))]
-        for _ in range(_MOST_PASSES if self._problem.design.unstored else 1):
+        for _ in range(_MOST_PASSES if self._problem.gram.unstored else 1):
             if not growing or self.work > last_work:
                 break
-            if self._problem.design.unstored:
+            if self._problem.gram.unstored:
                 self._pool = self._pool_for([starts[at] for at in growing], centre)
             before = {at: set(starts[at].members) for at in growing}
             for at in growing:
@@ -110,14 +110,14 @@ class Stepwise:
 
     def near_copies(self, model: Model) -> list[int]:
         """The candidates of the last pool that are much like any of these."""
-        design, own = self._problem.design, columns_in(self._problem, model)
+        design, own = self._problem.gram, columns_in(self._problem, model)
         pool = self._pool.scope.columns.astype(np.int64)
         bound = _NEAR_COPY**2 * np.outer(design.diagonal[own], design.diagonal[pool])
         close = (design.block(own, pool) ** 2 > bound).any(axis=0)
         return [*map(int, self._problem.owners[pool[close]])]
 
     def _from(self, start: Start, favoured: Model = ()) -> tuple[Model, float]:
-        barred, spared = np.zeros((2, len(self._problem.search.names)), bool)
+        barred, spared = np.zeros((2, len(self._problem.model_space.names)), bool)
         barred[[*start.barred]] = spared[[*favoured]] = True
         members, panels = _distinct(start.members), (self._everything, self._pool)
         found = self._climb(
@@ -130,7 +130,7 @@ class Stepwise:
         return tuple(sorted(model.members[: model.counts[MEMBERS]].tolist()))
 
     def _pool_for(self, starts: list[Start], centre: Model) -> Panel:
-        search, growing = self._problem.search, [start for start in starts if start.patience]
+        search, growing = self._problem.model_space, [start for start in starts if start.patience]
         # Those that lack one member of the centre are scored far more cheaply together.
         others = [start for start in growing if not _lacks_one(start.members, centre)]
         most = max(_MOST_SCORED_COLUMNS // (len(centre) + 1), 4)
@@ -138,7 +138,7 @@ class Stepwise:
         scored = scores.projections(self.working, [centre, *plain], len(others) < len(growing))
         leaders = scores.leaders(self.working, scored, max(_POOL_COLUMNS // len(scored.signs), 8))
         rows, columns = scored.directions.shape
-        cells = (columns + 50) * (self._problem.design.dot_length + rows) + 2 * scored.signs.size
+        cells = (columns + 50) * (self._problem.gram.dot_length + rows) + 2 * scored.signs.size
         self._chain.model.counts[WORK] += cells * len(search.names) // 40
         # One level says little of a factor, so a few factors are always in the pool.
         factors = np.flatnonzero(search.space.extra_columns)
@@ -151,7 +151,7 @@ class Stepwise:
 
 def _past_the_cap(problem: Problem) -> Problem:
     """The same with room for a few more variables, so that a search can add before it drops."""
-    search, space, table = problem.search, problem.search.space, problem.g_prior.table
+    search, space, table = problem.model_space, problem.model_space.space, problem.g_prior.table
     more = max(min(_PAST_THE_CAP, min(len(search.names), space.max_columns) - space.max_size), 0)
     beyond = space.size_prior[-1] + np.diff(space.size_prior)[-1] * np.arange(1, more + 1)
     space = space._replace(
@@ -159,13 +159,13 @@ def _past_the_cap(problem: Problem) -> Problem:
     )
     search = replace(search, space=space)
     if table.size and more:
-        rows = table.shape[1] + search.capacity - problem.search.capacity
+        rows = table.shape[1] + search.capacity - problem.model_space.capacity
         table = np.zeros((len(table), rows, table.shape[2]))
-    return replace(problem, search=search, g_prior=problem.g_prior._replace(table=table))
+    return replace(problem, model_space=search, g_prior=problem.g_prior._replace(table=table))
 
 
 def columns_in(problem: Problem, model: Model) -> Ints:
-    own = map(problem.search.own_columns, model)
+    own = map(problem.model_space.own_columns, model)
     return np.unique(np.concatenate([np.empty(0, np.int64), *own]))
 
 

@@ -36,7 +36,7 @@ class Tuning:
             self._approximate = (earlier + each[-1]) / 2
             claims = np.maximum(np.maximum(pip, self._approximate), each[0] / 2)
         self.proposals = proposals.proposals_for(self._problem, self._everything, pip, claims)
-        self._size = float(pip @ self._problem.search.widths)
+        self._size = float(pip @ self._problem.model_space.widths)
 
     def smoothed(self, pip: Floats, batches: Sequence[Batch]) -> Floats:
         """A candidate that seldom entered gets mostly its approximate PIP, scaled so that all such

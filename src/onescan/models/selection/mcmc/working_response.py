@@ -18,7 +18,7 @@ def working_problem(problem: Problem, latent: Latent, columns: Ints) -> tuple[Pr
     """
     from scipy.special import erfcx
 
-    design, sigma, coefficients = problem.design, latent.parameters[0], latent.parameters[1:]
+    design, sigma, coefficients = problem.gram, latent.parameters[0], latent.parameters[1:]
     fixed, slopes = np.split(coefficients[: len(latent.basis) + len(columns)], [len(latent.basis)])
     means = (fixed @ latent.basis + slopes @ latent.x[columns]) / sigma
     margins = latent.side * (means - latent.bound / sigma)

@@ -32,14 +32,14 @@ _NO_ROWS = np.empty((0, 0))
 
 def scope_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> Scope:
     """These candidates in this order, and if asked their own part of XᵀX."""
-    space, count = problem.search.space, len(problem.search.names)
-    own = Ragged(problem.search.widths, space.columns).take(candidates)
+    space, count = problem.model_space.space, len(problem.model_space.names)
+    own = Ragged(problem.model_space.widths, space.columns).take(candidates)
     place = np.full(count, -1, np.int32)
     place[candidates] = np.arange(len(candidates))
-    rows, row_of_column = _NO_ROWS, np.full(problem.design.terms.width, -1, np.int32)
+    rows, row_of_column = _NO_ROWS, np.full(problem.gram.terms.width, -1, np.int32)
     if with_rows:
         distinct = np.unique(own.items)
-        rows = problem.design.block(distinct, own.items)
+        rows = problem.gram.block(distinct, own.items)
         row_of_column[distinct] = np.arange(len(distinct))
     return Scope(
         candidates=candidates,
@@ -58,18 +58,18 @@ def scope_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> 
 
 def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
     """A chain at the empty model."""
-    search, capacity = problem.search, _capacity(problem)
+    search, capacity = problem.model_space, _capacity(problem)
     widest = int(search.widths.max())
     model = Model(
         upper=_aligned(capacity, capacity + LANES),
         z=np.zeros((len(problem.targets), capacity)),
         targets=problem.targets if problem.latent is None else problem.targets.copy(),
         columns=np.zeros(capacity, np.int64),
-        uses=np.zeros(problem.design.terms.width, np.int32),
+        uses=np.zeros(problem.gram.terms.width, np.int32),
         members=np.zeros(capacity, np.int64),
         included=np.zeros(len(search.names), bool),
         counts=_aligned(1, 4)[0].view(np.int64),  # On cache lines that no other chain writes.
-        vectors=_vectors(problem.design, capacity + 1),
+        vectors=_vectors(problem.gram, capacity + 1),
         column_in_slot=np.full(capacity + 2, -1),
         slots=np.zeros(capacity, np.int64),
     )
@@ -85,7 +85,7 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         earlier_columns=np.zeros(capacity, np.int64),
         move=np.zeros(2 * capacity, np.int64),
     )
-    gram = _gram(problem.design)
+    gram = _gram(problem.gram)
     return Chain(search.space, problem.g_prior, gram, model, scratch, rng, stop)
 
 
@@ -95,7 +95,7 @@ def new_latent(problem: Problem) -> Latent | None:
 
 def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:
     w, r = _aligned(_capacity(problem), width), _aligned(len(problem.targets), width)
-    span, vectors = np.zeros(2, np.int64), _vectors(problem.design, width)
+    span, vectors = np.zeros(2, np.int64), _vectors(problem.gram, width)
     return Panel(w, _aligned(1, width)[0], r, span, vectors, _aligned(1, len(w))[0], scope)
 
 
@@ -128,14 +128,14 @@ def new_record(problem: Problem, visited: int, occupancy: Floats, draws: int) ->
 
 
 def _capacity(problem: Problem) -> int:
-    return problem.search.capacity + 1
+    return problem.model_space.capacity + 1
 
 
 def _gram(design: Gram) -> GramRows:
     if not (table := design.unstored):
         none = np.empty(0)
         values = as_strided(none, writeable=False)
-        return GramRows(design.gram, design.diagonal, values, 0, 0, none, none, none, _NO_ROWS)
+        return GramRows(design.stored, design.diagonal, values, 0, 0, none, none, none, _NO_ROWS)
     # As one flat array, a table in either order takes the same compiled code.
     (rows, columns), (row_step, column_step) = (
         table.values.shape,

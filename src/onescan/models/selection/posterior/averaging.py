@@ -80,7 +80,7 @@ class _Solved(NamedTuple):
 
 
 def of_enumeration(problem: Problem, found: Enumeration, contrasts: Contrasts) -> Averages:
-    columns, width = problem.search.space.columns, problem.design.terms.width
+    columns, width = problem.model_space.space.columns, problem.gram.terms.width
     mean, square = np.zeros((2, width))
     mean[columns], square[columns] = found.mean[:-1], found.products.diagonal()[:-1]
     own = np.vstack([contrasts.slopes[columns], -contrasts.shift])
@@ -92,7 +92,7 @@ def of_draws(problem: Problem, posterior: Posterior, contrasts: Contrasts) -> Av
     """Each drawn model's exact moments, weighted by how often it was drawn."""
     drawn = _columns_of(problem, posterior.models.members)
     columns, weights = _thinned(problem, drawn, posterior.models.weights)
-    mean, square = np.zeros((2, problem.design.terms.width))
+    mean, square = np.zeros((2, problem.gram.terms.width))
     contrast_square, totals = np.zeros(len(contrasts.shift)), np.zeros(4)
     for solved in _solved(problem, columns, len(contrast_square)):
         weight, fits = weights[solved.models], solved.fits
@@ -109,7 +109,7 @@ def of_draws(problem: Problem, posterior: Posterior, contrasts: Contrasts) -> Av
 
 
 def _thinned(problem: Problem, columns: Ragged, weights: Floats) -> tuple[Ragged, Floats]:
-    cost = float(weights @ (columns.sizes + 10.0) ** 2 * max(problem.design.dot_length, 50))
+    cost = float(weights @ (columns.sizes + 10.0) ** 2 * max(problem.gram.dot_length, 50))
     most = int(np.clip(_AVERAGING_WORK / cost, _FEWEST_AVERAGED, _MOST_AVERAGED))
     if len(columns) <= most:
         return columns, weights
@@ -122,7 +122,7 @@ def _fill_undrawn(problem: Problem, square: Floats, pip: Floats, best: Ragged) -
 
     Its mean stays 0, which is off by a share √PIP of that SD at most.
     """
-    design, search, (model,) = problem.design, problem.search, _solved(problem, best)
+    design, search, (model,) = problem.gram, problem.model_space, _solved(problem, best)
     held, root, (signs, shares) = model.columns[0], model.root[0], problem.target_weights
     chance = np.zeros(len(square))
     np.maximum.at(chance, search.space.columns, np.repeat(pip, search.widths))
@@ -177,11 +177,11 @@ def evenly(weights: Floats, count: int) -> Ints:
 
 
 def _columns_of(problem: Problem, models: Ragged) -> Ragged:
-    return models.through(Ragged(problem.search.widths, problem.search.space.columns))
+    return models.through(Ragged(problem.model_space.widths, problem.model_space.space.columns))
 
 
 def _solved(problem: Problem, columns: Ragged, contrasts: int = 0) -> Iterator[_Solved]:
-    design, (signs, shares) = problem.design, problem.target_weights
+    design, (signs, shares) = problem.gram, problem.target_weights
     for k in np.unique(columns.sizes).tolist():
         alike = np.flatnonzero(columns.sizes == k)
         for stripe in stripes(len(alike), k * (k + design.dot_length + contrasts)):

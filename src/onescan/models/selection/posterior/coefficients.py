@@ -10,10 +10,9 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged, joined
 from onescan.core.threads import interruptible
 from onescan.models.candidates import Candidates
-from onescan.models.cholesky import inverse_of
+from onescan.models.cholesky import SINGULAR, inverse_of
 from onescan.models.gram import Gram, columns_of
 from onescan.models.linear_map import LinearMap
-from onescan.models.selection.kernels.state import SINGULAR
 from onescan.models.selection.posterior.averaging import Averages, Contrasts, Parameters
 from onescan.models.selection.posterior.estimability import aliasing_of
 from onescan.models.selection.posterior.inclusion import Posterior
@@ -121,7 +120,7 @@ class Units:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, design = problem, problem.design
+        self._problem, design = problem, problem.gram
         self.per_unit = problem.scale / np.where(design.lengths > 0, design.lengths, np.inf)
         self.origin = np.r_[problem.centre, np.zeros(len(design.fixed))]
         self.from_fixed = np.zeros((len(self.origin),) * 2)
@@ -176,14 +175,14 @@ class Units:
     ) -> Estimates:
         """`fixed` and `slopes` are each a mean and a variance. `level` is the mean of a[0]."""
         mean, spread = np.r_[slopes[0] * self.per_unit, 0], np.r_[slopes[1] * self.per_unit**2, 0]
-        places = np.r_[-1, self._problem.design.fixed]
+        places = np.r_[-1, self._problem.gram.fixed]
         mean[places], spread[places] = self.origin + fixed[0], fixed[1]
         level = self.origin[0] + self.from_fixed[0, 0] * level
         return Estimates(mean, spread, level, self._problem.scale**2 * variance, self._draws(draws))
 
     def _draws(self, draws: Parameters) -> Parameters:
         """In the data's units, with the fixed columns among each draw's own."""
-        fixed, count = self._problem.design.fixed, len(draws.sigma)
+        fixed, count = self._problem.gram.fixed, len(draws.sigma)
         ends = np.repeat(draws.columns.starts[1:], len(fixed))
         columns = np.insert(draws.columns.items.astype(np.int64), ends, np.tile(fixed, count))
         slopes = draws.slopes * self.per_unit[draws.columns.items]

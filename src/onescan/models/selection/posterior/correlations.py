@@ -65,11 +65,11 @@ class Correlations:
 
 def correlations_of(problem: Problem, candidates: Ints, omitted: float) -> Correlations:
     columns = _columns_of(problem, candidates)
-    if len(candidates) ** 2 <= len(columns.items) * largest_rank(problem.design):
+    if len(candidates) ** 2 <= len(columns.items) * largest_rank(problem.gram):
         matrix = between(problem, candidates, candidates)
         np.fill_diagonal(matrix, 1)
         return Correlations(candidates, columns.sizes, matrix, _NOTHING, omitted)
-    factor = _cholesky_factor(problem.design, columns.items).astype(np.float32, order="C")
+    factor = _cholesky_factor(problem.gram, columns.items).astype(np.float32, order="C")
     return Correlations(candidates, columns.sizes, _NOTHING, factor, omitted)
 
 
@@ -79,20 +79,20 @@ def largest_rank(design: Gram) -> float:
 
 def between(problem: Problem, first: Ints, second: Ints) -> np.ndarray:
     """The correlations of candidates, first × second, in single precision."""
-    widths = problem.search.space.extra_columns
+    widths = problem.model_space.space.extra_columns
     found = np.empty((len(first), len(second)), np.float32)
     for down in _stripes(widths[first] + 1):
         rows = _columns_of(problem, first[down])
         for across in _stripes(widths[second] + 1):
             columns = _columns_of(problem, second[across])
-            signed = _signed(problem.design, rows.items, columns.items)
+            signed = _signed(problem.gram, rows.items, columns.items)
             found[down, across] = _largest(signed, rows, columns)
     return found
 
 
 def _columns_of(problem: Problem, candidates: Ints) -> Ragged:
     """A product's own column is its last: those of its parents are left out."""
-    space = problem.search.space
+    space = problem.model_space.space
     widths = space.extra_columns[candidates] + 1
     shifts = space.starts[candidates + 1] - np.cumsum(widths)
     return Ragged(widths, space.columns[np.repeat(shifts, widths) + np.arange(widths.sum())])

@@ -54,12 +54,12 @@ def of_enumeration(problem: Problem, found: Enumeration) -> Posterior:
     possible = np.isfinite(found.least_unexplained)
     size_r2 = np.where(possible, _r2(problem, found.least_unexplained), np.nan)
     none = np.empty(0, np.int8)
-    names, correlations = problem.search.names, kept_correlations(problem, estimate)
+    names, correlations = problem.model_space.names, kept_correlations(problem, estimate)
     return Posterior(names, estimate, models, found.sizes, size_r2, none, none, correlations)
 
 
 def of_run(problem: Problem, run: Run) -> Posterior:
-    search = problem.search
+    search = problem.model_space
     drawn = run.trace.models.with_parents(search.parents, len(search.names))
     first, which = drawn.distinct()
     counts = np.bincount(which)
@@ -84,5 +84,5 @@ def of_run(problem: Problem, run: Run) -> Posterior:
 
 def _r2(problem: Problem, unexplained: Floats) -> Floats:
     # Without `always`, the problem's own share is 1 but for rounding.
-    shared = problem.latent is None and len(problem.design.fixed) > 0
+    shared = problem.latent is None and len(problem.gram.fixed) > 0
     return (1 - (problem.unexplained if shared else 1) * unexplained).clip(0, 1)

@@ -34,7 +34,10 @@ class Inputs:
         aliased, kept = (
             order[np.searchsorted(self.term_columns, of, sorter=order)] for of in aliasing[:2]
         )
-        return relations_of(self.columns, aliased, kept, aliasing.slopes, aliasing.unexplained)
+        spread = np.sqrt(self.columns.squares / self.columns.weight)
+        return relations_of(
+            self.columns.mean, spread, aliased, kept, aliasing.slopes, aliasing.unexplained
+        )
 
     def linear_map(
         self, at_the_means: Floats, slopes: Floats, aliasing: Aliasing | None

@@ -9,7 +9,7 @@ candidates. Only for those is the long tail of small PIPs searched.
 import numpy as np
 
 from onescan.core.arrays import Bools, Floats, Ints
-from onescan.models.selection.kernels.state import SINGULAR
+from onescan.models.cholesky import SINGULAR
 from onescan.models.selection.mcmc.diagnostics import PipEstimate
 from onescan.models.selection.posterior import correlations
 from onescan.models.selection.posterior.correlations import Correlations
@@ -51,7 +51,7 @@ def likeliest(pip: Floats, count: int) -> Ints:
 
 def kept_correlations(problem: Problem, estimate: PipEstimate) -> Correlations:
     pip = np.where(estimate.pip < _CERTAIN, estimate.pip, 0)
-    widths = problem.search.space.extra_columns + 1
+    widths = problem.model_space.space.extra_columns + 1
     leaders = likeliest(pip, MOST_LEADERS)
     leaders = leaders[(np.cumsum(widths[leaders]) <= _MOST_LEADING_COLUMNS) & (pip[leaders] > 0)]
     tail = pip.copy()
@@ -63,7 +63,7 @@ def kept_correlations(problem: Problem, estimate: PipEstimate) -> Correlations:
     found = _neighbours_among(problem, anchors, np.flatnonzero(scanned))
     unseen = min(tail.sum() - tail[found].sum(), _OMITTED_SPACINGS * spacing)
     wanted = np.r_[leaders, found[np.argsort(-pip[found], kind="stable")]]
-    fits = _within_limits(widths[wanted], correlations.largest_rank(problem.design))
+    fits = _within_limits(widths[wanted], correlations.largest_rank(problem.gram))
     omitted = float(max(unseen, 0) + pip[wanted[~fits]].sum())
     return correlations.correlations_of(problem, wanted[fits], omitted)
 
@@ -89,8 +89,8 @@ def _anchors(
 
 
 def _neighbours_among(problem: Problem, anchors: Ints, candidates: Ints) -> Ints:
-    space = problem.search.space
-    varies = problem.design.diagonal[space.columns[space.starts[candidates + 1] - 1]] >= SINGULAR
+    space = problem.model_space.space
+    varies = problem.gram.diagonal[space.columns[space.starts[candidates + 1] - 1]] >= SINGULAR
     candidates = candidates[varies & (space.extra_columns[candidates] < space.max_columns)]
     parts = np.array_split(candidates, 1 + len(candidates) // _SCANNED_AT_ONCE)
     return np.concatenate([at[_are_neighbours(problem, anchors, at).any(axis=0)] for at in parts])

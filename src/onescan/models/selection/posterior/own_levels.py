@@ -20,7 +20,7 @@ from onescan.models.selection.problem import Problem
 
 def with_own_levels(problem: Problem, posterior: Posterior) -> tuple[Problem, Posterior]:
     """For averaging: each model's overlapping factors become one candidate of full rank."""
-    search, members = problem.search, posterior.models.members
+    search, members = problem.model_space, posterior.models.members
     if not search.shared:
         return problem, posterior
     which, bases = _bases(problem, members)
@@ -33,7 +33,7 @@ def with_own_levels(problem: Problem, posterior: Posterior) -> tuple[Problem, Po
     # Else a level that every draw left at 0 would be taken for one that no draw had.
     pip = np.r_[posterior.estimate.pip, np.zeros(len(bases))]
     pip[members.items[overlapping]] = 0
-    return replace(problem, search=replace(search, space=space)), replace(
+    return replace(problem, model_space=replace(search, space=space)), replace(
         posterior,
         names=(*posterior.names, *[""] * len(bases)),
         estimate=replace(posterior.estimate, pip=pip),
@@ -43,7 +43,7 @@ def with_own_levels(problem: Problem, posterior: Posterior) -> tuple[Problem, Po
 
 def on_own_levels(problem: Problem, models: Ragged, draws: Parameters) -> Parameters:
     """The same fitted values from each draw, whose candidates are in `models`."""
-    design, shared = problem.design, problem.search.shared
+    design, shared = problem.gram, problem.model_space.shared
     if not shared:
         return draws
     which, bases = _bases(problem, models)
@@ -63,7 +63,7 @@ def on_own_levels(problem: Problem, models: Ragged, draws: Parameters) -> Parame
 
 def _bases(problem: Problem, models: Ragged) -> tuple[Ints, list[Ints]]:
     """Which set of overlapping factors each model has, and the levels that each set keeps."""
-    design, search = problem.design, problem.search
+    design, search = problem.gram, problem.model_space
     shared = {at: frozenset(columns.tolist()) for at, columns in search.shared.items()}
 
     @cache
