@@ -17,9 +17,9 @@ from databases.servers import PASSWORD
 
 import onescan
 from onescan.cli import run
+from onescan.core.passwords import parse_login
 from onescan.sources.sql import products
 from onescan.sources.sql.database import locate_database
-from onescan.sources.sql.login import parse_login
 
 SERVED = [
     ("postgres", "sql"),

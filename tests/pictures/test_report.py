@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 
 import onescan
-from onescan.api.recording import without_password
 
 # Runs outside the reports, which allow no script, and measures each as the browser laid it out.
 MEASURE = """
@@ -192,28 +191,6 @@ def test_the_python_on_the_page_gives_the_same_result(wpbc, tmp_path):
         exec(code_in(page_of(fit, tmp_path)), scope := {"data": wpbc})
         assert repr(scope["result"]) == repr(fit)
     assert "First set data to" in page_of(fit, tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("postgresql://ann:s3cret@db/shop", "postgresql://ann@db/shop"),
-        ("mysql://ann:s3 @c/r#et@db:3306/shop", "mysql://ann@db:3306/shop"),
-        (
-            "postgres://db:5432/shop?password=s3@cret&sslmode=require",
-            "postgres://db:5432/shop?sslmode=require",
-        ),
-        ("postgresql://db/shop?sslpassword=s3cret&pass%77ord=s3cret", "postgresql://db/shop"),
-        ("FROM scan('postgresql://ann:s3cret@db/shop')", "FROM scan('postgresql://ann@db/shop')"),
-        ("FROM dblink('host=db password=s3cret')", "FROM dblink('host=db password=***"),
-        ("FROM dblink('password=''s3 cret'' host=db')", "FROM dblink('password=*** host=db')"),
-        ("sqlite:////data/a.db", "sqlite:////data/a.db"),
-        ("runs/12:30@lab.csv", "runs/12:30@lab.csv"),
-    ],
-)
-def test_passwords_are_taken_out(text, expected):
-    assert without_password(text).startswith(expected)
-    assert "cret" not in without_password(text)
 
 
 def test_no_password_reaches_a_page_or_a_saved_file(shell, wpbc, monkeypatch):

@@ -1,20 +1,17 @@
 """The call that gave a result, kept so that its report can say how to run it again."""
 
-import contextlib
 import functools
 import inspect
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ParamSpec
-from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
 
-from onescan.core.errors import Error
 from onescan.core.inputs import inputs_of, with_inputs
+from onescan.core.passwords import without_passwords
 from onescan.results.base import Result
 from onescan.results.groups import Groups
 from onescan.sources.base import Source
@@ -23,12 +20,6 @@ Arguments = ParamSpec("Arguments")
 
 _MOST_LISTED = 500
 _LONGEST_LINE = 88
-_SERVER = re.compile(r"\s*(postgres|mysql|mariadb)[\w+]*://", re.IGNORECASE)
-_SETTING = re.compile(
-    r"((?:password|passwd|pwd|secret|token)\s*=\s*)('+[^']*'+|\"[^\"]*\"|[^\s&]+?(?='*(?:[\s&]|$)))",
-    re.IGNORECASE,
-)
-_LOGIN = re.compile(r"(://[^:/@\s]*):\S*@")
 
 
 def recorded(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
@@ -67,17 +58,6 @@ def that_matter(function: Callable[..., object], given: Mapping[str, Any]) -> di
     }
 
 
-def without_password(text: str) -> str:
-    """A server's URL less its password, or other text, such as SQL, with any in it masked."""
-    if _SERVER.match(text):
-        from onescan.sources.sql.login import parse_login
-
-        with contextlib.suppress(Error):
-            login = parse_login(text)
-            text = login.title + f"?{urlencode(login.options)}" * bool(login.options)
-    return _LOGIN.sub(r"\1@", _SETTING.sub(r"\1***", text))
-
-
 def _call(function: str, first: list[str], settings: Mapping[str, object]) -> str:
     named = [f"{name}={_literal(value, name)}" for name, value in settings.items()]
     arguments = [*first, *named]
@@ -106,7 +86,7 @@ def _literal(value: object, name: str) -> str:
     if isinstance(value, np.generic | np.ndarray | pd.Index | pd.Series):
         value = value.tolist()
     if isinstance(value, str | os.PathLike):
-        return repr(without_password(str(os.fspath(value))))
+        return repr(without_passwords(str(os.fspath(value)), runnable=True))
     if value is None or isinstance(value, int | float):
         return repr(value)
     if isinstance(value, list | tuple | range) and len(value) <= _MOST_LISTED:

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from onescan.api.recording import that_matter, without_password
+from onescan.api.recording import that_matter
 from onescan.cli.options import Open, Shared
+from onescan.core.passwords import without_passwords
 
 _LONGEST_LINE = 86
 
@@ -42,4 +43,4 @@ def _options(name: str, value: object) -> Iterator[str]:
 
 
 def _quoted(word: str) -> str:
-    return shlex.quote(without_password(word))
+    return shlex.quote(without_passwords(word, runnable=True))

@@ -16,11 +16,10 @@ import pyarrow as pa
 import sqlglot
 
 from onescan.core.errors import DataError, Error
-from onescan.core.passwords import may_hold_password
+from onescan.core.passwords import may_hold_password, parse_login
 from onescan.sources.files import Format, format_of
 from onescan.sources.sql.alchemy import driver_connection, driver_of
 from onescan.sources.sql.embedded import connect_duckdb, connect_sqlite
-from onescan.sources.sql.login import parse_login
 from onescan.sources.sql.session import NaNSession, Session
 
 # For each driver that we know: its dialect, and its session's module and class.

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from onescan.core.errors import Error
 from onescan.core.extras import import_extra
-from onescan.sources.sql.login import Login, check_options
+from onescan.core.passwords import Login, check_options
 from onescan.sources.sql.session import Column, Row, Session, cast, decimal_column, python_rows
 
 pymysql = import_extra("pymysql", "mysql")

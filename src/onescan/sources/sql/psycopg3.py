@@ -9,7 +9,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.extras import import_extra
-from onescan.sources.sql.login import Login, check_options
+from onescan.core.passwords import Login, check_options
 from onescan.sources.sql.postgres import Postgres
 from onescan.sources.sql.session import python_rows
 
