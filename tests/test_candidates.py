@@ -7,33 +7,35 @@ import pytest
 from screening_cases import noise, partial_correlations, with_hidden_marker
 
 import onescan
-from onescan.api import interactions
-from onescan.api.candidates import candidates
-from onescan.api.reading import read
+from onescan.models import interactions
+from onescan.models.candidates import candidates
 from onescan.scan.clean import fold_of
+from onescan.scan.open import open_dataset
 from onescan.sources.base import Source
-from onescan.summary.sample import Sample
+from onescan.summary.rows import Rows
 
 
 def choose(data, *, screen=None, rounds=1, products=False, hold=False, **options):
     roles = {name: options.pop(name, None) for name in ("always", "folds")}
-    reading = read(data, None, options, y="y", **roles)
-    found = candidates(reading, screen=screen, rounds=rounds, interactions=products, hold=hold)
+    dataset = open_dataset(data, None, options, responses=("y",), **roles)
+    found = candidates(dataset, screen=screen, rounds=rounds, interactions=products, hold=hold)
     return found if "by" in options else found[()]
 
 
 def assert_data_is(found, table, weights=None):
     """The data's covariance is that of the table's columns and their centred products."""
     built = {}
-    for name, (a, b) in found.products.items():
+    for name, (a, b) in found.data.terms.products.items():
         for parent in (a, b):
             mean = np.average(table[parent], weights=weights)
-            assert found.centres[parent] == pytest.approx(mean)
-        built[name] = (table[a] - found.centres[a]) * (table[b] - found.centres[b])
+            assert found.data.terms.centres[parent] == pytest.approx(mean)
+        built[name] = (table[a] - found.data.terms.centres[a]) * (
+            table[b] - found.data.terms.centres[b]
+        )
     table = table.join(pd.DataFrame(built, table.index))
     data, names = found.data, list(found.data.terms.numbers)
-    if isinstance(data, Sample):
-        covariance = np.cov(data.rows.values, aweights=data.rows.weights, ddof=0)
+    if isinstance(data, Rows):
+        covariance = np.cov(data.values, aweights=data.weights, ddof=0)
     else:
         covariance = data.moments.scatter[: len(names), : len(names)] / data.n
     expected = np.cov(table[names].to_numpy().T, aweights=weights, ddof=0)
@@ -50,7 +52,7 @@ def test_without_screening_every_variable_is_chosen():
     assert found.chosen == ("x0", "x2", "arm")
     assert found.chosen_without_fold == (found.chosen,) * 2
     assert found.count == 3
-    assert isinstance(choose(table, hold=True).data, Sample)
+    assert isinstance(choose(table, hold=True).data, Rows)
 
 
 @pytest.mark.parametrize("form", ["tall", "wide", "summary", "held"])
@@ -65,8 +67,8 @@ def test_each_fold_is_screened_on_its_training_rows(form):
     assert set(found.data.terms.variables) == {"x0", "y"}.union(*expected)
     assert found.count == table.shape[1] - 1
     assert_data_is(found, table)
-    if isinstance(found.data, Sample):
-        in_first = found.data.rows.keep(["y"]).values[0, found.data.rows.folds == 0].mean()
+    if isinstance(found.data, Rows):
+        in_first = found.data.keep(["y"]).values[0, found.data.folds == 0].mean()
     else:
         assert form != "held"
         in_first = found.data.folds[0].keep(["y"]).moments.mean[0]
@@ -85,7 +87,7 @@ def test_gaps_in_screened_out_columns_drop_the_same_rows(width):
     table.iloc[:5, 9:-1] = np.nan
     found = choose(table, screen=2)
     assert found.chosen == ("x1", "x2")
-    assert (found.data.n, found.data.row_counts.dropped, found.data.row_counts.gaps["x9"]) == (
+    assert (found.data.n, found.data.row_counts.dropped, found.data.row_counts.missing["x9"]) == (
         55,
         5,
         5,
@@ -130,8 +132,11 @@ def test_a_products_name_is_never_taken():
     table = noise(30, 5)[0].set_axis(["a", "b", "a:b", "b:c", "c", "y"], axis=1)
     found = choose(table, products=True)
     assert len(set(found.chosen)) == 5 + 15
-    assert found.products["a:b'"] == ("a", "b")
-    assert {found.products["a:b:c"], found.products["a:b:c'"]} == {("a", "b:c"), ("a:b", "c")}
+    assert found.data.terms.products["a:b'"] == ("a", "b")
+    assert {found.data.terms.products["a:b:c"], found.data.terms.products["a:b:c'"]} == {
+        ("a", "b:c"),
+        ("a:b", "c"),
+    }
 
 
 @pytest.fixture(params=["held", "streamed"])
@@ -159,7 +164,7 @@ def test_the_search_keeps_what_brute_force_ranks_best(either_way):
         for a, b in combinations_with_replacement(numbers, 2)
     }
     best = partial_correlations(pd.DataFrame({**built, "y": residual}), weights=weights)
-    assert list(found.products)[:300] == list(best.index[:300])
+    assert list(found.data.terms.products)[:300] == list(best.index[:300])
     assert {"x0:x3", "x3^2"} <= set(found.chosen)
     assert found.product_count == len(built)
     assert_data_is(found, table, weights)
@@ -170,7 +175,7 @@ def test_a_pure_interaction_among_500_variables_is_kept():
     table["y"] += 0.6 * table.x17 * table.x444
     found = choose(table, products=True)
     assert {"x17:x444", "x17", "x444"} <= set(found.chosen)
-    assert len(found.products) < 1500
+    assert len(found.data.terms.products) < 1500
 
 
 def test_a_strong_product_does_not_hide_a_weak_one(either_way):
@@ -187,7 +192,9 @@ def test_a_folds_products_do_not_depend_on_its_responses(either_way):
     assert first.chosen_without_fold[1] != second.chosen_without_fold[1]
     assert first.product_count == 120 * 121 // 2
     for names in (first.chosen, *first.chosen_without_fold):
-        assert {parent for name in names for parent in first.products.get(name, ())} <= set(names)
+        assert {
+            parent for name in names for parent in first.data.terms.products.get(name, ())
+        } <= set(names)
         assert set(names) <= set(first.data.terms.variables)
 
 
@@ -199,7 +206,9 @@ def test_refusals_name_the_way_out():
             choose(summary, **options)
     with pytest.raises(onescan.Error, match="needs `screen`"):
         choose(table, rounds=2)
-    wide = read(np.random.default_rng(0).normal(size=(9, 20_002)), None, {}, y="x0")
+    wide = open_dataset(
+        np.random.default_rng(0).normal(size=(9, 20_002)), None, {}, responses=("x0",)
+    )
     with pytest.raises(onescan.TooLargeError, match="`screen`"):
         candidates(wide, screen=None, rounds=1, interactions=True)
     assert len(candidates(wide, screen=3, rounds=1, interactions=True)[()].chosen) == 3 + 6

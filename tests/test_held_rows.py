@@ -13,11 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import onescan
-from onescan.api import reading
-from onescan.api.study import Study
 from onescan.core.names import Names
-from onescan.models.selection.outcomes import Outcome
+from onescan.models.candidates import candidates
 from onescan.scan import clean, hold
+from onescan.scan.open import open_dataset
 from onescan.summary import rows as rows_module
 from onescan.summary.rows import Rows, concatenate
 from onescan.summary.terms import Terms
@@ -53,12 +52,12 @@ def changed(row, column, value):
 
 
 def held(data, columns=None, *, y="x5", always=(), folds=None, **options):
-    study = Study.of(data, columns, options, Outcome(y), positive=None, always=always, folds=folds)
-    return next(iter(study.scanned(None, 1, False).values())).data
+    dataset = open_dataset(data, columns, options, responses=(y,), always=always, folds=folds)
+    return next(iter(candidates(dataset, None, 1, False).values())).data
 
 
 def assert_is_view(sample, array):
-    values = sample.rows.values
+    values = sample.values
     assert np.shares_memory(values, array)
     assert values.flags.forc and not values.flags.writeable
     assert sample.terms.numbers == tuple(NAMES)
@@ -66,7 +65,7 @@ def assert_is_view(sample, array):
 
 
 def assert_is_copy(sample, array):
-    values = sample.rows.values
+    values = sample.values
     assert not np.shares_memory(values, array)
     assert values.flags.c_contiguous and values.flags.writeable
 
@@ -125,7 +124,7 @@ class TestView:
         assert_is_view(held(data, **options), array)
         viewed = onescan.select(data, "x5", **method, **options)
         assert_array_equal(array, table())
-        monkeypatch.setattr(reading, "viewed", lambda *_: None)
+        monkeypatch.setattr(hold, "viewed", lambda *_: None)
         assert_is_copy(held(data, **options), array)
         copied = onescan.select(data, "x5", **method, **options)
         pd.testing.assert_frame_equal(viewed.inclusion, copied.inclusion, atol=1e-8)
@@ -238,7 +237,7 @@ class TestCopy:
     def test_levels_join_the_numbers_without_a_second_copy(self):
         frame = frame_on(table()).assign(site=["a", "b", "c"] * 9 + ["a", "b", "dropped"])
         frame.loc[ROWS - 1, "x2"] = np.nan
-        rows, kept = held(frame, factors="site").rows, frame.dropna()
+        rows, kept = held(frame, factors="site"), frame.dropna()
         expected = pd.get_dummies(kept[list(rows.terms.variables)], dtype=float).T
         assert np.shares_memory(rows.matrix(), rows.values)
         for some in (rows, rows.take(np.ones(len(rows), bool)), rows.keep(rows.terms.variables)):

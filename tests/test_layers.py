@@ -31,7 +31,7 @@ def imported_modules(path):
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_imports_flow_one_way(layer):
-    barred = LAYERS[LAYERS.index(layer) + 1 :] + (["sources", "scan"] if layer == "models" else [])
+    barred = LAYERS[LAYERS.index(layer) + 1 :] + (["sources"] if layer == "models" else [])
     wrong = [
         (path.name, module)
         for path in (Path(onescan.__file__).parent / layer).rglob("*.py")

@@ -12,11 +12,11 @@ from contract import NUMBERS, assert_summarises, table
 
 import onescan
 from onescan import summarize
-from onescan.api.reading import read
 from onescan.core import memory
 from onescan.core.threads import in_flight, ordered_map
 from onescan.scan import clean, stacked
-from onescan.scan.hold import samples
+from onescan.scan.hold import held_rows
+from onescan.scan.open import open_dataset
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_groups_across_blocks(small_blocks, grouping, weights):
         assert_summarises(
             summary, kept.loc[kept.index.repeat(kept.times if weights else 1), columns]
         )
-        assert summary.dropped == summary.row_counts.gaps.get("a", 0) == len(rows) - len(kept)
+        assert summary.dropped == summary.row_counts.missing.get("a", 0) == len(rows) - len(kept)
         assert summary.cov().loc["same", "same"] == 0
 
 
@@ -143,18 +143,17 @@ def test_values_too_large_to_square(small_blocks, options):
 
 
 def held(data, **options):
-    reading = read(data, None, options)
-    return samples(reading.data, reading.plan, "")
+    return held_rows(open_dataset(data, None, options), "")
 
 
 def test_held_rows_are_the_clean_rows(small_blocks):
     frame = table()
     frame.loc[::4, "a"] = np.nan
-    rows = held(frame, factors="k", missing="mean")[()].rows
+    rows = held(frame, factors="k", missing="mean")[()]
     np.testing.assert_allclose(rows.values.T, frame[NUMBERS].fillna(frame.mean()))
     np.testing.assert_array_equal(rows.codes["k"], frame.k)
     kept = frame[frame.k == 1].dropna()
-    np.testing.assert_array_equal(held(frame, by="k")[(1,)].rows.values.T, kept[NUMBERS])
+    np.testing.assert_array_equal(held(frame, by="k")[(1,)].values.T, kept[NUMBERS])
     with pytest.raises(onescan.DataError, match="no value to take a mean of in 'b'"):
         held(frame.assign(b=frame.b.where(frame.k != 1)), where="k = 1", missing="mean")
 
@@ -201,7 +200,7 @@ def test_the_queue_is_bounded_and_in_order():
 def test_ctrl_c_stops_the_workers_and_closes_the_reader():
     started, closed = threading.Event(), []
     data = onescan.source(table())
-    request = clean.request_for(read(data, None, {}).plan)
+    request = clean.request_for(open_dataset(data, None, {}).plan)
     (block,) = next(data.parts(request))()
 
     def endless():

@@ -12,10 +12,10 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import onescan
-from onescan.api import reading
 from onescan.cli import run
 from onescan.models import gram as design
 from onescan.models.selection import outcomes
+from onescan.scan import hold
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -150,7 +150,7 @@ def test_a_summary_with_the_censored_rows_is_as_good_as_all_rows(monkeypatch):
         outcomes, "_matrix", lambda rows, *rest: held.append(len(rows)) or real(rows, *rest)
     )
     found = fit("survival", table, sweeps=30, **options)
-    monkeypatch.setattr(reading, "is_wide", lambda *_: True)
+    monkeypatch.setattr(hold, "is_wide", lambda *_: True)
     assert_same(found, fit("survival", table, sweeps=30, **options))
     assert held[0] < (table.dead == 0).sum() < 2000 < held[1]
 

@@ -14,6 +14,7 @@ from outcomes.integration import posterior
 from pandas.testing import assert_frame_equal
 
 import onescan
+from onescan.models.families import lognormal, probit
 from onescan.models.selection import outcomes
 from onescan.models.selection.mcmc import proposals, tuning
 
@@ -58,7 +59,7 @@ def test_the_posterior_is_that_of_quadrature(family, prior, always, sampler):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("chance", [0.0, 1.0])
 def test_rare_outcomes_match_quadrature_with_and_without_leaps(family, chance, monkeypatch):
-    monkeypatch.setattr(outcomes, "_leap_chance", lambda *_: chance)
+    use_iwls_steps(monkeypatch, chance)
     sweeps = 20_000 if chance else 80_000
     assert_matches_quadrature(family, small(family, cut=1.0), "g:n", ["x3"], sweeps=sweeps)
 
@@ -170,11 +171,16 @@ def test_at_large_n_a_default_run_gives_the_coefficients_of_r(family, cut):
 
 
 def test_certain_variables_with_unsettled_coefficients_are_not_converged(monkeypatch):
-    monkeypatch.setattr(outcomes, "_leap_chance", lambda *_: 0.0)
+    use_iwls_steps(monkeypatch, 0.0)
     found = fit("probit", cohort("probit", 5000, 2, (3, -3)), sweeps=150)
     assert found.inclusion.mcse.max() < 0.01
     assert not found.converged
     assert "coefficients have not settled" in found.notes[0]
+
+
+def use_iwls_steps(monkeypatch, probability):
+    for family in (lognormal.LogNormal, probit.Probit):
+        monkeypatch.setattr(family, "iwls_probability", lambda *_: probability)
 
 
 def start_from_noise(monkeypatch):

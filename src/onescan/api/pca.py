@@ -2,13 +2,15 @@
 
 from typing import Any, Unpack
 
-from onescan.api.reading import read
+from onescan.api.groups import fit_each
 from onescan.api.recording import recorded
 from onescan.core import progress
 from onescan.models.pca import check_components, fit_components
 from onescan.results.pca import PCA
+from onescan.scan.hold import smallest_form
+from onescan.scan.open import open_dataset
 from onescan.scan.options import Columns, ReadOptions
-from onescan.summary.sample import Sample
+from onescan.summary.rows import Rows
 from onescan.summary.summary import Summary
 
 
@@ -26,12 +28,12 @@ def pca(
     `components` is a count, or the share of the variance to reach. With `by`, each group has one.
     """
     check_components(components)
-    reading = read(data, columns, options)
+    dataset = open_dataset(data, columns, options)
     imputes = options.get("missing") == "mean"
 
-    def fit(form: Summary | Sample) -> PCA:
+    def fit(form: Summary | Rows) -> PCA:
         return PCA(fit_components(form, components, scale=bool(scale), imputes=imputes), components)
 
-    forms = reading.smallest_form("Name fewer columns.")
+    forms = smallest_form(dataset, "Name fewer columns.")
     with progress.task("Finding components"):
-        return reading.fit_each(forms, fit)
+        return fit_each(dataset, forms, fit)

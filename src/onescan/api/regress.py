@@ -2,17 +2,17 @@
 
 from typing import Any, Unpack
 
-from onescan.api.reading import Reading, read
+from onescan.api.groups import fit_each
 from onescan.api.recording import recorded
 from onescan.core import progress
-from onescan.core.errors import ColumnError
-from onescan.core.names import as_names
 from onescan.models.regression import fit_regression, too_few_rows
 from onescan.results.regression import Regression
 from onescan.results.scoring import checked_level
+from onescan.scan.dataset import Dataset
 from onescan.scan.hold import is_wide
+from onescan.scan.open import one_response, open_dataset
 from onescan.scan.options import Columns, ReadOptions
-from onescan.sources.base import Source
+from onescan.scan.summarize import summaries
 from onescan.summary.summary import Summary
 
 
@@ -32,25 +32,26 @@ def regress(
     `level` is that of the intervals. `folds` adds cross-validation, in folds dealt by `seed`.
     """
     level = checked_level(level, "level")
-    if not as_names(y):
-        raise ColumnError("Name the response, as `y`.")
-    reading = read(data, columns, options, y=y, folds=folds, seed=seed)
-    _refuse_wide(reading)
+    dataset = open_dataset(
+        data, columns, options, responses=(one_response(y),), folds=folds, seed=seed
+    )
+    _refuse_wide(dataset)
     imputes = options.get("missing") == "mean"
 
     def fit(summary: Summary) -> Regression:
-        fitted = fit_regression(summary, reading.y, imputes=imputes, validate=bool(folds))
+        fitted = fit_regression(summary, dataset.y, imputes=imputes, validate=bool(folds))
         return Regression(fitted, level)
 
-    summaries = reading.summaries()
+    made = summaries(dataset)
     with progress.task("Fitting"):
-        return reading.fit_each(summaries, fit)
+        return fit_each(dataset, made, fit)
 
 
-def _refuse_wide(reading: Reading) -> None:
+def _refuse_wide(dataset: Dataset) -> None:
     """Spare the summary of a table that is far too wide, whatever the error in its row count."""
-    data, width = reading.data, len(reading.plan.numbers) - 1
-    if isinstance(data, Source) and is_wide(data, reading.plan):
-        rows = data.estimated_rows()
-        if rows is not None and 2 * rows < width:
-            raise too_few_rows(f"about {rows:,} rows", width)
+    width, rows = (
+        len(dataset.plan.numbers) - 1,
+        dataset.estimated_rows() if is_wide(dataset) else None,
+    )
+    if rows is not None and 2 * rows < width:
+        raise too_few_rows(f"about {rows:,} rows", width)

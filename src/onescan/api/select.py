@@ -6,22 +6,22 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from onescan.api.outcomes import family_of
-from onescan.api.reading import Reading
+from onescan.api.groups import fit_each
 from onescan.api.recording import recorded
-from onescan.api.study import Study, one_response, prior_for
 from onescan.core.arrays import Ints
 from onescan.core.threads import thread_count
 from onescan.core.words import counted
-from onescan.models.candidates import Candidates
+from onescan.models.candidates import Candidates, candidates
+from onescan.models.families.base import Family, family_of
 from onescan.models.selection import priors
 from onescan.models.selection.cross_validation import Validator
 from onescan.models.selection.fit import fit_selection, prepared
-from onescan.models.selection.outcomes import Outcome
+from onescan.models.selection.prior_names import check_prior_names
 from onescan.models.selection.settings import Settings
 from onescan.results.selection import Selection
+from onescan.scan.dataset import Dataset
+from onescan.scan.open import one_response, open_dataset
 from onescan.scan.options import Columns, ReadOptions
-from onescan.sources.base import Source
 
 
 @recorded
@@ -55,42 +55,47 @@ def select(
     event, or of a probit response, counts as 1. Without `sweeps`, which counts per chain and
     includes `burn`, the chains run until they are accurate. `folds` adds cross-validation.
     """
-    asked = Outcome(one_response(y), family_of(family, event, positive), event)
-    both_priors = prior_for(asked.family, prior), priors.model_prior(model_prior)
+    asked = family_of(one_response(y), family, event, positive, folds)
+    both_priors = asked.prior(prior), priors.model_prior(model_prior)
     threads = thread_count(options.get("threads"))
     settings = Settings(*both_priors, max_size, sampler, sweeps, burn, chains, seed, threads)
-    study = Study.of(
+    dataset = open_dataset(
         data,
         columns,
         options,
-        asked,
-        positive=positive,
+        responses=asked.responses,
+        labelled=asked.labelled,
         always=always,
         folds=folds,
         seed=settings.seed,
     )
-    study.check_names(both_priors, interactions)
+    for one in both_priors:
+        check_prior_names(dataset, one, interactions)
+    dataset, found = asked.coded(dataset, positive)
+    chosen = candidates(dataset, screen, screen_rounds, interactions, found.holds_rows)
+    groups = found.completed(dataset, chosen)
     width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 0
-    groups = study.scanned(screen, screen_rounds, interactions)
-    return study.fit_each(groups, partial(_selection, study, settings, width))
+    return fit_each(dataset, groups, partial(_selection, dataset, found, settings, width))
 
 
-def _selection(study: Study, settings: Settings, array_width: int, group: Candidates) -> Selection:
+def _selection(
+    dataset: Dataset, family: Family, settings: Settings, array_width: int, group: Candidates
+) -> Selection:
     notes, validation = group.notes, None
-    if study.reading.plan.folds:  # First, because the main fit imputes missing values in place.
-        validator = Validator(group, study.question, settings)
+    if dataset.plan.folds:  # First, because the main fit imputes missing values in place.
+        validator = Validator(group, family, settings)
         validation = validator.run()
         if count := validator.unconverged:
             notes += (f"In cross-validation, {counted(count, 'fold')} did not converge.",)
-    fitted = fit_selection(prepared(group, study.question, settings.threads), settings)
+    fitted = fit_selection(prepared(group, family, settings.threads), settings)
     if fitted.method.chains == 1:
         notes += ("One chain cannot show a mode that it has missed. Use more `chains` to check.",)
-    files = _files(study.reading, group)
+    files = _files(dataset, group)
     return Selection(fitted, group.data.row_counts, notes, files, validation, array_width)
 
 
-def _files(reading: Reading, group: Candidates) -> Mapping[str, Ints]:
-    origins = reading.data.schema.origins if isinstance(reading.data, Source) else {}
+def _files(dataset: Dataset, group: Candidates) -> Mapping[str, Ints]:
+    origins = dataset.origins
     places: dict[str, list[int]] = {}
     for at, name in enumerate(group.chosen if origins else ()):
         if name in origins:

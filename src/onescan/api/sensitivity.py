@@ -4,20 +4,21 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar, Unpack
 
-from onescan.api.outcomes import family_of
+from onescan.api.groups import fit_each
 from onescan.api.recording import recorded
-from onescan.api.study import Study, one_response, prior_for
 from onescan.core.errors import Error
 from onescan.core.threads import thread_count
-from onescan.models.candidates import Candidates
+from onescan.models.candidates import Candidates, candidates
+from onescan.models.families.base import Family, family_of
 from onescan.models.selection.fit import prepared
-from onescan.models.selection.outcomes import Outcome
+from onescan.models.selection.prior_names import check_prior_names
 from onescan.models.selection.priors import Bernoulli, MarinRobert, model_prior
 from onescan.models.selection.sensitivity import Grid, points
 from onescan.models.selection.settings import Settings
 from onescan.results.sensitivity import Sensitivity
+from onescan.scan.open import one_response, open_dataset
 from onescan.scan.options import Columns, ReadOptions
-from onescan.summary.summary import whole_if_possible
+from onescan.summary.row_counts import whole_if_possible
 
 Prior = TypeVar("Prior")
 
@@ -51,17 +52,22 @@ def sensitivity(
     prior stays at its default, and given both, every pair is tried. In a list, "default" is
     `select`'s default. The other arguments are those of `select`.
     """
-    asked = Outcome(one_response(y), family_of(family, event, positive), event)
+    asked = family_of(one_response(y), family, event, positive, None)
     grid = Grid(
-        _parsed(priors, "priors", partial(prior_for, asked.family)),
+        _parsed(priors, "priors", asked.prior),
         _parsed(model_priors, "model_priors", model_prior),
     )
-    default, threads = prior_for(asked.family, None), thread_count(options.get("threads"))
+    default, threads = asked.prior(None), thread_count(options.get("threads"))
     base = Settings(default, None, max_size, sampler, sweeps, burn, chains, seed, threads)
-    study = Study.of(data, columns, options, asked, positive=positive, always=always)
-    study.check_names([*(grid.priors or ()), *(grid.model_priors or ())], interactions)
-    groups = study.scanned(screen, screen_rounds, interactions)
-    return study.fit_each(groups, partial(_sensitivity, study, base, grid))
+    dataset = open_dataset(
+        data, columns, options, responses=asked.responses, labelled=asked.labelled, always=always
+    )
+    for one in (*(grid.priors or ()), *(grid.model_priors or ())):
+        check_prior_names(dataset, one, interactions)
+    dataset, found = asked.coded(dataset, positive)
+    chosen = candidates(dataset, screen, screen_rounds, interactions, found.holds_rows)
+    groups = found.completed(dataset, chosen)
+    return fit_each(dataset, groups, partial(_sensitivity, found, base, grid))
 
 
 def _parsed(given: object, option: str, parse: Callable[[object], Prior]) -> list[Prior] | None:
@@ -73,8 +79,8 @@ def _parsed(given: object, option: str, parse: Callable[[object], Prior]) -> lis
     raise Error(f"`{option}` is empty. Name at least one, or leave it out.")
 
 
-def _sensitivity(study: Study, base: Settings, grid: Grid, group: Candidates) -> Sensitivity:
-    data = prepared(group, study.question, base.threads)
-    y, n = study.question.outcome.y, whole_if_possible(data.design.n)
+def _sensitivity(family: Family, base: Settings, grid: Grid, group: Candidates) -> Sensitivity:
+    data = prepared(group, family, base.threads)
+    y, n = family.y, whole_if_possible(data.design.n)
     found = tuple(points(data, base, grid))
     return Sensitivity(y, n, group.chosen, found, group.data.row_counts, group.notes)

@@ -3,10 +3,12 @@
 import os
 from typing import Any, Unpack
 
-from onescan.api.reading import read
+from onescan.api.groups import fit_each
 from onescan.core import archive
 from onescan.core.errors import DataError
+from onescan.scan.open import open_dataset
 from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.summarize import summaries
 from onescan.summary.summary import Summary
 
 
@@ -22,8 +24,8 @@ def summarize(
 
     `folds` also keeps the rows' summaries in that many random parts, for cross-validation.
     """
-    reading = read(data, columns, options, folds=folds, seed=seed)
-    return reading.fit_each(reading.summaries(), _with_rows)
+    dataset = open_dataset(data, columns, options, folds=folds, seed=seed)
+    return fit_each(dataset, summaries(dataset), _with_rows)
 
 
 def _with_rows(summary: Summary) -> Summary:

@@ -185,8 +185,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    if type(value) in _tags:
-        value = _writers[_tags[type(value)]](value)
+    if tag := next(filter(None, map(_tags.get, type(value).__mro__)), None):
+        value = _writers[tag](value)
     if isinstance(value, Record):
         fields = {name: _encode(item, arrays) for name, item in value.fields.items()}
         return {"type": value.tag, "fields": fields}

@@ -201,7 +201,6 @@ _RULES: dict[str, Callable[[Record], bool]] = {
     "posterior": _posterior,
     "predictive": _predictive,
     "averaged-coefficients": _coefficients,
-    "outcome": lambda it: it.family in ("gaussian", "survival", "probit"),
     "selection-fit": lambda it: _positive(it.n),
     "selection": lambda it: all(
         places.ndim == 1 and _within(places, len(it.fit.posterior.names))

@@ -18,8 +18,7 @@ from onescan.core.threads import interruptible
 from onescan.core.words import counted, listed
 from onescan.models.columns import FittedColumns
 from onescan.summary.moments import check_squares, is_constant, rounding_error
-from onescan.summary.rows import stripes
-from onescan.summary.sample import Sample
+from onescan.summary.rows import Rows, stripes
 from onescan.summary.summary import Summary
 
 _EPSILON = float(np.finfo(float).eps)
@@ -87,7 +86,7 @@ def divisors(columns: FittedColumns, scaled: bool) -> Floats:
 
 
 def fit_components(
-    data: Summary | Sample, components: float | None, *, scale: bool, imputes: bool
+    data: Summary | Rows, components: float | None, *, scale: bool, imputes: bool
 ) -> Components:
     if data.n <= 1:
         raise DataError(f"PCA needs more than one row, and n is {data.n}.")
@@ -95,8 +94,8 @@ def fit_components(
         matrix = data.moments.scatter
         mean, squares = data.moments.mean, matrix.diagonal().copy()
     else:
-        matrix = data.rows.matrix()
-        mean, squares = _centre(matrix, data.rows.weights)
+        matrix = data.matrix()
+        mean, squares = _centre(matrix, data.weights)
     columns = FittedColumns(data.terms, float(data.n), mean, squares, data.row_counts, imputes)
     _check_variance(columns)
     divisor = divisors(columns, scale)

@@ -12,9 +12,8 @@ from onescan.core.errors import ColumnError
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
 from onescan.models.screening import EXPLAINED, Residual, strongest
-from onescan.summary.design import centre
 from onescan.summary.moments import is_constant, overflow_is_checked_later
-from onescan.summary.rows import Rows
+from onescan.summary.rows import Rows, centre
 
 Pair = tuple[str, str]
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.cholesky import whitening
-from onescan.summary.design import centre
 from onescan.summary.marginals import MarginalMoments, sums_with_means
 from onescan.summary.moments import is_constant
-from onescan.summary.rows import Rows
+from onescan.summary.rows import Rows, centre
 from onescan.summary.sums import Sums
 from onescan.summary.terms import Terms
 

@@ -13,7 +13,7 @@ from onescan.models.pca import Components, divisors, is_count
 from onescan.output.text import Excerpt
 from onescan.results.base import Table
 from onescan.results.scoring import LinearResult, ScoreOptions, score
-from onescan.summary.summary import whole_if_possible
+from onescan.summary.row_counts import whole_if_possible
 
 _MOST_COMPONENTS_SHOWN = 6
 

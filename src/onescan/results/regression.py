@@ -14,7 +14,7 @@ from onescan.output.text import Excerpt, number_text, p_text
 from onescan.results.base import Table
 from onescan.results.scoring import Predictor
 from onescan.results.validation import VALIDATION_TABLE, validation_table
-from onescan.summary.summary import whole_if_possible
+from onescan.summary.row_counts import whole_if_possible
 from onescan.summary.terms import INTERCEPT
 
 # Past this variance inflation, cross-products leave a slope with fewer than five sure digits.

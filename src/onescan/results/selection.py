@@ -27,8 +27,7 @@ from onescan.results.draws import Draws
 from onescan.results.scoring import Predictor, ScoreOptions, checked_level, score
 from onescan.results.selection_headline import headline_of
 from onescan.results.validation import VALIDATION_TABLE, validation_table
-from onescan.summary.row_counts import RowCounts
-from onescan.summary.summary import whole_if_possible
+from onescan.summary.row_counts import RowCounts, whole_if_possible
 
 _SET_LEVEL, _SET_CORRELATION = 0.95, 0.5
 _NO_SET = (
@@ -89,10 +88,10 @@ class Selection(Predictor):
         VALIDATION_TABLE,
     )
 
-    y = _Member[str]("fit.outcome.y")
-    family = _Member[str]("fit.outcome.family")
-    event = _Member[str | None]("fit.outcome.event")
-    positive = _Member[str | None]("fit.outcome.positive")
+    y = _Member[str]("fit.family.y")
+    family = _Member[str]("fit.family.name")
+    event = _Member[str | None]("fit.family.event")
+    positive = _Member[str | None]("fit.family.positive")
     always = _Member[tuple[str, ...]]("fit.always")
     dropped = _Member[int]("row_counts.dropped")
     prior = _Member[str]("fit.method.prior")
@@ -114,7 +113,7 @@ class Selection(Predictor):
     @property
     def events(self) -> int | None:
         """For survival and probit, the rows that have the `positive` value."""
-        return None if self.family == "gaussian" else self.fit.outcome.positives
+        return None if self.family == "gaussian" else self.fit.family.positives
 
     @property
     def converged(self) -> bool:

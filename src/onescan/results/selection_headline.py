@@ -11,22 +11,22 @@ _TITLES = {
 
 
 def headline_of(fit: SelectionFit) -> str:
-    method, outcome = fit.method, fit.outcome
+    method, family = fit.method, fit.family
     candidates = counted(method.candidates, "candidate")
     always = f", always {', '.join(fit.always)}" if fit.always else ""
     return (
-        f"{_TITLES[outcome.family]} for {outcome.y!r}: {_rows(fit)}, {candidates}\n"
+        f"{_TITLES[family.name]} for {family.y!r}: {_rows(fit)}, {candidates}\n"
         f"Prior {method.prior}, model prior {method.model_prior}{always}\n{_how(fit)}"
     )
 
 
 def _rows(fit: SelectionFit) -> str:
-    rows, outcome = counted(fit.n, "row"), fit.outcome
-    if outcome.family == "survival":
-        events = counted(outcome.positives, "event")
-        return f"{rows} with {events} ({outcome.event} = {outcome.positive})"
-    if outcome.family == "probit":
-        return f"{rows}, {outcome.positives:,} with {outcome.y} = {outcome.positive}"
+    rows, family = counted(fit.n, "row"), fit.family
+    if family.name == "survival":
+        events = counted(family.positives, "event")
+        return f"{rows} with {events} ({family.event} = {family.positive})"
+    if family.name == "probit":
+        return f"{rows}, {family.positives:,} with {family.y} = {family.positive}"
     return rows
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
@@ -117,7 +118,7 @@ def named_positive(classes: Classes, column: str, positive: object) -> str:
     )
 
 
-def zero_one(block: Block, column: str, positive: str) -> Floats:
-    levels, codes = coded(block.cells[column])
+def zero_one(cells: pa.Array, positive: str) -> Floats:
+    levels, codes = coded(cells)
     keys = [*map(folded, levels), ""]
     return np.array([key == positive if key else np.nan for key in keys], dtype=float)[codes]

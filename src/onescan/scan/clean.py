@@ -1,6 +1,7 @@
 """From a source's block to clean rows: bad values refused, gaps counted and dropped."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.errors import DataError
+from onescan.core.names import as_names, without
 from onescan.scan.labels import coded, runs
 from onescan.sources.base import BLOCK_ROWS, Block, Request
 from onescan.summary.plan import Key, Plan
@@ -28,13 +30,23 @@ def request_for(plan: Plan) -> Request:
     usual = max(BLOCK_ROWS, min(_NARROW_BLOCK_CELLS // width, _NARROW_BLOCK_ROWS))
     most = _GROUPED_BLOCK_ROWS if plan.by or plan.folds or plan.factors else usual
     rows = min(most, max(8, _BLOCK_CELLS // width))
-    return Request(numbers, tuple(dict.fromkeys(plan.factors + plan.by)), rows, plan.threads)
+    labelled = as_names(plan.labelled)
+    cells = tuple(dict.fromkeys(plan.factors + plan.by + labelled))
+    return Request(without(numbers, labelled), cells, rows, plan.threads)
+
+
+def _with_coded_responses(block: Block, plan: Plan) -> Block:
+    if plan.coding is None or plan.labelled is None:
+        return block
+    end, at = len(plan.numbers), plan.numbers.index(plan.labelled)
+    values = np.empty((len(block.values) + 1, len(block)))
+    values[:at], values[at + 1 :] = block.values[:at], block.values[at:]
+    plan.coding(block.cells[plan.labelled], values[end - len(plan.responses) : end])
+    return replace(block, values=values)
 
 
 def split(block: Block, plan: Plan) -> Iterator[tuple[Key, Block]]:
     """The block's rows by group and fold."""
-    if not len(block):
-        return
     if not (plan.by or plan.folds):
         yield Key(), block
         return
@@ -76,11 +88,11 @@ class MissingCells(NamedTuple):
     absent: Bools
 
 
-def clean(block: Block, plan: Plan) -> tuple[Rows, RowCounts]:
+def clean(block: Block, plan: Plan) -> Rows:
     rows, dropping, filling = inspect(block, plan)
     weighed = rows.weights is None or rows.weights.all()
     if weighed and not len(dropping.places) and not len(filling.places):
-        return rows, RowCounts(used=len(block))
+        return replace(rows, row_counts=RowCounts(used=len(block)))
     dropped = dropping.absent.any(axis=0)
     kept = ~dropped if rows.weights is None else ~dropped & (rows.weights > 0)
     row_counts = RowCounts(
@@ -89,11 +101,12 @@ def clean(block: Block, plan: Plan) -> tuple[Rows, RowCounts]:
         _counts(plan.inputs, dropping.places, dropping.absent),
         _counts(plan.inputs, filling.places, filling.absent & kept),
     )
-    return (rows if kept.all() else rows.take(np.flatnonzero(kept))), row_counts
+    return replace(rows if kept.all() else rows.take(np.flatnonzero(kept)), row_counts=row_counts)
 
 
 def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells]:
     """All the rows, the gaps that drop one, and those to fill. Places are in `plan.inputs`."""
+    block = _with_coded_responses(block, plan)
     weights = None if plan.weights is None else _checked_weights(block, plan.weights)
     levels, codes = {}, {}
     for name in plan.factors:

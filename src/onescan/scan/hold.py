@@ -1,81 +1,127 @@
-"""A scan that keeps the rows."""
+"""A dataset's rows in memory, for a model that a summary cannot serve or would make too large.
 
+Their missing values are imputed, except with folds, where each fit must impute from its own rows.
+The one model fitted to them may overwrite them, unless it asked for them read-only.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from onescan.core import memory
 from onescan.core.errors import DataError
 from onescan.core.words import listed
-from onescan.scan.run import Group, Reducer, by_group, scan
-from onescan.sources.base import Source
+from onescan.scan.dataset import Dataset
+from onescan.scan.summarize import chosen_summaries, summaries
+from onescan.scan.view import viewed
+from onescan.summary.groups import Group
 from onescan.summary.levels import lookalike_notes
-from onescan.summary.plan import Plan
+from onescan.summary.plan import Key
 from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows, concatenate
-from onescan.summary.sample import Sample
+from onescan.summary.statistic import KeptRows
+from onescan.summary.summary import Summary
+from onescan.summary.terms import Terms
 
 # Up to here a summary is small and quick, whatever the number of rows.
 _NARROW = 1000
+_SCREEN = "Keep fewer columns with `screen`."
 
 
-def is_wide(source: Source, plan: Plan) -> bool:
-    """Whether the rows would take less room than their summary."""
-    width = len(plan.numbers) + 2 * len(plan.factors)
-    if width <= _NARROW:
+def is_wide(dataset: Dataset) -> bool:
+    """Whether the source's rows would take less room than their summary."""
+    width = len(dataset.plan.numbers) + 2 * len(dataset.plan.factors)
+    if dataset.source is None or width <= _NARROW:
         return False
-    rows = source.estimated_rows()
+    rows = dataset.estimated_rows()
     return width > 5 * _NARROW if rows is None else rows < width
 
 
-def samples(source: Source, plan: Plan, way_out: str) -> dict[Group, Sample]:
-    """Each group's rows, in memory. `way_out` is what to do if they cannot fit."""
-    rows = source.rows_to_reserve()
-    job = f"Holding {rows:,} rows of {len(plan.variables):,} columns"
-    memory.require(9.0 * rows * len(plan.variables), job, way_out)
-    reducer = Reducer(plan, as_pieces, partial(_extended, way_out=way_out))
-    groups = by_group(scan(source, reducer), source, plan)
-    return {
-        group: _sample(folds, row_counts, plan) for group, (folds, row_counts) in groups.items()
-    }
+def smallest_form(
+    dataset: Dataset, hint: str, *, read_only: bool = False
+) -> Mapping[Group, Summary | Rows]:
+    """Summaries, or the rows of a wide table: with `read_only`, perhaps the caller's own array."""
+    if not is_wide(dataset):
+        return summaries(dataset)
+    return (viewed(dataset) if read_only else None) or held_rows(dataset, hint)
 
 
-def as_pieces(rows: Rows) -> list[Rows]:
-    return [rows]
+def smallest_chosen_form(
+    dataset: Dataset, chosen: Mapping[Group, Terms]
+) -> Mapping[Group, Summary | Rows]:
+    """The same for each group's own terms, in a later pass."""
+    if dataset.source is None or dataset.source.keeps_rows:
+        return chosen_summaries(dataset, chosen)
+    squares = sum(len(terms.variables) ** 2 for terms in chosen.values())
+    as_rows = dataset.held is not None or cell_count(dataset, chosen) < squares
+    return (chosen_rows if as_rows else chosen_summaries)(dataset, chosen)
 
 
-def require_room_for_more(pieces: list[Rows], job: str, way_out: str) -> None:
-    """The number of rows may be unknown, so each block checks that a few more would fit."""
-    size = 8 * max(rows.values.nbytes for rows in pieces)
-    memory.require(min(size, 2**30), job, way_out)
+def held_if_wide(dataset: Dataset) -> Dataset:
+    """For several passes: a wide table that is known to fit with room to spare is read once."""
+    rows = dataset.estimated_rows() if is_wide(dataset) else None
+    if rows is None or 24.0 * rows * len(dataset.plan.numbers) > memory.available():
+        return dataset
+    return replace(dataset, held=held_rows(dataset, "Name fewer columns."))
 
 
-def _extended(held: list[Rows], more: list[Rows], way_out: str) -> list[Rows]:
-    require_room_for_more(more, "Holding the next rows of this table", way_out)
-    held += more
+def cell_count(dataset: Dataset, chosen: Mapping[Group, Terms]) -> int:
+    return sum(dataset.row_counts(group).used * len(chosen[group].variables) for group in chosen)
+
+
+def held_rows(dataset: Dataset, hint: str) -> dict[Group, Rows]:
+    """Each group's rows. `hint` says what to do if they cannot fit."""
+    plan, count = dataset.plan, dataset.table.rows_to_reserve()
+    job = f"Holding {count:,} rows of {len(plan.variables):,} columns"
+    memory.require(9.0 * count * len(plan.variables), job, hint)
+    held = {}
+    for group, folds in dataset.reduce(KeptRows(hint)).items():
+        held[group] = rows = _joined(folds, dataset.row_counts(group), plan.folds)
+        if rows.row_counts.imputed:
+            if not plan.by:  # In a group that lacks it, a column is only constant.
+                _refuse_empty_columns(rows)
+            if not plan.folds:
+                rows.impute()
     return held
 
 
-def rows_of_folds(folds: dict[int, list[Rows]], plan: Plan) -> Rows:
+def chosen_rows(dataset: Dataset, chosen: Mapping[Group, Terms]) -> dict[Group, Rows]:
+    """Each group's rows of its own terms, in a later pass."""
+    counts = {group: dataset.row_counts(group, terms) for group, terms in chosen.items()}
+    if dataset.held is not None:
+        return {
+            group: replace(dataset.held[group].as_terms(terms), row_counts=counts[group])
+            for group, terms in chosen.items()
+        }
+    job = "Holding the rows of the chosen columns"
+    memory.require(16.0 * cell_count(dataset, chosen), job, _SCREEN)
+    folds = range(max(dataset.plan.folds, 1))
+    keys = [Key(group, fold) for group in chosen for fold in folds]
+    found = dataset.reduce_each({key: KeptRows(_SCREEN, chosen[key.group]) for key in keys})
+    held = {}
+    for group in chosen:
+        pieces = {fold: found[Key(group, fold)] for fold in folds}
+        held[group] = _joined(pieces, counts[group], dataset.plan.folds)
+        if not dataset.plan.folds:
+            held[group].impute()
+    return held
+
+
+def _joined(folds: Mapping[int, list[Rows]], row_counts: RowCounts, fold_count: int) -> Rows:
     """The folds end to end. Their lists are emptied, so memory is not doubled."""
     pieces = [
-        replace(rows, folds=np.full(len(rows), fold) if plan.folds else None)
+        replace(rows, folds=np.full(len(rows), fold) if fold_count else None)
         for fold, held in folds.items()
         for rows in held
     ]
     for held in folds.values():
         held.clear()
-    return concatenate(pieces).without_empty_levels()
+    rows = concatenate(pieces).without_empty_levels()
+    return replace(rows, row_counts=row_counts.remarking(lookalike_notes(rows.terms.levels)))
 
 
-def _sample(folds: dict[int, list[Rows]], row_counts: RowCounts, plan: Plan) -> Sample:
-    rows = rows_of_folds(folds, plan)
-    if row_counts.imputed:
-        absent = np.isnan(np.fmax.reduce(rows.values, axis=1, initial=np.nan))
-        empty = [plan.numbers[place] for place in np.flatnonzero(absent)]
-        if empty and not plan.by:  # In a group that lacks it, a column is only constant.
-            raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
-        if not plan.folds:
-            rows.impute()
-    return Sample(rows, row_counts.remarking(lookalike_notes(rows.terms.levels)))
+def _refuse_empty_columns(rows: Rows) -> None:
+    absent = np.isnan(np.fmax.reduce(rows.values, axis=1, initial=np.nan))
+    if empty := [rows.terms.numbers[place] for place in np.flatnonzero(absent)]:
+        raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")

@@ -1,50 +1,49 @@
-"""A scan into crosses."""
+"""A dataset's marginal moments, for each of its training sets in one pass."""
 
 import operator
-from functools import partial
-
-import numpy as np
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from itertools import chain
 
 from onescan.core import memory
-from onescan.core.arrays import Ints
 from onescan.core.threads import in_flight
-from onescan.scan.run import Group, Reducer, by_group, scan
-from onescan.sources.base import Source
+from onescan.scan.dataset import Dataset, TrainingSet
 from onescan.summary.marginals import MarginalMoments, marginals_of
-from onescan.summary.plan import Plan
-from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
-from onescan.summary.terms import Terms
+from onescan.summary.statistic import Marginals
+
+Found = Iterator[tuple[TrainingSet, MarginalMoments]]
 
 
-def marginals_reducer(plan: Plan, given: tuple[str, ...]) -> Reducer[MarginalMoments]:
-    numbers = tuple(name for name in given if name not in plan.factors)
-    factors = tuple(name for name in given if name in plan.factors)
-    # Found once, as a block of a very wide table has too few rows to pay for looking up names.
-    position = Terms(plan.numbers).position
-    places = np.array([position[name] for name in numbers])
-    size = 16.0 * len(plan.numbers) * (len(given) + 2)
-    return Reducer(plan, partial(_of_rows, numbers, places, factors), operator.add, size)
+def training_marginals(
+    dataset: Dataset, given: tuple[str, ...], more: Mapping[TrainingSet, tuple[str, ...]]
+) -> Found:
+    """Every number's cross-products with at least `given` and the training set's own `more`."""
+    for group, summary in dataset.saved_summaries().items():
+        for part in dataset.training_sets(group):
+            sums = summary.sums_without(part.without)
+            yield part, MarginalMoments.within(sums, given + more.get(part, ()))
+    for group, rows in (dataset.held or {}).items():
+        for part in dataset.training_sets(group):
+            beside = rows.keep(given + more.get(part, ()))
+            if part.without is not None:
+                # A weight of zero leaves the fold out with no copy of the whole table.
+                weights = (rows.folds != part.without) * rows.weights_or_ones
+                beside = replace(beside, weights=weights)
+            yield part, marginals_of(rows.values, beside, dataset.plan.threads)
+    if not (dataset.saved or dataset.held):
+        yield from _scanned(dataset, tuple(dict.fromkeys(chain(given, *more.values()))))
 
 
-def _of_rows(
-    numbers: tuple[str, ...], places: Ints, factors: tuple[str, ...], rows: Rows
-) -> MarginalMoments:
-    terms = Terms(numbers, {name: rows.terms.levels[name] for name in factors})
-    codes = {name: rows.codes[name] for name in factors}
-    return marginals_of(rows.values, Rows(terms, rows.values[places], codes, rows.weights))
-
-
-def scanned_marginals(
-    source: Source, plan: Plan, given: tuple[str, ...]
-) -> dict[Group, tuple[dict[int, MarginalMoments], RowCounts]]:
-    """Each group's crosses by fold, with its account."""
-    reducer = marginals_reducer(plan, given)
+def _scanned(dataset: Dataset, given: tuple[str, ...]) -> Found:
+    plan, statistic = dataset.plan, Marginals(dataset.plan, given)
     memory.require(
-        reducer.bytes_each * (in_flight(plan.threads) + 2) * max(plan.folds, 1),
+        statistic.bytes_each * (in_flight(plan.threads) + 2) * max(plan.folds, 1),
         f"Screening {len(plan.numbers):,} columns beside {len(given):,}",
         "Use fewer threads, folds, rounds or `always` variables.",
     )
-    # An engine may deal rows to folds in its own way, which a later pass could not repeat.
-    found = None if plan.folds else source.marginals_in_place(plan, given)
-    return by_group(scan(source, reducer) if found is None else found, source, plan)
+    for group, folds in dataset.reduce(statistic).items():
+        for part in dataset.training_sets(group):
+            parts = [one for fold, one in folds.items() if fold != part.without]
+            yield part, reduce(operator.add, parts or [statistic.of(Rows.empty(plan.terms))])

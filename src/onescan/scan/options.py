@@ -48,8 +48,8 @@ def make_plan(
     source: Source,
     columns: Columns,
     options: ReadOptions,
-    *,
     responses: tuple[str, ...] = (),
+    labelled: str | None = None,
     always: tuple[str, ...] = (),
     folds: int | None = None,
     seed: int = 0,
@@ -63,7 +63,7 @@ def make_plan(
     factors = names.all(options.get("factors"))
     excluded = set(names.all(options.get("exclude")))
     check_always(always, exclude=excluded, by=by, weights=as_names(weights))
-    _check_roles(source, responses, weights, by, factors)
+    _check_roles(source, responses, labelled, weights, by, factors)
 
     set_aside = excluded.union(by, responses, as_names(weights))
     factors = tuple(name for name in factors if name not in set_aside)
@@ -82,6 +82,8 @@ def make_plan(
         _checked_seed(seed),
         thread_count(options.get("threads")),
         left_out,
+        always,
+        labelled,
     )
 
 
@@ -128,13 +130,14 @@ def not_numeric(source: Source, name: str, remedy: str) -> ColumnError:
 def _check_roles(
     source: Source,
     responses: tuple[str, ...],
+    labelled: str | None,
     weights: str | None,
     by: tuple[str, ...],
     factors: tuple[str, ...],
 ) -> None:
     for name in (*responses, *as_names(weights)):
         role = "weights" if name == weights else "response"
-        if source.schema.kind(name) is not Kind.NUMBER:
+        if source.schema.kind(name) is not Kind.NUMBER and name != labelled:
             raise not_numeric(source, name, f"The {role} must be numeric.")
         if name in by or (name == weights and name in responses):
             raise ColumnError(f"Column {name!r} cannot be the {role} and have another role too.")

@@ -1,22 +1,20 @@
 """A scan of many narrow groups, whose sums are stacked so that one call serves them all."""
 
-from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Ints
-from onescan.scan.clean import MissingCells, inspect, pieces, request_for, sorted_by_key
-from onescan.scan.run import BYTES_OF_BOOKKEEPING, FEWER_GROUPS, Partial, Reducer
-from onescan.sources.base import Block, Source
+from onescan.scan.clean import MissingCells, inspect, pieces, sorted_by_key
+from onescan.scan.reduce import BYTES_OF_BOOKKEEPING, FEWER_GROUPS, Totals
+from onescan.sources.base import Block
 from onescan.summary.plan import Key, Plan
 from onescan.summary.row_counts import Counts, RowCounts
 from onescan.summary.rows import Rows, stripes
 from onescan.summary.stacked_sums import StackedSums
-from onescan.summary.sums import Sums
-from onescan.summary.terms import Terms
+from onescan.summary.statistic import CrossProducts, Statistic
 
 # Past this width, a group's own arithmetic outweighs the calls that it takes.
 _WIDEST = 160
@@ -25,47 +23,55 @@ _MOST_CELLS_A_GROUP = 30_000
 _CACHED_CELLS = 2**18
 
 
-def can_stack(plan: Plan) -> bool:
-    return bool(plan.by) and len(plan.numbers) <= _WIDEST
+def can_stack(plan: Plan, statistic: Statistic[Any]) -> bool:
+    is_plain = isinstance(statistic, CrossProducts) and statistic.terms is None
+    return is_plain and bool(plan.by) and len(plan.numbers) <= _WIDEST
 
 
-def stacked_sums(source: Source, reducer: Reducer[Sums]) -> Partial[Sums]:
-    """What `reducer` would give. It is itself used for blocks that do not gain by stacking."""
-    total = source.reduce(request_for(reducer.plan), partial(_digest, reducer), _Totals.absorb)
-    total.unstack()
-    return total.unstacked
-
-
-class _Totals:
+class StackedTotals:
     """Each key's slot in `sums`, and in `counts`: rows used and dropped, then gaps by input.
 
     The gaps that dropped a row come first, and then those that were filled.
     """
 
-    def __init__(self, reducer: Reducer[Sums]) -> None:
-        self.reducer = reducer
-        self.unstacked: Partial[Sums] = {}
+    def __init__(self, plan: Plan, statistic: Statistic[Any]) -> None:
+        self._plan, self._statistic = plan, statistic
+        self._plain = Totals(plan, statistic)  # For blocks that would not gain by stacking.
         self._clear()
 
     def _clear(self) -> None:
-        plan = self.reducer.plan
+        plan = self._plan
         self.slots: dict[Key, int] = {}
-        self.sums = StackedSums.empty(Terms(plan.numbers, dict.fromkeys(plan.factors, ())))
+        self.sums = StackedSums.empty(plan.terms)
         self.counts: Ints = np.zeros((0, 2 + 2 * len(plan.inputs)), dtype=np.int64)
 
-    def absorb(self, other: "_Totals") -> "_Totals":
-        if not (self.slots or self.unstacked):
+    def add(self, block: Block) -> None:
+        plan = self._plan
+        keys, order, starts = sorted_by_key(block, plan)
+        rows, dropping, filling = inspect(block, plan)
+        width = rows.terms.width
+        if width > _WIDEST or width * len(rows) > _MOST_CELLS_A_GROUP * len(keys):
+            self._plain.add_pieces(pieces(block, keys, order, starts))
+            return
+        for stripe in _stripes(starts, len(order), width + len(filling.places)):
+            first, end = np.searchsorted(starts, [stripe.start + 1, stripe.stop])
+            own = np.maximum(starts[first - 1 : end] - stripe.start, 0)
+            found = _of_runs(rows, dropping, filling, order[stripe], own, len(plan.inputs))
+            self._add(keys[first - 1 : end], *found)
+
+    def merge(self, other: "StackedTotals") -> "StackedTotals":
+        if not (self.slots or self._plain.values):
             return other
-        self.reducer.merge(self.unstacked, other.unstacked)
+        self._plain.merge(other._plain)
         if count := len(other.slots):
-            self.add([*other.slots], other.sums.first(count), other.counts[:count])
+            self._add([*other.slots], other.sums.first(count), other.counts[:count])
         return self
 
-    def add(self, keys: list[Key], sums: StackedSums, counts: Ints) -> None:
+    def _add(self, keys: list[Key], sums: StackedSums, counts: Ints) -> None:
         terms = self.sums.terms.with_levels_of(sums.terms)
         marked = np.union1d(self.sums.marked, sums.marked)
         if terms.width > _WIDEST:
-            self.unstack()
+            self.unstacked()
             terms, marked = sums.terms, sums.marked
         slots = np.array([self.slots.setdefault(key, len(self.slots)) for key in keys], dtype=int)
         size, width = len(self.counts), terms.width + len(marked)
@@ -77,31 +83,12 @@ class _Totals:
         self.sums.add(slots, sums.as_in(self.sums.terms, marked))
         self.counts[slots] += counts
 
-    def unstack(self) -> None:
-        plan = self.reducer.plan
-        each = {
-            key: (self.sums.sums(slot), _row_counts_from(self.counts[slot], plan))
-            for key, slot in self.slots.items()
-        }
-        self.unstacked = self.reducer.merge(self.unstacked, each) if self.unstacked else each
+    def unstacked(self) -> Totals:
+        for key, slot in self.slots.items():
+            self._plain.count(key, _row_counts_from(self.counts[slot], self._plan))
+            self._plain.put(key, self._statistic, self.sums.sums(slot))
         self._clear()
-
-
-def _digest(reducer: Reducer[Sums], blocks: Iterator[Block]) -> _Totals:
-    total, plan = _Totals(reducer), reducer.plan
-    for block in filter(len, blocks):
-        keys, order, starts = sorted_by_key(block, plan)
-        rows, dropping, filling = inspect(block, plan)
-        width = rows.terms.width
-        if width > _WIDEST or width * len(rows) > _MOST_CELLS_A_GROUP * len(keys):
-            reducer.take_in(total.unstacked, pieces(block, keys, order, starts))
-            continue
-        for stripe in _stripes(starts, len(order), width + len(filling.places)):
-            first, end = np.searchsorted(starts, [stripe.start + 1, stripe.stop])
-            own = np.maximum(starts[first - 1 : end] - stripe.start, 0)
-            found = _of_runs(rows, dropping, filling, order[stripe], own, len(plan.inputs))
-            total.add(keys[first - 1 : end], *found)
-    return total
+        return self._plain
 
 
 def _stripes(starts: Ints, rows: int, width: int) -> list[slice]:

@@ -1,45 +1,80 @@
-"""A scan into summaries."""
+"""A dataset's summaries: of all its variables, or of those that a search has chosen."""
 
 import operator
-from functools import partial, reduce
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
 
 from onescan.core.threads import in_flight
-from onescan.scan.run import Group, Reducer, by_group, scan
-from onescan.scan.stacked import can_stack, stacked_sums
-from onescan.sources.base import Source
-from onescan.summary.accumulate import sums_of
+from onescan.scan.dataset import Dataset, TrainingSet
+from onescan.summary.groups import Group
 from onescan.summary.levels import lookalike_notes
 from onescan.summary.moments import Moments, check_squares
-from onescan.summary.plan import Plan
+from onescan.summary.plan import Key
 from onescan.summary.row_counts import RowCounts
+from onescan.summary.statistic import CrossProducts
 from onescan.summary.summary import Summary
 from onescan.summary.sums import Sums, require_room
 from onescan.summary.terms import Terms
 
-
-def sums_reducer(plan: Plan) -> Reducer[Sums]:
-    of_rows = partial(sums_of, impute=plan.missing == "mean")
-    return Reducer(plan, of_rows, operator.add, 8.0 * len(plan.numbers) ** 2)
+# An ordinary summary, which an engine can make in place, is worth this many unwanted columns.
+_SPARE_COLUMNS = 200
 
 
-def summaries(source: Source, plan: Plan) -> dict[Group, Summary]:
-    """A summary for each group. Without `by`, the one group is `()`."""
+def summaries(dataset: Dataset) -> dict[Group, Summary]:
+    """Each group's summary of the plan's variables."""
+    plan = dataset.plan
+    if dataset.source is None:
+        return dataset.saved_summaries()
     copies = (plan.threads + in_flight(plan.threads) + 2) * max(plan.folds, 1)
     require_room(Terms(plan.numbers), copies)
-    sums = source.sums_in_place(plan)
-    if sums is None:
-        sums = (stacked_sums if can_stack(plan) else scan)(source, sums_reducer(plan))
-    groups = by_group(sums, source, plan)
     return {
-        group: _summary(folds, row_counts, plan) for group, (folds, row_counts) in groups.items()
+        group: _summary(folds, dataset.row_counts(group), plan.folds)
+        for group, folds in dataset.reduce(CrossProducts(plan)).items()
     }
 
 
-def _summary(folds: dict[int, Sums], row_counts: RowCounts, plan: Plan) -> Summary:
+def chosen_summaries(dataset: Dataset, chosen: Mapping[Group, Terms]) -> dict[Group, Summary]:
+    """Each group's summary of its own terms, in a later pass."""
+    plan, widest = dataset.plan_for(chosen.values()), max(len(t.variables) for t in chosen.values())
+    is_plain = not plan.folds and not any(terms.products for terms in chosen.values())
+    if dataset.source is None or (is_plain and len(plan.variables) <= widest + _SPARE_COLUMNS):
+        made = summaries(replace(dataset, plan=plan))
+        return {group: made[group].keep(terms.variables) for group, terms in chosen.items()}
+    count = max(plan.folds, 1)
+    require_room(Terms(()), (in_flight(plan.threads) + plan.threads + len(chosen)) * count, widest)
+    keys = [Key(group, fold) for group in chosen for fold in range(count)]
+    found = dataset.reduce_each({key: CrossProducts(plan, chosen[key.group]) for key in keys})
+    return {
+        group: _summary(
+            {fold: found[Key(group, fold)] for fold in range(count)},
+            dataset.row_counts(group, terms),
+            plan.folds,
+        )
+        for group, terms in chosen.items()
+    }
+
+
+def training_sums(dataset: Dataset, chosen: Mapping[TrainingSet, Terms]) -> dict[TrainingSet, Sums]:
+    """Each training set's sums of its own terms, in a later pass."""
+    plan = dataset.plan
+    if dataset.source is None:
+        saved = dataset.saved_summaries()
+        return {
+            part: saved[part.group].keep(terms.variables).sums_without(part.without)
+            for part, terms in chosen.items()
+        }
+    if plan.folds or dataset.held is not None:
+        return dataset.reduce_each({part: CrossProducts(plan, chosen[part]) for part in chosen})
+    made = chosen_summaries(dataset, {part.group: terms for part, terms in chosen.items()})
+    return {TrainingSet(group): summary.sums for group, summary in made.items()}
+
+
+def _summary(folds: Mapping[int, Sums], row_counts: RowCounts, count: int) -> Summary:
     total = reduce(operator.add, folds.values())
-    check_squares(plan.numbers, total.moments.scatter.diagonal())
+    check_squares(total.terms.numbers, total.moments.scatter.diagonal())
     row_counts = row_counts.remarking(lookalike_notes(total.terms.levels))
-    if not plan.folds:
+    if not count:
         return Summary(total, row_counts)
     empty = Sums(total.terms, Moments.empty(total.terms.width))
-    return Summary(total, row_counts, tuple(folds.get(fold, empty) for fold in range(plan.folds)))
+    return Summary(total, row_counts, tuple(folds.get(fold, empty) for fold in range(count)))

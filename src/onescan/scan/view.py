@@ -7,12 +7,11 @@ import numpy as np
 from onescan.core import progress
 from onescan.core.arrays import Floats
 from onescan.core.threads import single_threaded_blas
-from onescan.scan.run import Group, by_group
-from onescan.sources.base import Source
-from onescan.summary.plan import Key, Plan
+from onescan.scan.dataset import Dataset
+from onescan.summary.groups import Group
+from onescan.summary.plan import Key
 from onescan.summary.row_counts import RowCounts
-from onescan.summary.rows import stripes
-from onescan.summary.sample import Sample
+from onescan.summary.rows import Rows, stripes
 
 # Every later pass reads the unused columns too.
 _MOST_UNUSED_SHARE = 0.1
@@ -20,12 +19,13 @@ _MOST_UNUSED_SHARE = 0.1
 _LARGEST_SUM_OF_SQUARES = 1e280
 
 
-def viewed(source: Source, plan: Plan) -> dict[Group, Sample] | None:
-    """What `hold.samples` gives, as a read-only view, or None if it takes a scan.
+def viewed(dataset: Dataset) -> dict[Group, Rows] | None:
+    """What `hold.held_rows` gives, as a read-only view, or None if it takes a scan.
 
-    The layout is in the array's order, not the plan's, and may have a few columns more.
+    The terms are in the array's order, not the plan's, and may have a few columns more.
     """
-    if plan.factors or plan.by or plan.folds:
+    plan, source = dataset.plan, dataset.table
+    if plan.factors or plan.by or plan.folds or plan.coding:
         return None
     rows = source.rows_in_memory(plan.inputs)
     if rows is None or len(plan.inputs) < (1 - _MOST_UNUSED_SHARE) * rows.terms.width:
@@ -37,8 +37,8 @@ def viewed(source: Source, plan: Plan) -> dict[Group, Sample] | None:
     weights = None if plan.weights is None else values[rows.terms.position[plan.weights]].copy()
     if weights is not None and (weights <= 0).any():
         return None
-    _, row_counts = by_group({Key(): (None, RowCounts(used=len(rows)))}, source, plan)[()]
-    return {(): Sample(replace(rows, values=values, weights=weights), row_counts)}
+    dataset.note_row_counts({Key(): RowCounts(used=len(rows))})
+    return {(): replace(rows, values=values, weights=weights, row_counts=dataset.row_counts(()))}
 
 
 @single_threaded_blas()

@@ -17,11 +17,10 @@ from onescan.core.arrays import Floats, Ints, take_rows
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
 from onescan.sources.options import Opening
-from onescan.summary.marginals import MarginalMoments
 from onescan.summary.plan import Key, Plan
 from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
-from onescan.summary.sums import Sums
+from onescan.summary.statistic import Statistic
 
 Value = TypeVar("Value")
 
@@ -159,14 +158,10 @@ class Source(ABC):
         """The float64 array that has all these columns, if there is one: not copied, not clean."""
         return None
 
-    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, RowCounts]] | None:
-        """The plan's sums by group and fold, if they can be had without reading rows out."""
-        return None
-
-    def marginals_in_place(
-        self, plan: Plan, given: tuple[str, ...]
-    ) -> dict[Key, tuple[MarginalMoments, RowCounts]] | None:
-        """The same for screening: the plan's other numbers, each beside those `given`."""
+    def compute(
+        self, plan: Plan, statistic: Statistic[Value]
+    ) -> Mapping[Key, tuple[Value, RowCounts]] | None:
+        """The statistic by group and fold, if the engine can give it without reading rows out."""
         return None
 
     def mapped_in_place(

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import product
 
-from onescan.summary.levels import LevelIndex, common_spellings, level_name
+from onescan.summary.levels import LevelIndex, common_spellings, level_name, level_order
 
 Group = tuple[Hashable, ...]
 
@@ -47,3 +47,13 @@ def common_groups(ours: Sequence[Group], theirs: Sequence[Group]) -> dict[Group,
         )
         for group in (*ours, *theirs)
     }
+
+
+def group_order(group: Group) -> tuple[object, ...]:
+    return tuple(map(_rank, group))
+
+
+def _rank(value: Hashable) -> tuple[object, ...]:
+    """Numbers, then other types, then missing values. Files may differ in a column's type."""
+    kind = "" if isinstance(value, int | float) else type(value).__name__
+    return value is None, kind, level_order(value) if isinstance(value, str) else value

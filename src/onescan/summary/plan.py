@@ -1,13 +1,15 @@
 """What one scan is to summarise."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from onescan.core.arrays import Bools
+from onescan.core.arrays import Bools, Floats
+from onescan.summary.terms import Terms
 
 Missing = Literal["auto", "drop", "mean"]
 
@@ -37,6 +39,17 @@ class Plan:
     seed: int = 0
     threads: int = 1
     left_out: Mapping[str, str] = field(default_factory=dict)
+    # Covariates that every model has.
+    always: tuple[str, ...] = ()
+    # A response that is read as labels, such as an event. `coding` is given its cells, and the
+    # responses × rows to overwrite with the numbers that the model sees.
+    labelled: str | None = None
+    coding: Callable[[pa.Array, Floats], None] | None = None
+
+    @property
+    def terms(self) -> Terms:
+        """The variables, before any level has been seen."""
+        return Terms(self.numbers, dict.fromkeys(self.factors, ()))
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """The account of a scan: which rows and columns were used, and why the others were not."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -40,14 +40,14 @@ def _added(ours: Mapping[str, int], theirs: Mapping[str, int]) -> Mapping[str, i
     return dict(Counter(ours) + Counter(theirs)) if ours and theirs else ours or theirs
 
 
-@stored("tally")
+@stored("tally", gaps="missing")
 @dataclass(frozen=True)
 class RowCounts:
     """`gaps` counts, by column, the dropped rows that lack it; `imputed` the gaps filled."""
 
     used: int = 0
     dropped: int = 0
-    gaps: Mapping[str, int] = field(default_factory=dict)
+    missing: Mapping[str, int] = field(default_factory=dict)
     imputed: Mapping[str, int] = field(default_factory=dict)
     # Columns that were not read, each with the reason.
     left_out: Mapping[str, str] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class RowCounts:
         return RowCounts(
             self.used + other.used,
             self.dropped + other.dropped,
-            _added(self.gaps, other.gaps),
+            _added(self.missing, other.missing),
             _added(self.imputed, other.imputed),
             {**self.left_out, **other.left_out} if other.left_out else self.left_out,
             self.weights or other.weights,
@@ -71,23 +71,31 @@ class RowCounts:
             self,
             used=max(self.used - other.used, 0),
             dropped=max(self.dropped - other.dropped, 0),
-            gaps=dict(Counter(self.gaps) - Counter(other.gaps)),
+            missing=dict(Counter(self.missing) - Counter(other.missing)),
             imputed=dict(Counter(self.imputed) - Counter(other.imputed)),
         )
+
+    def imputed_only_in(self, names: Iterable[str]) -> "RowCounts":
+        kept = set(names) if self.imputed else ()
+        return replace(self, imputed={name: n for name, n in self.imputed.items() if name in kept})
 
     def remarking(self, remarks: Sequence[str]) -> "RowCounts":
         return self + RowCounts(remarks=tuple(remarks)) if remarks else self
 
     def most_missing(self, most: int = 5) -> str:
         """The columns that cost the most rows, with their counts."""
-        worst = ", ".join(f"{name!r} ({n:,})" for name, n in Counter(self.gaps).most_common(most))
-        return worst if len(self.gaps) <= most else f"{worst} and {len(self.gaps) - most:,} more"
+        worst = ", ".join(
+            f"{name!r} ({n:,})" for name, n in Counter(self.missing).most_common(most)
+        )
+        return (
+            worst if len(self.missing) <= most else f"{worst} and {len(self.missing) - most:,} more"
+        )
 
     def notes(self) -> tuple[str, ...]:
         notes = list(self.remarks)
         if self.dropped:
             rows = f"{self.dropped:,} of {counted(self.used + self.dropped, 'row')}"
-            causes = f" in {self.most_missing()}" if self.gaps else ""
+            causes = f" in {self.most_missing()}" if self.missing else ""
             notes.append(f"Left out {rows} for gaps{causes}.")
         if self.imputed:
             gaps = counted(sum(self.imputed.values()), "gap")
@@ -101,3 +109,10 @@ class RowCounts:
                 f"Each of {rows} counts {self.weights!r} times, so n is that column's sum."
             )
         return tuple(notes)
+
+
+NO_ROWS = RowCounts()
+
+
+def whole_if_possible(weight: float) -> int | float:
+    return int(weight) if weight == int(weight) else weight

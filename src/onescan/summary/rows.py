@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from onescan.core import memory
 from onescan.core.arrays import Bools, Floats, Ints, take_rows
+from onescan.core.names import without
+from onescan.summary.row_counts import NO_ROWS, RowCounts, whole_if_possible
 from onescan.summary.terms import Terms
 
 _STRIPE_CELLS = 2**21
@@ -31,6 +33,12 @@ class Rows:
     weights: Floats | None = None
     folds: Ints | None = None
     padded: Floats | None = None
+    row_counts: RowCounts = NO_ROWS
+
+    @classmethod
+    def empty(cls, terms: Terms) -> "Rows":
+        codes = {name: np.zeros(0, dtype=int) for name in terms.levels}
+        return cls(terms, np.zeros((len(terms.numbers), 0)), codes)
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -38,6 +46,10 @@ class Rows:
     @property
     def weight(self) -> float:
         return float(len(self) if self.weights is None else self.weights.sum())
+
+    @property
+    def n(self) -> int | float:
+        return whole_if_possible(self.weight)
 
     @property
     def weights_or_ones(self) -> Floats:
@@ -60,13 +72,36 @@ class Rows:
         codes = {name: self.codes[name] for name in terms.levels}
         return Rows(terms, values, codes, self.weights, self.folds)
 
+    def as_terms(self, terms: Terms) -> "Rows":
+        """A copy of these variables, with their products. The levels are the rows' own."""
+        if not terms.products or terms.products.keys() <= self.terms.products.keys():
+            return self.keep(terms.variables)
+        kept = self.keep(without(terms.variables, terms.products))
+        count, pairs = len(kept.values), [*terms.products.values()]
+        job = f"Holding {len(self):,} rows of {len(terms.variables):,} columns and products"
+        size = 8.0 * len(self) * len(terms.variables)
+        memory.require(size, job, "Keep fewer columns with `screen`.")
+        values = np.empty((count + len(pairs), len(self)))
+        values[:count] = kept.values
+
+        def centred(names: tuple[str, ...]) -> Floats:
+            own = kept.values[[kept.terms.position[name] for name in names]]
+            return centre(own, np.array([terms.centres[name] for name in names]))
+
+        for stripe in stripes(len(pairs), len(self)):
+            first, second = map(centred, zip(*pairs[stripe], strict=True))
+            with np.errstate(over="ignore"):  # The scan's last check names the product.
+                values[count:][stripe] = first * second
+        terms = kept.terms.with_products(terms.products, terms.centres)
+        return replace(kept, terms=terms, values=values)
+
     def without_empty_levels(self) -> "Rows":
         levels, codes = {}, {}
         for name, found in self.terms.levels.items():
             present = np.bincount(self.codes[name], minlength=len(found)) > 0
             codes[name] = (present.cumsum() - 1)[self.codes[name]]
             levels[name] = tuple(compress(found, present))
-        terms = Terms(self.terms.numbers, levels) if levels else self.terms
+        terms = replace(self.terms, levels=levels) if levels else self.terms
         return replace(self, terms=terms, codes=codes)
 
     def impute(self) -> tuple[Ints, Floats, Bools]:
@@ -104,6 +139,13 @@ class Rows:
         for name, codes in self.codes.items():
             matrix[self.terms.columns_of(name).start + codes, np.arange(len(self))] = 1
         return matrix
+
+
+def centre(values: Floats, means: Floats) -> Floats:
+    """Numbers × rows less their means, with zero for a missing value."""
+    centred = values - means[:, None]
+    centred[np.isnan(centred)] = 0
+    return centred
 
 
 def _places(rows: Ints | Bools) -> Ints:

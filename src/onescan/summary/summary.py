@@ -1,7 +1,7 @@
 """The summary that users hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,15 +17,11 @@ from onescan.core.printable import printable, printable_lines
 from onescan.core.words import counted, listed
 from onescan.summary.levels import common_spellings, same_levels
 from onescan.summary.moments import Moments
-from onescan.summary.row_counts import RowCounts
+from onescan.summary.row_counts import RowCounts, whole_if_possible
 from onescan.summary.sums import Sums
 from onescan.summary.terms import INTERCEPT, Terms
 
 _MOST_SHOWN = 20
-
-
-def whole_if_possible(weight: float) -> int | float:
-    return int(weight) if weight == int(weight) else weight
 
 
 @stored("summary", tally="row_counts")
@@ -118,10 +114,12 @@ class Summary(Saveable):
         if variables == self.terms.variables:
             return self
         sums = self.sums.keep(variables)
-        imputed = {name: n for name, n in self.row_counts.imputed.items() if name in sums.fills}
         folds = tuple(fold.keep(variables) for fold in self.folds)
-        kept = Summary(sums, replace(self.row_counts, imputed=imputed), folds)
+        kept = Summary(sums, self.row_counts.imputed_only_in(sums.fills), folds)
         return with_inputs(kept, inputs_of(self))
+
+    def sums_without(self, fold: int | None) -> Sums:
+        return self.sums if fold is None else self.sums - self.folds[fold]
 
     def respelt(self, spellings: Mapping[str, Mapping[str, str]]) -> "Summary":
         """The same rows, with some of each factor's levels renamed."""

@@ -1,7 +1,7 @@
 """Moments with named columns, which merge across differing factor levels and filled gaps."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -60,8 +60,8 @@ class Sums:
             for name, found in self.terms.levels.items()
         }
         in_order = {name: tuple(sorted(found, key=level_order)) for name, found in levels.items()}
-        renamed = Sums(Terms(self.terms.numbers, levels), self.moments, self.fills)
-        return renamed.as_in(Terms(self.terms.numbers, in_order), self.fills)
+        renamed = Sums(replace(self.terms, levels=levels), self.moments, self.fills)
+        return renamed.as_in(replace(self.terms, levels=in_order), self.fills)
 
     def without_spent_columns(self) -> "Sums":
         """Drop the levels and gap markers that no row has, as after a subtraction."""
@@ -70,7 +70,7 @@ class Sums:
             name: tuple(compress(found, present[self.terms.columns_of(name)]))
             for name, found in self.terms.levels.items()
         }
-        terms = Terms(self.terms.numbers, levels)
+        terms = replace(self.terms, levels=levels)
         fills = dict(compress(self.fills.items(), present[self.terms.width :]))
         return Sums(terms, self.moments.take(self._places(terms, fills)), fills)
 

@@ -1,7 +1,7 @@
-"""Which column of a matrix stands for what."""
+"""A model's terms: which column of a matrix stands for what."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,10 +27,16 @@ def _made_distinct(labels: tuple[str, ...]) -> tuple[str, ...]:
 @stored("layout")
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The numeric variables, then a 0/1 column for every level of each factor."""
+    """The numeric variables, then a 0/1 column for every level of each factor.
+
+    Some of the last numbers may be `products`, each (a − centres[a])(b − centres[b]) for its
+    parents (a, b). The centres are the means, so an imputed parent makes a product zero.
+    """
 
     numbers: tuple[str, ...]
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    products: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    centres: Mapping[str, float] = field(default_factory=dict)
 
     def __eq__(self, other: object) -> bool:
         """The same columns in the same order, which comparing two mappings would not check."""
@@ -81,17 +87,29 @@ class Terms:
     def keep(self, variables: Iterable[str]) -> "Terms":
         names = tuple(variables)
         levels = {name: self.levels[name] for name in filter(self.levels.__contains__, names)}
-        return Terms(without(names, levels), levels)
+        products = (
+            {name: self.products[name] for name in names if name in self.products}
+            if self.products
+            else {}
+        )
+        return Terms(without(names, levels), levels, products, self.centres)
+
+    def with_products(
+        self, products: Mapping[str, tuple[str, str]], centres: Mapping[str, float]
+    ) -> "Terms":
+        """These terms, which have the parents, and their products."""
+        own = {name: centres[name] for pair in products.values() for name in pair}
+        return Terms((*self.numbers, *products), self.levels, products, own)
 
     def with_levels_of(self, other: "Terms") -> "Terms":
-        """This layout, with any further levels that `other` has seen."""
+        """These terms, with any further levels that `other` has seen."""
         if self.levels == other.levels:
             return self
         levels = {
             name: tuple(sorted({*found, *other.levels[name]}, key=level_order))
             for name, found in self.levels.items()
         }
-        return Terms(self.numbers, levels)
+        return replace(self, levels=levels)
 
     def places_in(self, wider: "Terms") -> Ints:
         """Where each of these columns stands in `wider`."""

@@ -9,34 +9,33 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.models.candidates import Candidates
 from onescan.models.cross_validation import CrossValidation, held_out_error, splits
+from onescan.models.families.base import Family
 from onescan.models.gram import Gram, columns_of, gram_of_moments, gram_of_rows
-from onescan.models.selection.fit import Prepared, Question, fit_selection
+from onescan.models.selection.fit import Prepared, fit_selection
 from onescan.models.selection.settings import Settings
-from onescan.summary.design import centre
-from onescan.summary.sample import Sample
+from onescan.summary.rows import Rows, centre
 from onescan.summary.summary import Summary
 
 
 class Validator:
-    def __init__(self, candidates: Candidates, question: Question, settings: Settings) -> None:
-        self._candidates, self._question, self._settings = candidates, question, settings
-        self._response = candidates.data.terms.position[question.outcome.y]
+    def __init__(self, candidates: Candidates, family: Family, settings: Settings) -> None:
+        self._candidates, self._family, self._settings = candidates, family, settings
+        self._response = candidates.data.terms.position[family.y]
         self.unconverged = 0
 
     def run(self) -> CrossValidation:
         data = self._candidates.data
-        scores = self._of_rows(data) if isinstance(data, Sample) else self._of_summary(data)
+        scores = self._of_rows(data) if isinstance(data, Rows) else self._of_summary(data)
         return CrossValidation(*np.array(list(scores)).T)
 
     def _of_summary(self, summary: Summary) -> Iterator[tuple[float, float, float]]:
         for split in splits(summary):
-            design = gram_of_moments(summary.terms, split.training, self._question.always)
+            design = gram_of_moments(summary.terms, split.training, self._candidates.always)
             slopes = self._slopes(design, split.fold)
             error, null = (held_out_error(split, self._response, b) for b in (slopes, 0 * slopes))
             yield split.held_out.weight, error, null
 
-    def _of_rows(self, sample: Sample) -> Iterator[tuple[float, float, float]]:
-        rows = sample.rows
+    def _of_rows(self, rows: Rows) -> Iterator[tuple[float, float, float]]:
         assert rows.folds is not None
         for fold in range(len(self._candidates.chosen_without_fold)):
             held = rows.take(rows.folds == fold)
@@ -45,7 +44,7 @@ class Validator:
                     "There are too few rows to put some in each fold. Ask for fewer `folds`."
                 )
             training = rows.take(rows.folds != fold)
-            design = gram_of_rows(training, self._question.always, self._settings.threads)
+            design = gram_of_rows(training, self._candidates.always, self._settings.threads)
             centred = centre(held.matrix(), design.mean)
             null = centred[self._response]
             error = null - self._slopes(design, fold) @ centred
@@ -56,10 +55,13 @@ class Validator:
         candidates = replace(self._candidates, chosen=self._candidates.chosen_without_fold[fold])
         if candidates.count and not candidates.chosen:  # Nothing varies in the training rows.
             return np.zeros(design.terms.width)
-        fit = fit_selection(Prepared(design, candidates, self._question), self._settings)
+        fit = fit_selection(Prepared(design, candidates, self._family), self._settings)
         if fit.method.interrupted:
             raise KeyboardInterrupt
         self.unconverged += bool(fit.doubts)
-        slopes, variables = np.zeros(design.terms.width), self._question.always + candidates.chosen
+        slopes, variables = (
+            np.zeros(design.terms.width),
+            self._candidates.always + candidates.chosen,
+        )
         slopes[columns_of(design.terms, variables)] = fit.coefficients.mean[1:]
         return slopes

@@ -1,6 +1,6 @@
 """One selection, from candidates to everything that its result holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,10 +8,12 @@ from onescan.core.archive import stored
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import single_threaded_blas
 from onescan.models.candidates import Candidates
+from onescan.models.families.base import Family
+from onescan.models.families.latent import LatentFamily
 from onescan.models.gram import Gram, gram_of_moments, gram_of_rows
 from onescan.models.selection import convergence
 from onescan.models.selection.enumeration import Enumeration
-from onescan.models.selection.outcomes import Hidden, Outcome, latent_design, with_latent
+from onescan.models.selection.outcomes import Hidden, latent_design, with_latent
 from onescan.models.selection.posterior import averaging
 from onescan.models.selection.posterior import own_levels as aliasing
 from onescan.models.selection.posterior.coefficients import (
@@ -26,20 +28,11 @@ from onescan.models.selection.problem import Problem, check_response, problem_of
 from onescan.models.selection.settings import Settings
 from onescan.models.selection.solver import Found, Mixture, solved
 from onescan.models.selection.space import search_of
-from onescan.summary.sample import Sample
+from onescan.summary.rows import Rows
 
 _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS = 200, 4000
 # The probability from which a part of the posterior is checked. The likeliest has at least 1/32.
 _LEAST_CHECKED = 0.03
-
-
-@dataclass(frozen=True)
-class Question:
-    """What is asked of the data, as against how the answer is computed."""
-
-    outcome: Outcome
-    always: tuple[str, ...] = ()
-    imputes: bool = False
 
 
 @stored("selection-method")
@@ -60,10 +53,10 @@ class Method:
     interrupted: bool
 
 
-@stored("selection-fit")
+@stored("selection-fit", outcome="family")
 @dataclass(frozen=True, eq=False)
 class SelectionFit:
-    outcome: Outcome
+    family: Family
     always: tuple[str, ...]
     n: float
     method: Method
@@ -79,7 +72,7 @@ class Prepared:
 
     design: Gram
     candidates: Candidates
-    question: Question
+    family: Family
     hidden: Hidden | None = None
 
 
@@ -93,25 +86,25 @@ class Solution:
     doubts: tuple[str, ...]
 
 
-def prepared(candidates: Candidates, question: Question, threads: int) -> Prepared:
-    data, always = candidates.data, question.always
+def prepared(candidates: Candidates, family: Family, threads: int) -> Prepared:
+    data, always = candidates.data, candidates.always
     if not data.n:
         raise DataError("There are no rows to use: each has a gap, or a weight of 0.")
-    if question.outcome.family != "gaussian":
-        design, outcome, hidden = latent_design(candidates, question.outcome, always, threads)
-        return Prepared(design, candidates, replace(question, outcome=outcome), hidden)
-    if isinstance(data, Sample):
-        return Prepared(gram_of_rows(data.rows, always, threads), candidates, question)
-    return Prepared(gram_of_moments(data.terms, data.moments, always), candidates, question)
+    if isinstance(family, LatentFamily):
+        design, family, hidden = latent_design(candidates, family, threads)
+        return Prepared(design, candidates, family, hidden)
+    if isinstance(data, Rows):
+        return Prepared(gram_of_rows(data, always, threads), candidates, family)
+    return Prepared(gram_of_moments(data.terms, data.moments, always), candidates, family)
 
 
 @single_threaded_blas()
 def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
-    solution, question = solve(data, settings), data.question
+    solution = solve(data, settings)
     estimates, problem = _estimates(solution), solution.mixture.whole.problem
     return SelectionFit(
-        question.outcome,
-        question.always,
+        data.family,
+        data.candidates.always,
         data.design.n,
         solution.method,
         solution.posterior,
@@ -120,11 +113,11 @@ def fit_selection(data: Prepared, settings: Settings) -> SelectionFit:
             solution.posterior,
             data.design,
             data.candidates,
-            question.always,
-            question.imputes,
+            data.candidates.always,
+            data.candidates.imputes,
         ),
         solution.doubts,
-        convergence.model_notes(problem, solution.posterior, question.always)
+        convergence.model_notes(problem, solution.posterior, data.candidates.always)
         + solution.mixture.notes,
     )
 
@@ -142,23 +135,23 @@ def solve(data: Prepared, settings: Settings) -> Solution:
 
 
 def _problem(data: Prepared, settings: Settings) -> Problem:
-    outcome = data.question.outcome
-    check_response(data.design, outcome.y)
+    family = data.family
+    check_response(data.design, family.y)
     if data.candidates.count and not data.candidates.chosen:
-        why = "constant, or explained by `always`" if data.question.always else "constant"
+        why = "constant, or explained by `always`" if data.candidates.always else "constant"
         raise DataError(
             f"Screening kept nothing: in the rows used, every candidate is {why}. "
             "Name columns that vary."
         )
     if not data.candidates.chosen:
         raise ColumnError(
-            f"There is no numeric column besides {outcome.y!r} and `always` to choose from."
+            f"There is no numeric column besides {family.y!r} and `always` to choose from."
         )
     search = search_of(data.design, data.candidates, settings.model_prior, settings.max_size)
-    problem = problem_of(data.design, search, outcome.y, settings.prior)
-    if data.hidden is None:
+    problem = problem_of(data.design, search, family.y, settings.prior)
+    if data.hidden is None or not isinstance(family, LatentFamily):
         return problem
-    return with_latent(problem, outcome, data.hidden, settings.prior)
+    return with_latent(problem, family, data.hidden, settings.prior)
 
 
 def _estimates(solution: Solution) -> Estimates:

@@ -5,43 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onescan.core import memory
-from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
-from onescan.core.errors import DataError, Error
-from onescan.core.words import counted
 from onescan.models.candidates import Candidates
+from onescan.models.families.latent import LatentFamily, require_latent_room
 from onescan.models.gram import Gram, gram_of_moments, gram_of_rows
 from onescan.models.selection.kernels.latent import Latent
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert
 from onescan.models.selection.problem import Problem, g_prior_of
-from onescan.summary.moments import is_constant
 from onescan.summary.rows import Rows, stripes
-from onescan.summary.sample import Sample
 from onescan.summary.terms import Terms
 
 # The `always` coefficients have a g-prior with this many times n. Under a flat one, a covariate
 # that separates the outcomes would leave no posterior at all.
 _ALWAYS_G = 25
-# Besides its columns, a latent row has bounds, and two numbers in each chain.
-_EXTRA_CELLS = 16
-
-
-@stored("outcome")
-@dataclass(frozen=True)
-class Outcome:
-    """`family` is gaussian, survival or probit. `positive` is the value of `event`, or of a probit
-    response, that counts as 1, and `positives` the number of rows that have it.
-
-    In the rows, a probit response is 0 or 1. A survival response is the log time, and for a
-    censored row a guess at it; the `event` column holds how far that guess is past the censoring.
-    """
-
-    y: str
-    family: str = "gaussian"
-    event: str | None = None
-    positive: str | None = None
-    positives: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,59 +33,45 @@ class Hidden:
     side: Floats
 
 
-def check_latent_prior(prior: CoefficientPrior) -> None:
-    if isinstance(prior, MarinRobert) or prior.name in ("bic", "eb-local"):
-        raise Error(
-            f"The prior {prior} is for fully observed responses. For survival and probit use "
-            "zellner-siow, g:n, another fixed g, bric, hyper-g, hyper-g/n or robust."
-        )
-
-
-def require_latent_room(rows: float, columns: int, copies: int = 1) -> None:
-    job = f"Holding {counted(rows, 'row')} of {columns:,} columns, to redraw their responses,"
-    way_out = "Keep fewer columns with `screen`, or fewer rows with `where`."
-    memory.require(8.0 * rows * (copies * columns + _EXTRA_CELLS), job, way_out)
-
-
 def latent_design(
-    candidates: Candidates, outcome: Outcome, always: tuple[str, ...], threads: int
-) -> tuple[Gram, Outcome, Hidden | None]:
+    candidates: Candidates, family: LatentFamily, threads: int
+) -> tuple[Gram, LatentFamily, Hidden | None]:
     """The design, the outcome with its count, and the hidden rows if there are any."""
-    data = candidates.data
-    rows = data.rows if isinstance(data, Sample) else candidates.censored
+    data, always = candidates.data, candidates.always
+    rows = data if isinstance(data, Rows) else candidates.latent_rows
     assert rows is not None
-    places, bound, side, positives = _bounds(rows, outcome, data.n)
+    places, bound, side, positives = family.bounds(rows, data.n)
     matrix = _matrix(rows, places, data.terms)
     design = (
-        gram_of_rows(data.rows, always, threads)
-        if isinstance(data, Sample)
+        gram_of_rows(data, always, threads)
+        if isinstance(data, Rows)
         else gram_of_moments(data.terms, data.moments, always)
     )
     hidden = Hidden(matrix, _to_design_terms(matrix, design), bound, side) if len(side) else None
-    return design, replace(outcome, positives=positives), hidden
+    return design, replace(family, positives=positives), hidden
 
 
 def with_latent(
-    problem: Problem, outcome: Outcome, hidden: Hidden, prior: CoefficientPrior
+    problem: Problem, family: LatentFamily, hidden: Hidden, prior: CoefficientPrior
 ) -> Problem:
     assert not isinstance(prior, MarinRobert)
-    design, probit = problem.gram, outcome.event is None
-    if probit:
+    design, unit_variance = problem.gram, family.unit_variance
+    if unit_variance:
         problem = replace(problem, centre=0.0, scale=1.0)
     # Probit's σ is a working parameter, and takes the intercept's scale with it: one more degree.
-    g_prior = g_prior_of(prior, design, problem.model_space, design.n - (not probit))
-    return replace(problem, g_prior=g_prior, latent=_latent(problem, outcome, hidden))
+    g_prior = g_prior_of(prior, design, problem.model_space, design.n - (not unit_variance))
+    return replace(problem, g_prior=g_prior, latent=_latent(problem, family, hidden))
 
 
-def _latent(problem: Problem, outcome: Outcome, hidden: Hidden) -> Latent:
-    design, probit = problem.gram, outcome.event is None
-    if probit:
+def _latent(problem: Problem, family: LatentFamily, hidden: Hidden) -> Latent:
+    design, unit_variance = problem.gram, family.unit_variance
+    if unit_variance:
         # On ±1 the first pass sees each variable's score test, and so takes in the clear ones.
         response, squares = hidden.side, 0.0
         products, projection = np.zeros(len(hidden.data)), np.zeros(len(hidden.basis))
     else:
         # The problem's sums are over all rows, with the guesses for the censored ones.
-        left = hidden.data[design.terms.position[outcome.y]] / math.sqrt(problem.unexplained)
+        left = hidden.data[design.terms.position[family.y]] / math.sqrt(problem.unexplained)
         response = problem.fixed_mean @ hidden.basis + left
         products = problem.targets[0] - hidden.data @ response
         projection = problem.fixed_mean - hidden.basis @ response
@@ -123,59 +85,10 @@ def _latent(problem: Problem, outcome: Outcome, hidden: Hidden) -> Latent:
         known_products=products,
         known_projection=projection,
         known_squares=squares,
-        unit_variance=probit,
-        iwls_probability=_leap_chance(outcome.positives / design.n, probit),
+        unit_variance=unit_variance,
+        iwls_probability=family.iwls_probability(family.positives / design.n),
         response=response,
     )
-
-
-def _leap_chance(positive_share: float, probit: bool) -> float:
-    """A leap costs several redraws, and repays that the more, the less the outcomes say."""
-    if not probit and positive_share > 0.3:
-        return 0.0
-    return min(0.5, 0.03 / min(positive_share, 1 - positive_share))
-
-
-def _bounds(rows: Rows, outcome: Outcome, n: float) -> tuple[Ints, Floats, Floats, int]:
-    """The hidden rows' places, bounds and sides, and how many rows have the positive value."""
-    response = rows.values[rows.terms.position[outcome.y]]
-    if outcome.event is None:
-        places = _repeated(rows, np.arange(len(rows)))
-        positives = int(response[places].sum())
-        if positives in (0, len(places)):
-            raise DataError(f"{outcome.y!r} has only one of its two values in the rows used.")
-        return places, np.zeros(len(places)), 2 * response[places] - 1, positives
-    beyond = rows.values[rows.terms.position[outcome.event]]
-    places = _repeated(rows, np.flatnonzero(beyond > 0))
-    positives = round(n) - len(places)
-    if not _differ(response[beyond == 0]):
-        raise DataError(
-            "Survival needs events at two different times or more, and the rows used have "
-            f"{counted(positives, 'event')} ({outcome.event!r} is {outcome.positive!r})."
-        )
-    return places, (response - beyond)[places], np.ones(len(places)), positives
-
-
-def _differ(log_times: Floats) -> bool:
-    """A log has its time's relative error as an absolute one, and then its own rounding."""
-    if not len(log_times):
-        return False
-    size, variance = 1 + abs(log_times[:1]), np.var(log_times - log_times[0], keepdims=True)
-    return not is_constant(size, variance, 1).all()
-
-
-def _repeated(rows: Rows, places: Ints) -> Ints:
-    """Each copy of a row has a latent response of its own."""
-    if rows.weights is None:
-        return places
-    weights = rows.weights[places]
-    if (fractions := weights[weights % 1 != 0]).size:
-        raise DataError(
-            "A censored or yes/no row's weight must be a whole number of rows, "
-            f"not {fractions[0]:g}. Round the weights, or leave them out."
-        )
-    require_latent_room(float(weights.sum()), rows.terms.width)
-    return np.repeat(places, weights.astype(np.int64))
 
 
 def _matrix(rows: Rows, places: Ints, terms: Terms) -> Floats:

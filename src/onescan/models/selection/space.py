@@ -111,10 +111,14 @@ def _shared(design: Gram, names: tuple[str, ...], space: Space) -> dict[int, Int
 
 
 def _parents(candidates: Candidates) -> dict[int, tuple[int, ...]]:
-    place = {name: at for at, name in enumerate(candidates.chosen)} if candidates.products else {}
+    place = (
+        {name: at for at, name in enumerate(candidates.chosen)}
+        if candidates.data.terms.products
+        else {}
+    )
     return {
         place[name]: tuple(dict.fromkeys(place[parent] for parent in pair if parent in place))
-        for name, pair in candidates.products.items()
+        for name, pair in candidates.data.terms.products.items()
         if name in place
     }
 

@@ -86,12 +86,12 @@ def _marginals(given: Sums, value: str, candidates: Sequence[Sums | None]) -> Ma
 def _row_counts_from(
     overall: RowCounts, candidates: dict[str, RowCounts], value: str, needed: set[str]
 ) -> RowCounts:
-    gaps, imputed = Counter(overall.gaps), Counter[str]()
-    del gaps[_COMPLETE]
+    missing, imputed = Counter(overall.missing), Counter[str]()
+    del missing[_COMPLETE]
     for name, own in candidates.items():
         if name in needed:
-            present = own.used + own.dropped - own.gaps.get(value, 0)
-            gaps[name] = overall.used + overall.dropped - present
+            present = own.used + own.dropped - own.missing.get(value, 0)
+            missing[name] = overall.used + overall.dropped - present
         else:
             imputed[name] = overall.used - own.used
-    return replace(overall, gaps=dict(+gaps), imputed=dict(+imputed))
+    return replace(overall, missing=dict(+missing), imputed=dict(+imputed))

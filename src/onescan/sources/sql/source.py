@@ -2,10 +2,10 @@
 
 import contextlib
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from copy import copy
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ from onescan.sources.where import Condition, parse_condition
 from onescan.summary.marginals import MarginalMoments
 from onescan.summary.plan import Key, Plan
 from onescan.summary.row_counts import RowCounts
+from onescan.summary.statistic import CrossProducts, Marginals, Statistic
 from onescan.summary.sums import Sums
 
 _REMARKS = {
@@ -80,7 +81,17 @@ class DatabaseSource(Source):
         narrower._conditions = (*self._conditions, parsed)
         return narrower
 
-    def sums_in_place(self, plan: Plan) -> dict[Key, tuple[Sums, RowCounts]] | None:
+    def compute(
+        self, plan: Plan, statistic: Statistic[Value]
+    ) -> Mapping[Key, tuple[Any, RowCounts]] | None:
+        if isinstance(statistic, CrossProducts):
+            return self._cross_products(plan)
+        # An engine deals rows to folds in its own way, which a later pass could not repeat.
+        if isinstance(statistic, Marginals) and not plan.folds:
+            return self._screened(plan, statistic.given)
+        return None
+
+    def _cross_products(self, plan: Plan) -> dict[Key, tuple[Sums, RowCounts]] | None:
         if self._must_stream(self._obstacle(plan)):
             return None
         try:
@@ -118,7 +129,7 @@ class DatabaseSource(Source):
         narrow = len(plan.numbers) <= session.widest_for_sums
         return "sql" if narrow or self._method == "sql" else "stream"
 
-    def marginals_in_place(
+    def _screened(
         self, plan: Plan, given: tuple[str, ...]
     ) -> dict[Key, tuple[MarginalMoments, RowCounts]] | None:
         if self._method == "stream":

@@ -57,11 +57,13 @@ def inputs_of(
 ) -> Inputs:
     """`used` marks the design's columns that have any effect on a prediction."""
     terms = design.terms
-    if len(variables) > _MOST_IDLE_VARIABLES or candidates.products:
+    if len(variables) > _MOST_IDLE_VARIABLES or candidates.data.terms.products:
         needed = np.logical_or.reduceat(used, terms.starts[:-1])
         variables = tuple(compress(variables, needed[terms.positions(variables)].tolist()))
     products = {
-        name: candidates.products[name] for name in variables if name in candidates.products
+        name: candidates.data.terms.products[name]
+        for name in variables
+        if name in candidates.data.terms.products
     }
     parents = dict.fromkeys(chain.from_iterable(products.values()))
     kept = terms.keep(dict.fromkeys(name for name in variables if name not in products) | parents)
@@ -70,7 +72,7 @@ def inputs_of(
     columns = FittedColumns(kept, design.n, design.mean[own], squares, row_counts, imputes)
     centre = columns.mean.copy()
     for parent in parents:
-        centre[kept.position[parent]] = candidates.centres[parent]
+        centre[kept.position[parent]] = candidates.data.terms.centres[parent]
     term_columns = np.r_[own, [terms.position[name] for name in products]].astype(np.int64)
     shift = np.r_[centre, np.zeros(len(products))] - design.mean[term_columns]
     return Inputs(columns, centre, products, term_columns, shift)

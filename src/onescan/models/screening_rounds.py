@@ -7,19 +7,14 @@ from numbers import Integral
 
 import numpy as np
 
-from onescan.api.reading import Reading
-from onescan.core import memory
 from onescan.core.arrays import Floats
 from onescan.core.errors import Error
 from onescan.core.words import counted, listed
 from onescan.models.screening import clear_effects, partial_correlations, strongest
-from onescan.scan.hold import is_wide, samples
-from onescan.scan.passes import Held, Passes, RowPasses, Summarised, TrainingSet
-from onescan.scan.streamed import Streamed
-from onescan.sources.base import Source
-from onescan.summary.design import Design
+from onescan.scan.dataset import Dataset, TrainingSet
+from onescan.scan.marginals import training_marginals
+from onescan.scan.summarize import training_sums
 from onescan.summary.moments import check_squares
-from onescan.summary.plan import Plan
 from onescan.summary.terms import Terms
 
 MOST_ROUNDS = 20
@@ -29,7 +24,7 @@ POOL = 100
 
 @dataclass
 class Screening:
-    """One case's survivors: for each round, their correlations by name, best first."""
+    """One training set's survivors: for each round, their correlations by name, best first."""
 
     rounds: list[dict[str, float]] = field(default_factory=list)
     # What the last round was conditioned on, besides `always`.
@@ -54,42 +49,28 @@ def check_counts(option: str, keep: object, rounds: object) -> None:
         raise Error(f"rounds must be a whole number from 1 to {most}, not {rounds!r}.")
 
 
-def numeric_candidate_count(reading: Reading) -> int:
-    plan = reading.plan
-    return len(plan.numbers) - len({*plan.responses, *reading.always}.difference(plan.factors))
+def numeric_candidate_count(dataset: Dataset) -> int:
+    plan = dataset.plan
+    return len(plan.numbers) - len({*plan.responses, *dataset.plan.always}.difference(plan.factors))
 
 
-def passes_over(reading: Reading, *, several: bool) -> Passes:
-    if not isinstance(reading.data, Source):
-        return Summarised(reading.plan, reading.summaries())
-    return (row_passes if several else Streamed)(reading.data, reading.plan)
-
-
-def row_passes(source: Source, plan: Plan) -> RowPasses:
-    """A wide table that is known to fit with room to spare is read once; any other streams."""
-    rows = source.estimated_rows()
-    if rows is None or not is_wide(source, plan):
-        return Streamed(source, plan)
-    if 24.0 * rows * len(plan.numbers) > memory.available():
-        return Streamed(source, plan)
-    return Held(plan, samples(source, plan, "Name fewer columns."))
-
-
-def screenings(
-    passes: Passes, reading: Reading, keep: int, rounds: int
-) -> dict[TrainingSet, Screening]:
+def screenings(dataset: Dataset, keep: int, rounds: int) -> dict[TrainingSet, Screening]:
     """Each round keeps an equal share, given `always` and the clear effects found before it."""
-    terms, given = Terms(reading.plan.numbers), (reading.y, *reading.always)
-    fixed = [name for name in (*reading.plan.responses, *reading.always) if name in terms.position]
+    terms, given = Terms(dataset.plan.numbers), (dataset.y, *dataset.plan.always)
+    fixed = [
+        name for name in (*dataset.plan.responses, *dataset.plan.always) if name in terms.position
+    ]
     found: dict[TrainingSet, Screening] = {}
     for done in range(rounds):
         if done:
-            _pick(passes, reading, found, len(terms.numbers) - len(fixed), done)
-        picks = {case: screening.picks for case, screening in found.items()}
-        for case, marginals in passes.marginals(given, picks):
+            _pick(dataset, found, len(terms.numbers) - len(fixed), done)
+        picks = {part: screening.picks for part, screening in found.items()}
+        for part, marginals in training_marginals(dataset, given, picks):
             check_squares(terms.numbers, marginals.squares)
-            screening = found.setdefault(case, Screening())
-            scores = partial_correlations(marginals, reading.y, reading.always + screening.picks)
+            screening = found.setdefault(part, Screening())
+            scores = partial_correlations(
+                marginals, dataset.y, dataset.plan.always + screening.picks
+            )
             if scores is not None:
                 share = ceil((keep - len(screening.kept)) / (rounds - done))
                 _add_round(screening, scores, terms, fixed, share)
@@ -108,24 +89,26 @@ def _add_round(
 
 
 def _pick(
-    passes: Passes,
-    reading: Reading,
+    dataset: Dataset,
     found: Mapping[TrainingSet, Screening],
     count: int,
     at_least: int,
 ) -> None:
     # Conditioning on a useless column costs little, so each round takes one more even if unclear.
-    given = (reading.y, *reading.always)
-    designs = {case: Design((*given, *screening.pool)) for case, screening in found.items()}
-    for case, sums in passes.sums(designs).items():
-        found[case].picks = clear_effects(sums, reading.y, reading.always, count, at_least)
+    given = (dataset.y, *dataset.plan.always)
+    chosen_terms = {
+        part: dataset.plan.terms.keep((*given, *screening.pool))
+        for part, screening in found.items()
+    }
+    for part, sums in training_sums(dataset, chosen_terms).items():
+        found[part].picks = clear_effects(sums, dataset.y, dataset.plan.always, count, at_least)
 
 
-def screening_notes(screening: Screening, reading: Reading, count: int) -> Iterable[str]:
-    given = f", given {listed(reading.always)}" if reading.always else ""
+def screening_notes(screening: Screening, dataset: Dataset, count: int) -> Iterable[str]:
+    given = f", given {listed(dataset.plan.always)}" if dataset.plan.always else ""
     yield (
         f"Screening kept {len(screening.kept):,} of {counted(count, 'numeric candidate')}, "
-        f"by absolute correlation with {reading.y!r}{given}."
+        f"by absolute correlation with {dataset.y!r}{given}."
     )
     if screening.picks:
         yield (
@@ -133,7 +116,7 @@ def screening_notes(screening: Screening, reading: Reading, count: int) -> Itera
             f"in round {len(screening.rounds)}, {listed(screening.picks)}."
         )
     if screening.flat:
-        why = "constant, or explained by `always`" if reading.always else "constant"
+        why = "constant, or explained by `always`" if dataset.plan.always else "constant"
         yield f"Left out {listed(screening.flat)}: {why}."
-    if factors := [name for name in reading.plan.factors if name not in reading.always]:
+    if factors := [name for name in dataset.plan.factors if name not in dataset.plan.always]:
         yield f"Factors are not ranked, and never screened out: {listed(factors)}."

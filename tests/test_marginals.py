@@ -5,9 +5,9 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from onescan.scan.marginals import marginals_reducer
 from onescan.summary.plan import Plan
 from onescan.summary.rows import Rows
+from onescan.summary.statistic import Marginals
 from onescan.summary.terms import Terms
 
 NUMBERS = ("a", "b", "c", "d", "y")
@@ -24,7 +24,7 @@ def test_merged_blocks_equal_brute_force(shift, block_rows):
     weights, codes = rng.uniform(0.5, 3, 60), np.sort(rng.integers(0, 3, 60))
     rows = Rows(Terms(NUMBERS, {"f": ("p", "q", "r")}), values, {"f": codes}, weights)
     plan = Plan(NUMBERS, ("f",), ("y",), missing="mean")
-    of_rows = pickle.loads(pickle.dumps(marginals_reducer(plan, ("y", "a", "f")))).of_rows
+    of_rows = pickle.loads(pickle.dumps(Marginals(plan, ("y", "a", "f")))).of
     blocks = [rows.take(slice(at, at + block_rows)) for at in range(0, 60, block_rows)]
 
     found = reduce(operator.add, map(of_rows, blocks)).imputed()

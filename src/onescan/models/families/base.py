@@ -1,0 +1,93 @@
+"""What a family of responses provides."""
+
+from abc import ABC
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import ClassVar, Self
+
+from onescan.core.archive import stored
+from onescan.core.errors import Error
+from onescan.core.names import as_names
+from onescan.core.records import Record
+from onescan.core.words import listed
+from onescan.models.candidates import Candidates
+from onescan.models.selection import priors
+from onescan.scan.dataset import Dataset
+from onescan.summary.groups import Group
+
+_FAMILIES: dict[str, type["Family"]] = {}
+
+
+@stored("outcome")
+@dataclass(frozen=True)
+class Family(ABC):
+    """A response, and how it is coded, modelled and predicted. The defaults suit an observed one.
+
+    `positive` is the value of `event`, or of a two-valued response, that counts as 1, and
+    `positives` the number of rows that have it.
+    """
+
+    y: str
+    event: str | None = None
+    positive: str | None = None
+    positives: int = 0
+
+    name: ClassVar[str]
+    default_prior: ClassVar[str] = "zellner-siow"
+    # Whether `y` is a time, which `event` says was seen or censored.
+    has_event: ClassVar[bool] = False
+    # Whether the sampler needs every row in memory.
+    holds_rows: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            _FAMILIES[cls.name] = cls
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        return (self.y, *as_names(self.event))
+
+    @property
+    def labelled(self) -> str | None:
+        """The response that is read as labels, if any."""
+        return None
+
+    def prior(self, given: object) -> priors.CoefficientPrior:
+        return priors.coefficient_prior(self.default_prior if given is None else given)
+
+    def coded(self, dataset: Dataset, positive: object) -> tuple[Dataset, Self]:
+        """The dataset with the responses as the model's numbers, and this family as found in it."""
+        return dataset, type(self)(dataset.y)
+
+    def completed(
+        self, dataset: Dataset, groups: Mapping[Group, Candidates]
+    ) -> Mapping[Group, Candidates]:
+        """The candidates, with whatever else the likelihood needs of the rows."""
+        return groups
+
+    def to_record(self) -> Record:
+        return Record("outcome", family=self.name, **asdict(self))
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Family":
+        return _FAMILIES[record.family](record.y, record.event, record.positive, record.positives)
+
+
+def family_of(y: str, name: str, event: str | None, positive: object, folds: int | None) -> Family:
+    """The family that these arguments ask for. With `event`, the default is one of times."""
+    if (kind := _FAMILIES.get(str(name).lower())) is None:
+        raise Error(f"There is no family {name!r}. Use {listed(sorted(_FAMILIES))}.")
+    if event is not None and not kind.has_event:
+        if kind(y).labelled is not None:
+            raise Error(
+                f"`event` makes the response a survival time, so it cannot be {kind.name} too."
+            )
+        kind = next(one for one in _FAMILIES.values() if one.has_event)
+    if event is None and kind.has_event:
+        raise Error("Survival needs `event`: the column that says whether each event was seen.")
+    family = kind(y, None if event is None else str(event))
+    if family.labelled is None and positive is not None:
+        raise Error('`positive` names a value of `event`, or of the response with family="probit".')
+    if family.labelled is not None and folds is not None:
+        raise Error("Cross-validation scores squared error, so `folds` needs a Gaussian `y`.")
+    return family

@@ -1,0 +1,209 @@
+"""A table with the roles of its columns. A model asks it for a pass over the rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from onescan.core.arrays import Floats
+from onescan.core.errors import DataError, Error
+from onescan.core.inputs import Inputs
+from onescan.scan.clean import request_for
+from onescan.scan.reduce import Total, Totals, reduce_blocks
+from onescan.scan.stacked import StackedTotals, can_stack
+from onescan.sources.base import Request, Source
+from onescan.summary.groups import Group, group_order
+from onescan.summary.plan import Key, Plan
+from onescan.summary.row_counts import RowCounts
+from onescan.summary.rows import Rows
+from onescan.summary.statistic import Statistic, Value
+from onescan.summary.summary import Summary
+from onescan.summary.terms import Terms
+
+_BLOCK_CELLS = 2**23
+
+
+class TrainingSet(NamedTuple):
+    """A group's rows, or those outside one of its folds."""
+
+    group: Group = ()
+    without: int | None = None
+
+
+Part = TypeVar("Part", Key, TrainingSet)
+
+
+@dataclass(eq=False)
+class Dataset:
+    """A source, whose rows may be `held` in memory, or else `saved` summaries.
+
+    Each is kept by group. Without `by`, the one group is ().
+
+    Every pass sees the same rows. The first reads all the plan's columns. A later one reads those
+    that its statistics want, and those whose missing values dropped a row.
+    """
+
+    plan: Plan
+    source: Source | None = None
+    held: Mapping[Group, Rows] | None = None
+    saved: Mapping[Group, Summary] = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=Inputs)
+    # What results should say beside the source's own remarks.
+    remarks: tuple[str, ...] = ()
+    _row_counts: dict[Group, RowCounts] = field(default_factory=dict, init=False)
+    _checksums: dict[Key, Floats] = field(default_factory=dict, init=False)
+
+    @property
+    def y(self) -> str:
+        return self.plan.responses[0]
+
+    @property
+    def table(self) -> Source:
+        assert self.source is not None
+        return self.source
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.plan.variables if self.source is None else self.source.schema.names
+
+    @property
+    def origins(self) -> Mapping[str, str]:
+        """For a join, the file of each column."""
+        return {} if self.source is None else self.source.schema.origins
+
+    def estimated_rows(self) -> int | None:
+        return None if self.source is None else self.source.estimated_rows()
+
+    def require_rows(self, purpose: str) -> None:
+        if self.source is None:
+            raise Error(f"{purpose} needs the rows, which a summary lacks. Give the table itself.")
+
+    def saved_summaries(self) -> dict[Group, Summary]:
+        return {group: made.keep(self.plan.variables) for group, made in self.saved.items()}
+
+    def training_sets(self, group: Group) -> list[TrainingSet]:
+        return [TrainingSet(group, without) for without in (None, *range(self.plan.folds))]
+
+    def row_counts(self, group: Group, terms: Terms | None = None) -> RowCounts:
+        """What the first pass counted. With `terms`, imputed values count only in those."""
+        made = self.held or self.saved
+        counts = made[group].row_counts if made else self._row_counts[group]
+        return counts if terms is None else counts.imputed_only_in(terms.variables)
+
+    def reduce(self, statistic: Statistic[Value]) -> dict[Group, dict[int, Value]]:
+        """One pass: the statistic for each group and fold, computed in the engine if it can be."""
+        if self.held is not None or (statistic.terms is not None and self._row_counts):
+            keys = [key for group in self.held or self._row_counts for key in self._keys(group)]
+            return _by_group(self.reduce_each(dict.fromkeys(keys, statistic)))
+        plan, source = self.plan, self.table
+        in_place = None if plan.coding or statistic.terms else source.compute(plan, statistic)
+        if in_place is not None:
+            self.note_row_counts({key: counts for key, (_, counts) in in_place.items()})
+            return _by_group({key: value for key, (value, _) in in_place.items()})
+        if can_stack(plan, statistic):
+            stacked = partial(StackedTotals, plan, statistic)
+            totals = reduce_blocks(source, request_for(plan), stacked).unstacked()
+        else:
+            totals = reduce_blocks(source, request_for(plan), partial(Totals, plan, statistic))
+        self.note_row_counts(totals.row_counts)
+        self._checksums = totals.checksums
+        return _by_group(totals.values)
+
+    def reduce_each(self, statistics: Mapping[Part, Statistic[Value]]) -> dict[Part, Value]:
+        """One pass, for a statistic of its own on each fold or training set. Each has `terms`."""
+        if self.held is not None:
+            return {part: self._of_held_rows(part, one) for part, one in statistics.items()}
+        wanted = [one.terms for one in statistics.values() if one.terms is not None]
+        plan, routes = self.plan_for(wanted), defaultdict(list)
+        for part, statistic in statistics.items():
+            for key in filter(partial(_is_in, part), self._keys(part.group)):
+                routes[key].append((part, statistic))
+        request = request_for(plan)
+        most_rows = max(8, _BLOCK_CELLS // max(1, *(len(terms.variables) for terms in wanted)))
+        request = replace(request, block_rows=min(request.block_rows, most_rows))
+        totals = reduce_blocks(self.table, request, partial(Totals, plan, dict(routes)))
+        self._check_same_folds(totals.checksums)
+        return {
+            part: totals.values[part] if part in totals.values else _of(one, Rows.empty(plan.terms))
+            for part, one in statistics.items()
+        }
+
+    def reduce_cells(
+        self, numbers: tuple[str, ...], cells: tuple[str, ...], empty: Callable[[], Total]
+    ) -> Total:
+        """One pass over some columns as the source gives them, before any row is dropped."""
+        return reduce_blocks(self.table, Request(numbers, cells, threads=self.plan.threads), empty)
+
+    def plan_for(self, wanted: Iterable[Terms]) -> Plan:
+        """The plan of a later pass, which drops the same rows as the first."""
+        if not self._row_counts:
+            return self.plan
+        dropping = (counts.missing for counts in self._row_counts.values())
+        names = set(chain(self.plan.responses, *(terms.variables for terms in wanted), *dropping))
+        numbers = tuple(name for name in self.plan.numbers if name in names)
+        factors = tuple(name for name in self.plan.factors if name in names)
+        return replace(self.plan, numbers=numbers, factors=factors)
+
+    def note_row_counts(self, by_key: Mapping[Key, RowCounts]) -> None:
+        """Keep a first pass's counts. Refuses a pass that kept too few rows."""
+        plan, source = self.plan, self.table
+        _check_enough_rows(sum(by_key.values(), RowCounts()), source.title, plan)
+        remarks = source.remarks() + self.remarks
+        start = RowCounts(left_out=plan.left_out, weights=plan.weights, remarks=remarks)
+        self._row_counts = {
+            group: sum(folds.values(), start) for group, folds in _by_group(by_key).items()
+        }
+
+    def _keys(self, group: Group) -> list[Key]:
+        return [Key(group, fold) for fold in range(max(self.plan.folds, 1))]
+
+    def _of_held_rows(self, part: Part, statistic: Statistic[Value]) -> Value:
+        rows = (self.held or {})[part.group]
+        rows = rows.as_terms(statistic.terms or rows.terms)
+        if rows.folds is not None and (isinstance(part, Key) or part.without is not None):
+            folds = [key.fold for key in self._keys(part.group) if _is_in(part, key)]
+            rows = rows.take(np.isin(rows.folds, folds))
+        return statistic.of(rows)
+
+    def _check_same_folds(self, checksums: Mapping[Key, Floats]) -> None:
+        """A row that changed folds would help to choose the columns that it is then a test of."""
+        for key, (total, size) in checksums.items():
+            if key in self._checksums and abs(total - self._checksums[key][0]) > 1e-11 * size:
+                raise DataError(
+                    f"The rows of {self.table.title} changed, or came in another order, between "
+                    "two passes, which mixes the folds. Give a query with ORDER BY, or a copy."
+                )
+
+
+def _is_in(part: Key | TrainingSet, key: Key) -> bool:
+    return key.fold == part.fold if isinstance(part, Key) else key.fold != part.without
+
+
+def _of(statistic: Statistic[Value], rows: Rows) -> Value:
+    return statistic.of(rows.as_terms(statistic.terms or rows.terms))
+
+
+def _by_group(values: Mapping[Any, Value]) -> dict[Group, dict[int, Value]]:
+    groups: dict[Group, dict[int, Value]] = {}
+    for key in sorted(values, key=lambda key: (group_order(key.group), key.fold)):
+        groups.setdefault(key.group, {})[key.fold] = values[key]
+    return groups
+
+
+def _check_enough_rows(row_counts: RowCounts, title: str, plan: Plan) -> None:
+    total = row_counts.used + row_counts.dropped
+    if not total:
+        weighted = "" if plan.weights is None else f" with {plan.weights!r} above zero"
+        raise DataError(f"There are no rows{weighted} in {title}.")
+    if not row_counts.used or (plan.missing == "auto" and row_counts.dropped > total / 2):
+        remedies = ["Exclude those columns"]
+        remedies += ['impute with missing="mean"'] if plan.missing != "mean" else []
+        remedies += ['go on without the rows with missing="drop"'] if row_counts.used else []
+        raise DataError(
+            f"{row_counts.dropped:,} of {total:,} rows would be dropped, for missing values in "
+            f"{row_counts.most_missing()}. {', or '.join(remedies)}."
+        )

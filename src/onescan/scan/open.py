@@ -1,0 +1,123 @@
+"""From a call's `data` and options to a dataset, with every name resolved."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from onescan.core import archive
+from onescan.core.errors import ColumnError, DataError, Error
+from onescan.core.inputs import inputs_of
+from onescan.core.names import Names, as_names, without
+from onescan.core.threads import thread_count
+from onescan.core.words import listed
+from onescan.scan.dataset import Dataset
+from onescan.scan.options import Columns, ReadOptions, check_always, check_options, make_plan
+from onescan.sources.locate import inputs_named, source
+from onescan.summary.groups import Group
+from onescan.summary.plan import Plan
+from onescan.summary.summary import Summary
+
+
+def open_dataset(
+    data: object,
+    columns: Columns,
+    options: ReadOptions,
+    *,
+    responses: tuple[str, ...] = (),
+    labelled: str | None = None,
+    always: Columns = None,
+    folds: int | None = None,
+    seed: int = 0,
+) -> Dataset:
+    """`labelled` is the one of the `responses`, if any, whose labels a family will code."""
+    check_options(options)
+    if isinstance(saved := archive.loaded(data), archive.Saveable):
+        if labelled is not None:
+            raise Error(
+                "A survival or probit model redraws each row's latent response, so it needs the "
+                "rows, which a summary lacks. Give the table itself."
+            )
+        dataset = _from_summaries(saved, columns, options, responses, always, folds)
+        inputs = inputs_named([data]) if isinstance(data, str | PathLike) else inputs_of(data)
+        return replace(dataset, inputs=inputs)
+    opened = source(data, where=options.get("where"))
+    responses, kept = _roles(opened.names, responses, always)
+    labelled = None if labelled is None else opened.names.one(labelled)
+    plan = make_plan(opened, columns, options, responses, labelled, kept, folds, seed)
+    return Dataset(plan, opened, inputs=inputs_of(opened))
+
+
+def one_response(y: str) -> str:
+    if len(names := as_names(y)) > 1:
+        raise ColumnError(f"Name one response, not {listed(names)}.")
+    if not names:
+        raise ColumnError("Name the response, as `y`.")
+    return names[0]
+
+
+def _roles(
+    names: Names, responses: tuple[str, ...], always: Columns
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    responses = tuple(map(names.one, responses))
+    if len(set(responses)) < len(responses):
+        raise ColumnError(f"{responses[0]!r} cannot be both the time and the event.")
+    return responses, without(names.all(always), responses)
+
+
+def _from_summaries(
+    saved: archive.Saveable,
+    columns: Columns,
+    options: ReadOptions,
+    responses: tuple[str, ...],
+    always: Columns,
+    folds: int | None,
+) -> Dataset:
+    # Grouped results are a mapping, whose keys are tuples only where `by` has several columns.
+    by: tuple[str, ...] = getattr(saved, "by", ())
+    items = saved.items() if isinstance(saved, Mapping) else [((), saved)]
+    made: dict[Group, Any] = {(key,) if len(by) == 1 else key: one for key, one in items}
+    first = next(iter(made.values()))
+    if not isinstance(first, Summary):
+        raise Error(f"The data is a fitted {type(first).__name__}. Give a table or a summary.")
+    names, terms = Names(first.terms.variables, "the summary"), first.terms
+    _check_already_applied(first, by, options, names, folds)
+    responses, kept = _roles(names, responses, always)
+    for name in responses:
+        if name in terms.levels:
+            raise ColumnError(f"{name!r} is a factor. The response must be numeric.")
+        if any(name in summary.sums.fills for summary in made.values()):
+            raise DataError(
+                f"The summary filled the gaps of {name!r} with its mean, which biases a fit to it. "
+                f"Summarise again with where='\"{name}\" IS NOT NULL'."
+            )
+    asked = terms.variables if columns is None else names.all(columns)
+    set_aside = {*names.all(options.get("exclude")), *responses}
+    check_always(kept, exclude=set_aside)
+    used = dict.fromkeys((*kept, *asked, *names.all(options.get("factors"))))
+    chosen = terms.keep([*(name for name in used if name not in set_aside), *responses])
+    if not chosen.variables:
+        raise ColumnError("Every column of the summary is excluded.")
+    threads = thread_count(options.get("threads"))
+    plan = Plan(chosen.numbers, tuple(chosen.levels), responses, by=by, threads=threads)
+    return Dataset(replace(plan, folds=folds or 0, always=kept), saved=made)
+
+
+def _check_already_applied(
+    summary: Summary, by: tuple[str, ...], options: ReadOptions, names: Names, folds: int | None
+) -> None:
+    """Options that choose or weigh rows can only repeat how the summary was made."""
+    applied = {
+        "where": options.get("where") is None,
+        "weights": options.get("weights") in (None, summary.row_counts.weights),
+        "by": as_names(options.get("by")) in ((), by),
+        "missing": options.get("missing") != "mean" or not summary.dropped,
+        "factors": set(names.all(options.get("factors"))) <= set(summary.terms.levels),
+        "folds": folds in (None, len(summary.folds)),
+    }
+    for option, fine in applied.items():
+        if not fine:
+            raise Error(
+                f"`{option}` needs the rows, which a summary lacks. "
+                "Give it when you summarise, or give the table itself."
+            )

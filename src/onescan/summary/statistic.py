@@ -1,0 +1,95 @@
+"""What a pass over the rows computes: a value for each block, and a way to merge two."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.summary.accumulate import sums_of
+from onescan.summary.marginals import MarginalMoments, marginals_of
+from onescan.summary.plan import Plan
+from onescan.summary.rows import Rows
+from onescan.summary.sums import Sums
+from onescan.summary.terms import Terms
+
+Value = TypeVar("Value")
+
+
+class Statistic(ABC, Generic[Value]):
+    """A mergeable statistic. It may be sent to other machines, so it holds no source."""
+
+    # The columns that `of` is given. None stands for all the plan's variables.
+    terms: Terms | None = None
+    # The size of one value, where many groups could fill the memory with them.
+    bytes_each: float = 0
+
+    @abstractmethod
+    def of(self, rows: Rows) -> Value:
+        """The value for some rows, which it may overwrite."""
+
+    def merge(self, total: Value, more: Value) -> Value:
+        """The value for both sets of rows. It may overwrite `total`."""
+        merged: Any = total
+        merged += more
+        return merged  # type: ignore[no-any-return]
+
+
+@dataclass(eq=False)
+class Additive(Statistic[Value]):
+    """Any function of rows whose values merge with `+`."""
+
+    function: Callable[[Rows], Value]
+    terms: Terms | None = None
+
+    def of(self, rows: Rows) -> Value:
+        return self.function(rows)
+
+
+class CrossProducts(Statistic[Sums]):
+    """The count, means and centred cross-products. A database can compute them in place."""
+
+    def __init__(self, plan: Plan, terms: Terms | None = None) -> None:
+        self.terms, self._impute = terms, plan.missing == "mean"
+        self.bytes_each = 8.0 * len(plan.numbers if terms is None else terms.numbers) ** 2
+
+    def of(self, rows: Rows) -> Sums:
+        return sums_of(rows, impute=self._impute)
+
+
+class Marginals(Statistic[MarginalMoments]):
+    """Every number's cross-products with the `given` variables only. So can a database."""
+
+    def __init__(self, plan: Plan, given: tuple[str, ...]) -> None:
+        self.given, self.bytes_each = given, 16.0 * len(plan.numbers) * (len(given) + 2)
+        self._numbers = tuple(name for name in given if name not in plan.factors)
+        self._factors = tuple(name for name in given if name in plan.factors)
+        # Found once, as a block of a very wide table has too few rows to pay for looking up names.
+        position = Terms(plan.numbers).position
+        self._places = np.array([position[name] for name in self._numbers])
+
+    def of(self, rows: Rows) -> MarginalMoments:
+        terms = Terms(self._numbers, {name: rows.terms.levels[name] for name in self._factors})
+        codes = {name: rows.codes[name] for name in self._factors}
+        given = Rows(terms, rows.values[self._places], codes, rows.weights)
+        return marginals_of(rows.values, given)
+
+
+@dataclass(eq=False)
+class KeptRows(Statistic[list[Rows]]):
+    """The rows themselves, or those that `pick` keeps. `hint` says what to do if they won't fit."""
+
+    hint: str
+    terms: Terms | None = None
+    pick: Callable[[Rows], Rows] | None = None
+
+    def of(self, rows: Rows) -> list[Rows]:
+        return [rows if self.pick is None else self.pick(rows)]
+
+    def merge(self, total: list[Rows], more: list[Rows]) -> list[Rows]:
+        # The number of rows may be unknown, so each block checks that a few more would fit.
+        size = 8 * max(rows.values.nbytes for rows in more)
+        memory.require(min(size, 2**30), "Holding the next rows of this table", self.hint)
+        return super().merge(total, more)
