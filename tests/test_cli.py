@@ -177,7 +177,7 @@ def test_names_stay_text_and_json_is_strict(shell, wpbc):
 
 def test_a_narrow_table_folds_and_clips_nothing():
     frame = pd.DataFrame([[123456789.0, -1.5e-9, 0.25]], ["a rather long name"], [*"xyz"])
-    words = table_text(Excerpt.of(frame, 5), width=10).split()
+    words = table_text(Excerpt(frame, *frame.shape), width=10).split()
     assert [word for word in words if word[-1].isdigit()] == ["123456789", "-1.500e-09", "0.2500"]
     assert words.count("rather") == 3
 

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.usefixtures("either_form")
 
 
 def assert_finite(result, frame):
-    tables = [result.member(name) for name in ("inclusion", "coefficients", "models", "sizes")]
+    tables = [getattr(result, name) for name in ("inclusion", "coefficients", "models", "sizes")]
     tables += [result.credible_sets, result.pairs, result.predict(frame, interval=0.9)]
     for each in tables:
         assert np.isfinite(each.select_dtypes("number").to_numpy(float)).all(), each

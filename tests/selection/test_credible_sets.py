@@ -296,6 +296,8 @@ def test_a_large_set_is_shown_in_brief_and_written_whole(shared, tmp_path):
 def test_the_rows_shown_are_the_first_of_the_whole_table(top):
     frame, _, _ = near_copies([1], others=39)
     result = with_posterior(frame, [np.arange(40) % 4 / 60])
-    excerpt = result.excerpt("inclusion", top)
+    excerpt = next(table for table in result.TABLES if table.name == "inclusion").excerpt(
+        result, top
+    )
     assert excerpt.rows == 40
     assert list(excerpt.frame.index) == list(result.inclusion.index[:top])

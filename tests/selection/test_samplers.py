@@ -250,7 +250,7 @@ def test_any_number_of_threads_gives_the_same_bits(p, options):
     frame = table(80, p, effects=(2, -1.5))
     one, three = (onescan.select(frame, "y", threads=count, **options) for count in (1, 3))
     for name in ("inclusion", "coefficients", "models", "sizes", "credible_sets"):
-        pd.testing.assert_frame_equal(one.member(name), three.member(name), check_exact=True)
+        pd.testing.assert_frame_equal(getattr(one, name), getattr(three, name), check_exact=True)
     assert one.predict(frame, interval=0.9).equals(three.predict(frame, interval=0.9))
 
 

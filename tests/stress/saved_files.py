@@ -30,7 +30,7 @@ def use(result):
         result.cov(), result.corr(), result.gamma(), repr(result + result)
     if isinstance(result, Result):
         for name in (*result.SCALARS, *(table.name for table in result.TABLES)):
-            result.member(name)
+            getattr(result, name)
     if isinstance(result, onescan.PCA):
         result.transform(ROWS[:3])
     if isinstance(result, onescan.Regression | onescan.Selection):

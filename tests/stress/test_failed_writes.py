@@ -15,7 +15,7 @@ NAMES = ("model.onescan", "scores.csv", "scores.parquet", "table.csv", "table.pa
 # write has a fork of its own, made before any thread starts, so that imports are paid for once.
 SCRIPT = """
 import json, os, resource, signal, sys
-import onescan, onescan.results.report
+import jinja2, onescan
 from onescan.output.files import write_frame
 
 folder, *names = sys.argv[1:]

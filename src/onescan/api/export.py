@@ -7,7 +7,8 @@ from onescan.core.atomic import PathLike
 from onescan.core.errors import Error
 from onescan.output import files
 from onescan.output.json import labelled
-from onescan.results.views import chosen_table, kind_of, stacked_table
+from onescan.results.contents import chosen_table
+from onescan.results.groups import kind_of, stacked_table
 
 
 def export(thing: object, path: PathLike, table: str | None = None) -> None:

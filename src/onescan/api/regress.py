@@ -6,8 +6,8 @@ from onescan.api.groups import fit_each
 from onescan.api.recording import recorded
 from onescan.core import progress
 from onescan.models.regression import fit_regression, too_few_rows
+from onescan.results.predict import checked_level
 from onescan.results.regression import Regression
-from onescan.results.scoring import checked_level
 from onescan.scan.dataset import Dataset
 from onescan.scan.hold import is_wide
 from onescan.scan.open import one_response, open_dataset

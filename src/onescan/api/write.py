@@ -16,8 +16,8 @@ from onescan.output.files import tuple_as_text
 from onescan.output.json import labelled
 from onescan.results.base import Result
 from onescan.results.draws import Draws
+from onescan.results.groups import by_group, kind_of, stacked
 from onescan.results.pca import PCA
-from onescan.results.views import by_group, kind_of, stacked
 from onescan.sources.locate import source
 from onescan.summary.summary import Summary
 
@@ -85,7 +85,7 @@ def _frames(thing: Any) -> Frames:
 def _result_frames(result: Result) -> Frames:
     frames: Frames = {}
     for table in result.TABLES:
-        rows = result.member(table.name)
+        rows = table.of(result)
         frames[f"_{table.name}"] = None if rows is None else labelled(rows)
     if isinstance(result, PCA):
         frames["_loadings"] = loadings_of(result)

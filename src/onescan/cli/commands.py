@@ -232,7 +232,7 @@ def show(
     """
     from onescan.cli.outputs import Delivery
     from onescan.cli.predicting import scoring_select
-    from onescan.results.views import kind_of
+    from onescan.results.groups import kind_of
 
     saved = onescan.load(file)
     if sql is None:
@@ -274,7 +274,7 @@ def load(database: str, /, *, table: str | None = None, output: Output = _OUTPUT
         table: The name that it was written under. An array needs none.
     """
     from onescan.cli.outputs import Delivery
-    from onescan.results.views import kind_of
+    from onescan.results.groups import kind_of
 
     saved = onescan.load(database, table=table)
     return Delivery.checked(output, kind_of(saved), inputs=[database]).deliver(saved)

@@ -12,8 +12,7 @@ from onescan.cli.options import Open, Text
 from onescan.core import archive
 from onescan.core.errors import DataError, Error
 from onescan.core.names import Names
-from onescan.results.groups import Groups
-from onescan.results.views import kind_of
+from onescan.results.groups import Groups, kind_of
 from onescan.sources.files import expand
 from onescan.summary.summary import Summary
 

@@ -130,7 +130,7 @@ class Output:
     export: Words = None
     """Write any table whole, as TABLE=FILE with a .csv, .tsv or .parquet file."""
     report: Word = None
-    """Write a page for others to read, with the finding and pictures, to this .html file."""
+    """Write a page for others to read, with the finding and plots, to this .html file."""
     show: Words = None
     """The tables to print, or 'all'."""
     top: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None

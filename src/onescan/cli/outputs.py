@@ -23,19 +23,22 @@ from onescan.core.printable import printable
 from onescan.core.words import listed
 from onescan.output import files
 from onescan.output.json import write_json
-from onescan.results.base import TOP_ROWS, Result
-from onescan.results.views import (
-    by_group,
+from onescan.output.text import page_text
+from onescan.results.base import TOP_ROWS, check_fitted, excerpts
+from onescan.results.contents import (
+    Printable,
     chosen_table,
-    group_title,
-    stacked_table,
-    view_class,
-    view_of,
+    headline_of,
+    notes_of,
+    scalars_of,
+    tables_of,
 )
+from onescan.results.groups import by_group, group_title, stacked_table
+from onescan.results.report import check_report_path
 from onescan.sources.locate import inputs_named
 
 # Without `by`, the one group is `()`.
-Views = Mapping[tuple[Hashable, ...], Result]
+Results = Mapping[tuple[Hashable, ...], Printable]
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Delivery:
 
     @classmethod
     def checked(cls, options: Output, kind: type, inputs: Sequence[str]) -> "Delivery":
-        tables = [table.name for table in view_class(kind).TABLES]
+        tables = [table.name for table in tables_of(kind)]
         shown = [name for word in options.show or () for name in word.split(",")]
         shown = tables if shown == ["all"] else shown
         asked, saved_as = [*(options.export or ())], options.output
@@ -62,15 +65,13 @@ class Delivery:
             raise Error(f"There is no table {unknown[0]!r}. The tables are {listed(tables, 20)}.")
         _check_paths([path for path, _ in pairs], saved_as, options.report, inputs)
         if options.report is not None:
-            from onescan.results.report import check_reportable
-
-            check_reportable(kind, options.report)
+            check_fitted(kind)
+            check_report_path(options.report)
         return cls(options, tuple(shown), saved_as, dict(pairs))
 
     def deliver(self, result: Any) -> int:
         """Files come first, so that a closed pipe loses nothing. Returns the exit status."""
         by, results = by_group(result)
-        views = {group: view_of(one) for group, one in results.items()}
         for path in self.exports:  # What came through a pipe is known only now.
             inputs_of(result).check_output(path)
         if self.saved_as is not None:
@@ -79,15 +80,15 @@ class Delivery:
         if self.options.report is not None:
             result.report(self.options.report)
         if self.options.json:
-            write_json(self._record(result, by, views), sys.stdout)
+            write_json(self._record(result, by, results), sys.stdout)
         else:
-            self._print(by, views)
+            self._print(by, results)
         sys.stdout.flush()
-        for note in (*self._notes(by, views), *self._receipts(written)):
+        for note in (*self._notes(by, results), *self._receipts(written)):
             progress.note(note)
         if absent := [table for path, table in self.exports.items() if path not in written]:
             raise Error(f"This result has no table {listed(absent)} to write.")
-        return INTERRUPTED * any(getattr(view, "interrupted", False) for view in views.values())
+        return INTERRUPTED * any(getattr(one, "interrupted", False) for one in results.values())
 
     def _export(self, result: Any) -> dict[str, str]:
         """Write the tables that this result has. Some exist only with an option such as `folds`."""
@@ -98,13 +99,14 @@ class Delivery:
                 written[path] = table
         return written
 
-    def _print(self, by: tuple[str, ...], views: Views) -> None:
+    def _print(self, by: tuple[str, ...], results: Results) -> None:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-        for group, view in islice(views.items(), self._most_groups):
-            text = view.text(self.shown, self.options.top, width)
+        for group, one in islice(results.items(), self._most_groups):
+            tables = excerpts(one, tables_of(type(one)), self.shown, self.options.top)
+            text = page_text(headline_of(one), tables, width)
             print(f"== {printable(group_title(by, group))} ==\n{text}\n" if by else text)
-        if len(views) > self._most_groups:
-            print(f"(Showing the first {self._most_groups} of {len(views):,} groups.)")
+        if len(results) > self._most_groups:
+            print(f"(Showing the first {self._most_groups} of {len(results):,} groups.)")
         if sys.stdout.isatty() and not by:
             print()
 
@@ -112,28 +114,29 @@ class Delivery:
     def _most_groups(self) -> int:
         return max(self.options.top or 0, TOP_ROWS)
 
-    def _record(self, result: Any, by: tuple[str, ...], views: Views) -> dict[str, object]:
+    def _record(self, result: Any, by: tuple[str, ...], results: Results) -> dict[str, object]:
         if not by:
-            return self._members(views[()])
-        members = map(self._members, views.values())
+            return self._members(results[()])
+        members = map(self._members, results.values())
         return {
             "by": by,
             "groups": ({"group": key, **one} for key, one in zip(result, members, strict=True)),
             "failed": [{"group": key, "reason": why} for key, why in result.failed.items()],
         }
 
-    def _members(self, view: Result) -> dict[str, object]:
-        members = {name: view.member(name) for name in view.SCALARS}
-        for name in self.shown or [table.name for table in view.TABLES]:
+    def _members(self, one: Printable) -> dict[str, object]:
+        members = {name: getattr(one, name) for name in scalars_of(type(one))}
+        tables = {table.name: table for table in tables_of(type(one))}
+        for name in self.shown or tables:
             if self.options.top is None:
-                members[name] = view.member(name)
+                members[name] = tables[name].of(one)
             else:
-                members[name] = (part := view.excerpt(name, self.options.top)) and part.frame
-        return members | {"notes": view.notes}
+                members[name] = (part := tables[name].excerpt(one, self.options.top)) and part.frame
+        return members | {"notes": notes_of(one)}
 
-    def _notes(self, by: tuple[str, ...], views: Views) -> list[str]:
+    def _notes(self, by: tuple[str, ...], results: Results) -> list[str]:
         """Those that every group has are given once."""
-        notes = {group: view.notes for group, view in islice(views.items(), self._most_groups)}
+        notes = {group: notes_of(one) for group, one in islice(results.items(), self._most_groups)}
         counts = Counter(note for own in notes.values() for note in set(own))
         told = (
             note if counts[note] == len(notes) else f"{group_title(by, group)}: {note}"

@@ -13,8 +13,9 @@ from onescan.core.printable import printable_lines
 from onescan.models.linear_map import Scorer
 from onescan.output import files
 from onescan.output.json import LABEL, write_json
-from onescan.results.scoring import LinearResult, Predictor, ScoringJob
-from onescan.results.views import by_group, kind_of
+from onescan.results.groups import by_group, kind_of
+from onescan.results.predict import LinearResult, Predictor
+from onescan.results.scoring import ScoringJob
 
 
 def check_destination(output: str | None, json: bool, inputs: Sequence[str]) -> None:
@@ -71,7 +72,7 @@ def _scorer(model: Any, interval: float | None, times: list[str] | None) -> Scor
         raise Error("Give `times` or `interval`, not both.")
     if times is not None and getattr(model, "family", None) != "survival":
         raise Error("`times` needs a model of survival times, fitted by select with `event`.")
-    scorer: Scorer = model.survival_scorer(_numbers(times)) if times else model.scorer(interval)
+    scorer: Scorer = model._survival_scorer(_numbers(times)) if times else model._scorer(interval)
     return scorer
 
 

@@ -1,14 +1,14 @@
 """Tables as plain text. A table too wide is folded into panels, and no cell is ever clipped."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
 import pandas as pd
 from rich.cells import cell_len
 
-from onescan.core.printable import printable
+from onescan.core.printable import printable, printable_lines
 
 _GAP = "  "
 _DIGITS = 4
@@ -27,10 +27,6 @@ class Excerpt:
     columns: int
     which: str = "first"
     p_values: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame, top: int) -> "Excerpt":
-        return cls(frame.head(top), *frame.shape)
 
     def columns_as_text(self) -> list[list[str]]:
         """Each column's name, and then its cells."""
@@ -67,6 +63,12 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, Real) and not isinstance(cell, Integral):
         return number_text(float(cell))
     return "-" if cell is None or cell is pd.NA else printable(str(cell))
+
+
+def page_text(headline: str, tables: Iterable[tuple[str, Excerpt]], width: int) -> str:
+    """A headline, and each table under its title."""
+    texts = (f"{title}\n{table_text(excerpt, width)}" for title, excerpt in tables)
+    return "\n\n".join([printable_lines(headline), *texts])
 
 
 def table_text(excerpt: Excerpt, width: int) -> str:

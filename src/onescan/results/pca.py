@@ -1,49 +1,65 @@
-"""The principal components that users hold."""
+"""The result of `pca`: its tables, prose and plots."""
 
-from dataclasses import dataclass
-from typing import Any, Unpack
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import numpy as np
 import pandas as pd
 
 from onescan.core.archive import stored
+from onescan.core.errors import Error
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap
 from onescan.models.pca import Components, divisors, is_count
+from onescan.output.plots import components as plots
+from onescan.output.plots.canvas import Canvas, NothingToDrawError
 from onescan.output.text import Excerpt
 from onescan.results.base import Table
-from onescan.results.scoring import LinearResult, ScoreOptions, score
+from onescan.results.plotted_rows import random_scores
+from onescan.results.plotting import Plot
+from onescan.results.predict import LinearResult
+from onescan.results.prose import Diagnosis, in_words, percent
+from onescan.results.scoring import ScoreOptions, score
 from onescan.summary.row_counts import whole_if_possible
 
-_MOST_COMPONENTS_SHOWN = 6
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pyspark.sql import DataFrame as SparkDataFrame
+
+_COMPONENTS_SHOWN, _COMPONENTS_DESCRIBED = 6, 3
+# The report counts the components that hold this share of the variance.
+_SHARE_DESCRIBED = 0.9
 
 
 @stored("pca")
 @dataclass(frozen=True, eq=False, repr=False)
 class PCA(LinearResult):
-    """The components of a covariance or correlation matrix, largest first."""
+    """The principal components of a covariance or correlation matrix, largest first."""
 
     fit: Components
+    # The number of components, or share of the variance, that was asked for.
     asked: float | None = None
-
-    SCALARS = ("n", "dropped", "scale", "variances", "explained", "total_variance", "constant")
-    TABLES = (Table("components", "Components", top=10), Table("loadings", "Loadings"))
-    MAIN_TABLE = "loadings"
 
     @property
     def n(self) -> int | float:
+        """The number of rows fitted, or the sum of their weights."""
         return whole_if_possible(self.fit.columns.weight)
 
     @property
     def dropped(self) -> int:
+        """The number of rows left out for a missing value."""
         return self.fit.columns.row_counts.dropped
 
     @property
     def scale(self) -> bool:
+        """Whether the columns were scaled to unit variance, which gives the correlation matrix."""
         return self.fit.scaled
 
     @property
     def total_variance(self) -> float:
+        """The trace of the matrix: the variance of all components, kept or not."""
         return self.fit.total
 
     @property
@@ -54,6 +70,7 @@ class PCA(LinearResult):
 
     @property
     def variances(self) -> "pd.Series[float]":
+        """Each component's variance, which is its eigenvalue."""
         return pd.Series(self.fit.variances, index=self._names, name="variance")
 
     @property
@@ -63,6 +80,7 @@ class PCA(LinearResult):
 
     @property
     def components(self) -> pd.DataFrame:
+        """A row for each component: its `variance`, share `explained` and `cumulative` share."""
         shares = self.explained
         return pd.DataFrame(
             {"variance": self.variances, "explained": shares, "cumulative": shares.cumsum()}
@@ -70,7 +88,7 @@ class PCA(LinearResult):
 
     @property
     def loadings(self) -> pd.DataFrame:
-        """Variables × components. Each column has length 1."""
+        """The eigenvectors, as variables × components. Each column has length 1."""
         labels = list(self.fit.columns.terms.labels)
         return pd.DataFrame(self.fit.directions, labels, self._names)
 
@@ -84,13 +102,24 @@ class PCA(LinearResult):
         return LinearMap(columns.terms, columns.mean, weights, zeros, names, columns.fills())
 
     @property
-    def binary(self) -> tuple[str, ...]:
+    def _binary(self) -> tuple[str, ...]:
         return self.fit.columns.binary()
 
-    def transform(self, data: object, **options: Unpack[ScoreOptions]) -> Any:
-        """A DataFrame with the scores of each row.
+    def transform(
+        self, data: object, **options: Unpack[ScoreOptions]
+    ) -> "pd.DataFrame | SparkDataFrame | None":
+        """Project each row on the components, after centring and scaling it as in the fit.
 
-        With `output`, the rows stream to that CSV, TSV or Parquet file and nothing is returned.
+        Args:
+            data: Any table that has the PCA's columns.
+            where: A SQL condition that picks the rows to score.
+            keep: Columns of `data` to copy beside the results.
+            output: A CSV, TSV or Parquet file to stream the results to, in constant memory.
+            threads: The number of threads. By default, one for each core.
+
+        Returns:
+            A DataFrame of scores, with the columns `PC1`, `PC2` and so on. For Spark data, a Spark
+            DataFrame. With `output`, None.
         """
         return score(self.linear_map, data, **options)
 
@@ -118,18 +147,133 @@ class PCA(LinearResult):
             notes.append(f"The numerical rank is {count:,}, so there are no more components.")
         return tuple(notes)
 
-    def excerpt(self, name: str, top: int) -> Excerpt | None:
-        if name != "loadings":
-            return super().excerpt(name, top)
+    @property
+    def _names(self) -> list[str]:
+        return [f"PC{number + 1}" for number in range(len(self.fit.variances))]
+
+    def _loadings_at(self, places: list[int]) -> pd.DataFrame:
+        labels, names = list(self.fit.columns.terms.labels), self._names
+        return pd.DataFrame(self.fit.directions[:, places], labels, [names[at] for at in places])
+
+    def _largest_loadings(self, top: int) -> Excerpt:
         width, count = self.fit.directions.shape
-        shown = self.fit.directions[
-            :, : count if top >= max(width, 100) else _MOST_COMPONENTS_SHOWN
-        ]
+        shown = self.fit.directions[:, : count if top >= max(width, 100) else _COMPONENTS_SHOWN]
         largest = np.sort(np.argsort(-np.abs(shown).max(axis=1), kind="stable")[:top])
         labels = [self.fit.columns.terms.labels[at] for at in largest]
         frame = pd.DataFrame(shown[largest], labels, self._names[: shown.shape[1]])
         return Excerpt(frame, width, count, "largest")
 
-    @property
-    def _names(self) -> list[str]:
-        return [f"PC{number + 1}" for number in range(len(self.fit.variances))]
+    def _title(self) -> str:
+        return "Principal components"
+
+    def _finding(self) -> list[str]:
+        shares, width = self.explained.to_numpy(), len(self.fit.directions)
+        enough = min(int(np.searchsorted(shares.cumsum(), _SHARE_DESCRIBED)) + 1, len(shares))
+        lines = [
+            f"{counted(enough, 'component')} {'holds' if enough == 1 else 'hold'} "
+            f"{percent(shares[:enough].sum())} of the variation in {counted(width, 'column')}."
+        ]
+        for at, (name, weights) in enumerate(
+            self._loadings_at([*range(enough)][:_COMPONENTS_DESCRIBED]).items()
+        ):
+            largest = weights.abs().nlargest(4)
+            named = [
+                f"{label} ({weights[label]:+#.2g})"
+                for label in largest.index[largest >= largest.max() / 3]
+            ]
+            lines.append(
+                f"{name} holds {percent(shares[at])}, and draws most on {in_words(named)}."
+            )
+        if self.scale:
+            return [*lines, "Each column was scaled to the same spread, so units do not matter."]
+        return [
+            *lines,
+            "The columns were not scaled, so those with the widest spread count for most.",
+        ]
+
+    def _diagnosis(self) -> Diagnosis:
+        return Diagnosis(True, "There was nothing to converge: the components are exact.")
+
+    def _compared(self) -> "pd.Series[float]":
+        return self._loadings_at([0]).iloc[:, 0].rename("Loading on PC1")
+
+    def _plot_scree(self, canvas: Canvas, *, top: int = 30) -> "Axes":
+        return plots.scree(canvas, self.explained, top)
+
+    def _plot_loadings(
+        self, canvas: Canvas, *, top: int = 20, components: int | Iterable[int] | None = None
+    ) -> "Axes":
+        count = len(self.fit.variances)
+        first = range(1, min(_COMPONENTS_SHOWN, count) + 1)
+        places = _places(first if components is None else components, count)
+        return plots.loadings(canvas, self._loadings_at(places), top)
+
+    def _plot_scores(
+        self,
+        canvas: Canvas,
+        *,
+        data: object = None,
+        components: Iterable[int] = (1, 2),
+        color: str | None = None,
+        where: str | None = None,
+    ) -> "Axes":
+        places, whole = _pair(components, len(self.fit.variances)), self.linear_map
+        titles = tuple(f"PC{at + 1} ({self.explained.iloc[at]:.1%})" for at in places)
+        two = replace(
+            whole, weights=whole.weights[:, places], intercept=np.zeros(2), outputs=titles
+        )
+        sample, rows = random_scores(two, data, where, color)
+        classes = None if color is None else sample["color"].rename(color)
+        return plots.scores(canvas, sample[list(titles)], rows, classes)
+
+    def _plot_biplot(
+        self,
+        canvas: Canvas,
+        *,
+        data: object = None,
+        components: Iterable[int] = (1, 2),
+        color: str | None = None,
+        where: str | None = None,
+        top: int = 10,
+    ) -> "Axes":
+        places = _pair(components, len(self.fit.variances))
+        numbers = [at + 1 for at in places]
+        ax = self._plot_scores(canvas, data=data, components=numbers, color=color, where=where)
+        plots.arrows(ax, self._loadings_at(places), top)
+        return ax
+
+    SCALARS = ("n", "dropped", "scale", "variances", "explained", "total_variance", "constant")
+    TABLES = (
+        Table("components", "Components", top=10),
+        Table("loadings", "Loadings", abridge=_largest_loadings),
+    )
+    MAIN_TABLE = "loadings"
+    PLOTS: ClassVar = {
+        "scree": Plot(_plot_scree, "How much of the variation each component holds."),
+        "loadings": Plot(
+            _plot_loadings,
+            "What each component is made of. Variables of one colour rise and fall together along "
+            "it, and those of the other colour go the other way.",
+        ),
+        "scores": Plot(_plot_scores),
+        "biplot": Plot(_plot_biplot),
+    }
+    GLOSSARY = (
+        "A loading is a variable's weight in a component. Each column of loadings has length 1."
+    )
+
+
+def _places(components: int | Iterable[int], count: int) -> list[int]:
+    """Components' numbers, which start at 1, as indices."""
+    numbers = list(components) if isinstance(components, Iterable) else [components]
+    if not numbers or not all(isinstance(one, Integral) and 1 <= one <= count for one in numbers):
+        raise Error(f"`components` must be numbers from 1 to {count:,}, not {components!r}.")
+    return [int(number) - 1 for number in numbers]
+
+
+def _pair(components: Iterable[int], count: int) -> list[int]:
+    if count < 2:
+        raise NothingToDrawError("This plot needs two components, and the PCA has one.")
+    if len(places := _places(components, count)) != 2 or places[0] == places[1]:
+        raise Error(f"`components` must be two, such as (1, 2), not {components!r}.")
+    return places

@@ -1,7 +1,8 @@
-"""The linear regression that users hold."""
+"""The result of `regress`: its tables, prose and plot."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,48 +11,53 @@ from onescan.core.archive import stored
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap, Scorer
 from onescan.models.regression import LinearFit, PredictionInterval, without_baselines
-from onescan.output.text import Excerpt, number_text, p_text
+from onescan.output.plots.canvas import Canvas, NothingToDrawError
+from onescan.output.plots.estimates import intervals
+from onescan.output.plots.labels import cut_note, short
+from onescan.output.text import number_text, p_text
 from onescan.results.base import Table
-from onescan.results.scoring import Predictor
-from onescan.results.validation import VALIDATION_TABLE, validation_table
+from onescan.results.plotting import Plot
+from onescan.results.predict import Predictor
+from onescan.results.prose import Diagnosis, in_words, percent
+from onescan.results.validation import VALIDATION_TABLE, validation_prose, validation_table
 from onescan.summary.row_counts import whole_if_possible
 from onescan.summary.terms import INTERCEPT
 
-# Past this variance inflation, cross-products leave a slope with fewer than five sure digits.
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Past this variance inflation, cross-products leave a slope with fewer than five correct digits.
 _ILL_CONDITIONED = 1e10
-# Within this factor of what rounding can explain, 1 − R² has fewer than four.
+# Within this factor of its rounding error, 1 − R² has fewer than four correct digits.
 _NEARLY_PERFECT = 1e3
-_MOST_DEPENDENCIES_TOLD = 5
+_MOST_DEPENDENCIES_LISTED, _MOST_SLOPES_DESCRIBED = 5, 3
 
 
 @stored("regression")
 @dataclass(frozen=True, eq=False, repr=False)
 class Regression(Predictor):
-    """A least-squares fit with an intercept. `level` is that of the coefficients' intervals."""
+    """An ordinary or weighted least-squares fit with an intercept.
+
+    Attributes:
+        level: The confidence level of the coefficients' intervals.
+    """
 
     fit: LinearFit
     level: float = 0.95
 
-    SCALARS = (
-        *("y", "n", "dropped", "df", "r2", "adjusted_r2", "sigma", "f", "f_p", "level"),
-        *("aliased", "dependencies", "baselines", "ill_conditioned"),
-    )
-    TABLES = (
-        Table("coefficients", "Coefficients", top=60),
-        Table("factor_tests", "F test of each factor, given the other variables"),
-        VALIDATION_TABLE,
-    )
-
     @property
     def y(self) -> str:
+        """The name of the response."""
         return self.fit.y
 
     @property
     def n(self) -> int | float:
+        """The number of rows fitted, or the sum of their weights."""
         return whole_if_possible(self.fit.columns.weight)
 
     @property
     def dropped(self) -> int:
+        """The number of rows left out for a missing value."""
         return self.fit.columns.row_counts.dropped
 
     @property
@@ -61,10 +67,12 @@ class Regression(Predictor):
 
     @property
     def r2(self) -> float:
+        """R², the share of the response's variance that the model explains."""
         return 1 - self.fit.unexplained
 
     @property
     def adjusted_r2(self) -> float:
+        """R² adjusted for the number of predictors: 1 − (1 − R²)(n − 1) / df."""
         return 1 - self.fit.unexplained * (self.n - 1) / self.df
 
     @property
@@ -79,6 +87,7 @@ class Regression(Predictor):
 
     @property
     def f_p(self) -> float:
+        """The p-value of `f`."""
         return self.fit.f_test(len(self.fit.kept), self.r2)[1]
 
     @property
@@ -103,7 +112,12 @@ class Regression(Predictor):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """An aliased column's row is NaN."""
+        """A row for the intercept and each slope, in the data's own units.
+
+        The columns are the `estimate`, its standard error `se`, the `t` statistic, the two-sided
+        p-value `p`, and the `lower` and `upper` confidence limits. A factor has a row for each
+        level but its baseline. An aliased column's row is NaN.
+        """
         fit, terms = self.fit, self.fit.columns.terms
         estimate, se = fit.estimates(), fit.sigma * fit.unit_errors()
         half = fit.t_quantile(self.level) * se
@@ -115,13 +129,18 @@ class Regression(Predictor):
 
     @property
     def factor_tests(self) -> pd.DataFrame:
+        """The F test of each factor given the other variables: its `df`, `f` and p-value `p`."""
         gains = self.fit.factor_gains
         rows = [(count, *self.fit.f_test(count, gain)) for count, gain in gains.values()]
         return pd.DataFrame(rows, list(gains), ["df", "f", "p"])
 
     @property
     def cross_validation(self) -> pd.DataFrame | None:
-        """The held-out error of each fold and of `all`, if `folds` was given."""
+        """Held-out errors, or None unless `folds` was given.
+
+        There is a row for each fold and one for `all`, with `n`, `mse`, `rmse` and `r2`. The last
+        is relative to predicting the mean of the training rows.
+        """
         return validation_table(self.fit.validation)
 
     @property
@@ -129,15 +148,11 @@ class Regression(Predictor):
         return self.fit.linear_map
 
     @property
-    def binary(self) -> tuple[str, ...]:
+    def _binary(self) -> tuple[str, ...]:
         return self.fit.columns.binary()
 
-    def interval_scorer(self, level: float) -> Scorer:
+    def _interval_scorer(self, level: float) -> Scorer:
         return PredictionInterval(self.fit, level)
-
-    def excerpt(self, name: str, top: int) -> Excerpt | None:
-        excerpt = super().excerpt(name, top)
-        return excerpt and replace(excerpt, p_values=("p",))
 
     @property
     def headline(self) -> str:
@@ -184,8 +199,93 @@ class Regression(Predictor):
         constant = [name for name, others in self.fit.dependencies.items() if not others]
         combined = {name: others for name, others in self.fit.dependencies.items() if others}
         notes = [f"Aliased, as constant: {listed(constant, 10)}."] if constant else []
-        for name, others in islice(combined.items(), _MOST_DEPENDENCIES_TOLD):
+        for name, others in islice(combined.items(), _MOST_DEPENDENCIES_LISTED):
             notes.append(f"Aliased: {name!r} is a linear function of {listed(others)}.")
-        if more := [*combined][_MOST_DEPENDENCIES_TOLD:]:
+        if more := [*combined][_MOST_DEPENDENCIES_LISTED:]:
             notes.append(f"Also aliased: {listed(more)}.")
         return notes
+
+    def _slopes(self) -> pd.DataFrame:
+        """The estimated slopes by falling |t|, with their columns' `sd` and `significant`."""
+        columns = self.fit.columns
+        spread = np.sqrt(columns.squares[without_baselines(columns.terms)] / (self.n - 1))
+        table = self.coefficients.iloc[1:].assign(sd=spread).dropna(subset="estimate")
+        # By the p-value: in a perfect fit, the interval about a mere rounding error excludes 0.
+        table["significant"] = table["p"] < 1 - self.level
+        return table.sort_values("t", key=np.abs, ascending=False, kind="stable")
+
+    def _title(self) -> str:
+        return f"Regression of {self.y}"
+
+    def _finding(self) -> list[str]:
+        slopes, level = self._slopes(), f"{100 * self.level:g}%"
+        if slopes.empty:
+            return [f"No predictor could be estimated, so the model is just the mean of {self.y}."]
+        significant = slopes[slopes["significant"]]
+        lines = [
+            f"A linear model with {counted(len(slopes), 'predictor')} explains {percent(self.r2)} "
+            f"of the variance of {self.y}. Its typical error is {number_text(self.sigma)}.",
+            *validation_prose(self.cross_validation),
+        ]
+        if significant.empty:
+            return [
+                *lines,
+                f"No single predictor has a clear effect: every {level} interval includes 0.",
+            ]
+        lines.append(f"The {level} interval excludes 0 for {in_words(list(significant.index))}.")
+        for name, row in significant.head(_MOST_SLOPES_DESCRIBED).iterrows():
+            is_number = name in self.fit.columns.terms.numbers
+            step = f"one unit more of {name}" if is_number else f"{name}, against the first level,"
+            estimate, lower, upper = map(number_text, row[["estimate", "lower", "upper"]])
+            lines.append(
+                f"With the others held fixed, {step} goes with a change of "
+                f"{estimate} in {self.y} (from {lower} to {upper})."
+            )
+        return lines
+
+    def _diagnosis(self) -> Diagnosis:
+        if self.ill_conditioned:
+            reasons = [note for note in self.notes if note.startswith("Ill-conditioned")]
+            return Diagnosis(
+                False, "Ill-conditioned: do not trust these coefficients.", reasons=reasons
+            )
+        return Diagnosis(True, "There was nothing to converge: least squares is solved exactly.")
+
+    def _compared(self) -> "pd.Series[float]":
+        return self._slopes()["t"].rename("t statistic")
+
+    def _plot_coefficients(self, canvas: Canvas, *, top: int = 20, scale: bool = True) -> "Axes":
+        slopes = self._slopes()
+        if slopes.empty:
+            raise NothingToDrawError("The regression has only an intercept.")
+        shown = slopes.head(top)
+        table = shown[["estimate", "lower", "upper"]].mul(shown["sd"] if scale else 1, axis="index")
+        step = "standard deviation" if scale else "unit"
+        label = f"Change in {short(self.y, 20)} for one {step} more"
+        return intervals(
+            canvas,
+            table.assign(significant=shown["significant"]),
+            label + cut_note(len(table), len(slopes), "clearest"),
+        )
+
+    SCALARS = (
+        *("y", "n", "dropped", "df", "r2", "adjusted_r2", "sigma", "f", "f_p", "level"),
+        *("aliased", "dependencies", "baselines", "ill_conditioned"),
+    )
+    TABLES = (
+        Table("coefficients", "Coefficients", top=60, p_values=("p",)),
+        Table("factor_tests", "F test of each factor, given the other variables", p_values=("p",)),
+        VALIDATION_TABLE,
+    )
+    PLOTS: ClassVar = {
+        "coefficients": Plot(
+            _plot_coefficients,
+            "Each predictor's effect with its interval, on a scale that lets them be compared. "
+            "A grey interval includes 0. The table below is in the data's own units.",
+        )
+    }
+    GLOSSARY = (
+        "se is the standard error of the estimate, and lower and upper are the ends of its "
+        "interval. p is the p-value against no effect."
+    )
+    CAVEAT = "These are associations, and do not show cause."

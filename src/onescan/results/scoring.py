@@ -1,12 +1,10 @@
 """Applying a fitted model to a table of any size."""
 
-from abc import abstractmethod
 from collections.abc import Collection, Generator, Hashable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
-from numbers import Real
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,19 +16,20 @@ from onescan.core.atomic import PathLike
 from onescan.core.errors import ColumnError, DataError, Error
 from onescan.core.threads import thread_count
 from onescan.core.words import counted, listed
-from onescan.models.linear_map import LinearMap, Scorer
+from onescan.models.linear_map import Scorer
 from onescan.output import files
-from onescan.results.base import Result
-from onescan.results.inestimable import Inestimable
-from onescan.results.scoring_blocks import Scoring
+from onescan.results.scoring_blocks import Inestimable, Scoring
 from onescan.scan.options import Columns, not_numeric
 from onescan.sources.base import Block, Kind, Request, Source
 from onescan.sources.locate import source
 from onescan.sources.numerals import FORMS, MEASURE, Form, forms_holding, typed
 
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame as SparkDataFrame
+
 Scorers = Mapping[tuple[Hashable, ...], Scorer]
 
-_WAY_OUT = 'Stream them to a file, with output="scores.parquet".'
+_HINT = 'Stream them to a file, with output="scores.parquet".'
 _BYTES_BETWEEN_MEMORY_CHECKS = 2**26
 _UNNAMED_LABELS = ("", "Unnamed: 0", "__index_level_0__")
 
@@ -44,76 +43,14 @@ class ScoreOptions(TypedDict, total=False):
     threads: int | None
 
 
-class LinearResult(Result):
-    """A result that is a linear function of a row, and so has a form in SQL."""
-
-    @property
-    @abstractmethod
-    def linear_map(self) -> LinearMap: ...
-
-    @property
-    def binary(self) -> tuple[str, ...]:
-        """The numeric variables that held only 0 and 1, which a database may store as booleans."""
-        return ()
-
-    def scorer(self, interval: float | None = None) -> Scorer:
-        if interval is not None:
-            raise Error("`interval` is for predictions, and this model gives scores.")
-        return self.linear_map
-
-    def sql(self, dialect: str = "duckdb", table: str = "data", *, keep: Columns = None) -> str:
-        """The SELECT that scores `table` in the database, copying the columns in `keep`."""
-        from onescan.output.scoring_sql import scoring_sql
-
-        return scoring_sql(self.linear_map, dialect, table, keep, self.binary)
-
-
-class Predictor(LinearResult):
-    """A model of a response. Its linear map has the one output `prediction`."""
-
-    @property
-    @abstractmethod
-    def y(self) -> str: ...
-
-    @abstractmethod
-    def interval_scorer(self, level: float) -> Scorer:
-        """Gives `prediction`, `lower` and `upper`."""
-
-    def scorer(self, interval: float | None = None) -> Scorer:
-        if interval is None:
-            return self.linear_map
-        return self.interval_scorer(checked_level(interval, "interval"))
-
-    def with_names(self, data: object) -> object:
-        """The data to score, for a model that must name an array's columns itself."""
-        return data
-
-    def predict(
-        self, data: object, *, interval: float | None = None, **options: Unpack[ScoreOptions]
-    ) -> Any:
-        """A Series with a prediction for each row, or a DataFrame given `interval` or `keep`.
-
-        `interval=0.95` adds the bounds for a new observation. With `output`, the rows stream to
-        that CSV, TSV or Parquet file and nothing is returned.
-        """
-        scores = score(self.scorer(interval), self.with_names(data), [self.y], **options)
-        alone = isinstance(scores, pd.DataFrame) and scores.shape[1] == 1
-        return scores.iloc[:, 0] if alone else scores
-
-
-def checked_level(level: float, option: str) -> float:
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise Error(f"`{option}` must be between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
-
-
 def score(
     scorer: Scorer, data: object, measures: Collection[str] = (), /, **options: Unpack[ScoreOptions]
-) -> Any:
+) -> "pd.DataFrame | SparkDataFrame | None":
     """A DataFrame of the outputs; the engine's own table if it scores in place; None if written."""
     job = ScoringJob.of({(): scorer}, (), data, options, measures)
     if (output := options.get("output")) is not None:
-        return job.write(output)
+        job.write(output)
+        return None
     in_place = job.source.mapped_in_place(job.scoring.request(1), job.scoring)
     if in_place is None:
         return job.frame()
@@ -226,7 +163,7 @@ class ScoringJob:
     def frame(self) -> pd.DataFrame:
         rows = self.source.rows_to_reserve()
         size = 16.0 * rows * (len(self.fields()) + 1)
-        memory.require(size, f"Holding the scores of {counted(rows, 'row')}", _WAY_OUT)
+        memory.require(size, f"Holding the scores of {counted(rows, 'row')}", _HINT)
         batches, numbers, held, checked = [], [], 0, 0
         with closing(self._numbered_batches()) as numbered:
             for batch, row_numbers in numbered:
@@ -234,7 +171,7 @@ class ScoringJob:
                 numbers.append(row_numbers)
                 if (held := held + batch.nbytes) > checked + _BYTES_BETWEEN_MEMORY_CHECKS:
                     checked = held
-                    memory.require(1.5 * held, "Holding the rest of the scores", _WAY_OUT)
+                    memory.require(1.5 * held, "Holding the rest of the scores", _HINT)
         table = pa.Table.from_batches(batches)
         for name, forms in self._forms(table.schema).items():
             at = table.schema.get_field_index(name)

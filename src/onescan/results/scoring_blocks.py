@@ -1,7 +1,8 @@
 """From a source's block to a fitted model's outputs, row for row."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +10,8 @@ import pyarrow as pa
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
-from onescan.core.words import listed
+from onescan.core.words import counted, listed
 from onescan.models.linear_map import Scorer
-from onescan.results.inestimable import Inestimable
 from onescan.scan.clean import missing_in
 from onescan.scan.labels import coded, grouped
 from onescan.sources.base import BLOCK_ROWS, Block, Request
@@ -24,6 +24,41 @@ _BLOCK_CELLS = 2**22
 # wide one would spend its time fetching weights if it took a row or two at once.
 _STRIPE_WIDTHS = (256, 2**17)
 _UNSEEN = -2
+_MOST_REASONS = 5
+
+
+@dataclass(eq=False)
+class Inestimable:
+    """Counts the rows with no estimable score: `missing` of `rows`, some for several `reasons`."""
+
+    rows: int = 0
+    missing: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    # The first row that each reason applies to.
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def add(self, reason: str, count: int, example: str) -> None:
+        self.reasons[reason] += count
+        self.examples.setdefault(reason, example)
+
+    def update(self, later: "Inestimable") -> None:
+        self.rows += later.rows
+        self.missing += later.missing
+        for reason, count in later.reasons.items():
+            self.add(reason, count, later.examples[reason])
+
+    def note(self) -> str:
+        lines = [
+            f"The model cannot estimate {self.missing:,} of {counted(self.rows, 'row')}, "
+            "so their results are missing:",
+            *(
+                f"  {counted(count, 'row')} where {reason}, such as {self.examples[reason]}"
+                for reason, count in self.reasons.most_common(_MOST_REASONS)
+            ),
+        ]
+        if (more := len(self.reasons) - _MOST_REASONS) > 0:
+            lines.append(f"  and {counted(more, 'other reason')}")
+        return "\n".join([*lines, "Fit again with such rows, or without those columns."])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,11 @@
-"""The variable selection that users hold."""
+"""The result of `select`: its tables, predictions and plots."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from operator import attrgetter
-from typing import Any, Generic, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -20,19 +20,32 @@ from onescan.models.selection.fit import SelectionFit
 from onescan.models.selection.posterior import predictive
 from onescan.models.selection.posterior.credible_sets import CredibleSet, credible_sets, none_exists
 from onescan.models.selection.posterior.predictive import DrawScorer
+from onescan.output.plots import estimates
+from onescan.output.plots import posterior as plots
+from onescan.output.plots.canvas import Canvas, NothingToDrawError
+from onescan.output.plots.labels import short
 from onescan.output.text import Excerpt
+from onescan.results import selection_prose as prose
 from onescan.results import selection_tables as tables
 from onescan.results.base import Table
 from onescan.results.draws import Draws
-from onescan.results.scoring import Predictor, ScoreOptions, checked_level, score
-from onescan.results.selection_headline import headline_of
-from onescan.results.validation import VALIDATION_TABLE, validation_table
+from onescan.results.plotted_rows import first_scores, largest_value
+from onescan.results.plotting import Plot
+from onescan.results.predict import Predictor, checked_level
+from onescan.results.prose import Diagnosis
+from onescan.results.scoring import ScoreOptions, score
+from onescan.results.validation import VALIDATION_TABLE, validation_prose, validation_table
+from onescan.sources.locate import source
 from onescan.summary.row_counts import RowCounts, whole_if_possible
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pyspark.sql import DataFrame as SparkDataFrame
 
 _SET_LEVEL, _SET_CORRELATION = 0.95, 0.5
 _NO_SET = (
     "No credible set: no variable, and no group of correlated ones, "
-    f"has a chance of {_SET_LEVEL} of holding one that matters."
+    f"has a probability of {_SET_LEVEL} of holding one that matters."
 )
 _NO_SET_FOUND = (
     f"No variable has a PIP of {_SET_LEVEL}, and a greedy search{{among}} found no credible set of "
@@ -43,6 +56,7 @@ _PREDICTIONS = {
     "survival": predictive.median_time,
     "probit": predictive.chance_of_one,
 }
+_CURVE_POINTS = 60
 
 Value = TypeVar("Value")
 
@@ -60,7 +74,27 @@ class _Member(Generic[Value]):
 @stored("selection", tally="row_counts")
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Predictor):
-    """The posterior over which variables matter, and the average of the models under it."""
+    """The posterior over which variables are in the model, and the Bayesian model average.
+
+    Attributes:
+        y: The name of the response.
+        family: `gaussian`, `survival` or `probit`.
+        event: For survival, the column that tells an event from a censored time.
+        positive: The value that marks an event, or in a probit model a success.
+        always: The covariates that are in every model.
+        dropped: The number of rows left out for a missing value.
+        prior: The prior on the coefficients.
+        model_prior: The prior on which variables are in.
+        candidates: The number of candidate variables.
+        max_size: The most variables that a model may have.
+        sampler: The method that was used: `exact`, `gibbs` or `swap`.
+        chains: The number of Markov chains.
+        sweeps: The sweeps of each chain, including the burn-in, or 0 if exact.
+        burn: The sweeps of each chain that were discarded as burn-in.
+        seed: The seed of the random numbers.
+        interrupted: Whether the run was interrupted, and so holds only the work done by then.
+        sigma: The square root of the residual variance's posterior mean.
+    """
 
     fit: SelectionFit
     row_counts: RowCounts
@@ -71,22 +105,6 @@ class Selection(Predictor):
     validation: CrossValidation | None = None
     # If it was fitted to an array, the columns that that had.
     array_width: int = 0
-
-    SCALARS = (
-        *("y", "n", "dropped", "family", "event", "positive", "events", "always", "converged"),
-        *("interrupted", "prior", "model_prior", "candidates", "max_size", "sampler", "chains"),
-        *("sweeps", "burn", "seed", "sigma", "median_model"),
-    )
-    TABLES = (
-        Table("inclusion", "Inclusion probabilities", top=15),
-        Table("credible_sets", "Credible sets: at least one of each set matters", top=10),
-        Table("models", "Most probable models", top=10),
-        Table("coefficients", "Coefficients, averaged over models", shown=False),
-        Table("time_ratios", "Time ratios for one unit more, if the variable is in", top=5),
-        Table("sizes", "Model sizes", shown=False),
-        Table("pairs", "Variables chosen together, or instead of each other", shown=False),
-        VALIDATION_TABLE,
-    )
 
     y = _Member[str]("fit.family.y")
     family = _Member[str]("fit.family.name")
@@ -108,51 +126,74 @@ class Selection(Predictor):
 
     @property
     def n(self) -> int | float:
+        """The number of rows fitted, or the sum of their weights."""
         return whole_if_possible(self.fit.n)
 
     @property
     def events(self) -> int | None:
-        """For survival and probit, the rows that have the `positive` value."""
+        """For survival and probit, the number of rows with the `positive` value, or else None."""
         return None if self.family == "gaussian" else self.fit.family.positives
 
     @property
     def converged(self) -> bool:
-        """If not, the first of `notes` says why."""
+        """Whether the convergence diagnostics passed. If not, the first of `notes` says why."""
         return not self.fit.doubts
 
     @property
     def inclusion(self) -> pd.DataFrame:
-        """Each variable's posterior inclusion probability, its Monte Carlo error and R-hat."""
+        """A row for each variable, the most probable first.
+
+        The columns are its posterior inclusion probability `pip`, the Monte Carlo standard error
+        `mcse` of that, and `rhat`. For joined tables, `file` says where the variable came from.
+        """
         return tables.inclusion_table(self.fit.posterior, self.files, len(self.fit.posterior.names))
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """Posterior means and SDs, counting a coefficient as 0 in the models that lack it."""
+        """Each coefficient's posterior `mean` and `sd`, counting 0 in the models that lack it."""
         averaged = self.fit.coefficients
         return pd.DataFrame({"mean": averaged.mean, "sd": averaged.sd}, list(averaged.labels))
 
     @property
     def time_ratios(self) -> pd.DataFrame | None:
-        """For survival, exp(coefficient) given that its variable is in, with a 95% interval."""
+        """For survival, each exp(coefficient) given that its variable is in. Otherwise None.
+
+        The columns are the variable's `pip`, the posterior median `ratio`, and the `lower` and
+        `upper` ends of a 95% credible interval. A variable with too few draws has no row.
+        """
         return tables.time_ratios_table(self.fit) if self.family == "survival" else None
 
     @property
     def models(self) -> pd.DataFrame:
+        """The most probable models by rank: their `variables`, `size`, `probability` and `r2`."""
         return tables.models_table(self.fit.posterior, self.fit.posterior.models.listed)
 
     @property
     def sizes(self) -> pd.DataFrame:
-        """For each number of variables, its probability and the best R² seen."""
+        """A row for each number of variables: its posterior `probability` and the `max_r2` seen."""
         return tables.sizes_table(self.fit.posterior.size_probability, self.fit.posterior.size_r2)
 
     @property
     def credible_sets(self) -> pd.DataFrame:
+        """Sets of correlated variables, of which one is in the model with probability 0.95.
+
+        The columns are the `variables`, that probability as `coverage`, and `min_correlation`,
+        the least absolute correlation between two members, which is at least 0.5.
+        """
         return tables.sets_table(self.fit.posterior, self._sets)
 
     def credible_sets_at(
         self, level: float = _SET_LEVEL, min_correlation: float = _SET_CORRELATION
     ) -> pd.DataFrame:
-        """Sets of correlated variables, each holding one that matters with chance `level`."""
+        """Credible sets at another level or purity than those of `credible_sets`.
+
+        Args:
+            level: The least posterior probability that a set holds a variable of the model.
+            min_correlation: The least absolute correlation between two members of a set.
+
+        Returns:
+            A table like `credible_sets`.
+        """
         if not (isinstance(min_correlation, Real) and 0 <= min_correlation <= 1):
             raise Error(f"`min_correlation` must be from 0 to 1, not {min_correlation!r}.")
         posterior, level = self.fit.posterior, checked_level(level, "level")
@@ -160,29 +201,46 @@ class Selection(Predictor):
 
     @property
     def pairs(self) -> pd.DataFrame:
-        """A positive `association` means chosen together, and a negative one as stand-ins."""
+        """Pairs of the variables whose inclusion is uncertain, the most associated first.
+
+        For the variables `first` and `second`, `together` is the probability that both are in,
+        and `if_independent` the product of their PIPs. `association` is the correlation of their
+        inclusion indicators, and is negative for variables that replace each other.
+        """
         return tables.pairs_table(self.fit.posterior)
 
     @property
     def median_model(self) -> tuple[str, ...]:
-        """The variables that are more likely in than out."""
+        """The median probability model: the variables with a PIP above 0.5."""
         posterior = self.fit.posterior
         likely = tables.best_first(posterior, int(np.sum(posterior.estimate.pip > 0.5)))
         return tuple(tables.names_at(posterior, likely))
 
     def discoveries(self, fdr: float = 0.05) -> pd.DataFrame:
-        """The longest list of variables whose expected share of false ones is at most `fdr`."""
+        """The longest list of variables whose Bayesian false discovery rate is at most `fdr`.
+
+        Args:
+            fdr: The largest acceptable expected share of false discoveries, between 0 and 1.
+
+        Returns:
+            The first rows of `inclusion`, with a column `fdr`: the mean of 1 − `pip` to that row.
+        """
         table = self.inclusion
         table["fdr"] = (1 - table["pip"]).cumsum() / np.arange(1, len(table) + 1)
         return table[table["fdr"] <= checked_level(fdr, "fdr")]
 
     @property
     def draws(self) -> Draws:
+        """The models that the chains drew after burn-in."""
         return Draws(self.fit.posterior)
 
     @property
     def cross_validation(self) -> pd.DataFrame | None:
-        """The held-out error of each fold and of `all`, if `folds` was given."""
+        """Held-out errors, or None unless `folds` was given.
+
+        There is a row for each fold and one for `all`, with `n`, `mse`, `rmse` and `r2`. The last
+        is relative to predicting the mean of the training rows.
+        """
         return validation_table(self.validation)
 
     @property
@@ -193,20 +251,20 @@ class Selection(Predictor):
         return replace(linear, outputs=("linear_predictor",))
 
     @property
-    def binary(self) -> tuple[str, ...]:
+    def _binary(self) -> tuple[str, ...]:
         return self.fit.coefficients.binary
 
-    def scorer(self, interval: float | None = None) -> Scorer:
+    def _scorer(self, interval: float | None = None) -> Scorer:
         if interval is None and self.family != "gaussian":
-            return self._scorer(("prediction",), _PREDICTIONS[self.family], chances=())
-        return super().scorer(interval)
+            return self._draw_scorer(("prediction",), _PREDICTIONS[self.family], chances=())
+        return super()._scorer(interval)
 
-    def interval_scorer(self, level: float) -> Scorer:
+    def _interval_scorer(self, level: float) -> Scorer:
         chances = ((1 - level) / 2, (1 + level) / 2)
         outputs = ("prediction", "lower", "upper")
-        return self._scorer(outputs, _PREDICTIONS[self.family], chances=chances)
+        return self._draw_scorer(outputs, _PREDICTIONS[self.family], chances=chances)
 
-    def with_names(self, data: object) -> object:
+    def _with_names(self, data: object) -> object:
         """The model may use few of its candidates, so those cannot tell what an array holds."""
         if not isinstance(data, np.ndarray) or data.ndim != 2:
             return data
@@ -226,11 +284,24 @@ class Selection(Predictor):
 
     def survival(
         self, data: object, times: Iterable[float], **options: Unpack[ScoreOptions]
-    ) -> Any:
-        """Each row's survival curve: a column `S(t)` with its chance of outliving each time."""
-        return score(self.survival_scorer(times), self.with_names(data), [self.y], **options)
+    ) -> "pd.DataFrame | SparkDataFrame | None":
+        """Each row's posterior probability of surviving past each time, for a survival model.
 
-    def survival_scorer(self, times: Iterable[float]) -> Scorer:
+        Args:
+            data: Any table that has the model's predictors.
+            times: The times, of 0 or more, in the units of the response.
+            where: A SQL condition that picks the rows to score.
+            keep: Columns of `data` to copy beside the results.
+            output: A CSV, TSV or Parquet file to stream the results to, in constant memory.
+            threads: The number of threads. By default, one for each core.
+
+        Returns:
+            A DataFrame with a column such as `S(365)` for each time. For Spark data, a Spark
+            DataFrame. With `output`, None.
+        """
+        return score(self._survival_scorer(times), self._with_names(data), [self.y], **options)
+
+    def _survival_scorer(self, times: Iterable[float]) -> Scorer:
         if self.family != "survival":
             raise Error("Survival curves need a model of survival times, fitted with `event`.")
         asked = tuple(dict.fromkeys(np.atleast_1d(np.asarray(times, dtype=object)).tolist()))
@@ -239,25 +310,11 @@ class Selection(Predictor):
         ):
             raise Error(f"`times` must be numbers of 0 or more, such as [365, 730], not {times!r}.")
         outputs = tuple(f"S({time:.15g})" for time in asked)
-        return self._scorer(outputs, predictive.survival_at, times=asked)
-
-    def excerpt(self, name: str, top: int) -> Excerpt | None:
-        if name == "inclusion":
-            first = tables.inclusion_table(self.fit.posterior, self.files, top)
-            return Excerpt(first, len(self.fit.posterior.names), first.shape[1])
-        if name == "credible_sets":
-            return tables.abridged(self.credible_sets, top)
-        if name == "models":
-            listed = self.fit.posterior.models.listed
-            first = tables.models_table(self.fit.posterior, min(top, listed))
-            return Excerpt(first, listed, first.shape[1])
-        if name == "coefficients":
-            return tables.clearest(self.coefficients, top)
-        return tables.likeliest(self.sizes, top) if name == "sizes" else super().excerpt(name, top)
+        return self._draw_scorer(outputs, predictive.survival_at, times=asked)
 
     @property
     def headline(self) -> str:
-        return headline_of(self.fit)
+        return prose.headline(self.fit)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -279,5 +336,163 @@ class Selection(Predictor):
         among = f" of the {len(kept.candidates):,} whose correlations this result holds"
         return _NO_SET_FOUND.format(among=among if kept.omitted > 1 - _SET_LEVEL else "")
 
-    def _scorer(self, outputs: tuple[str, ...], function: Any, **arguments: object) -> Scorer:
+    def _draw_scorer(self, outputs: tuple[str, ...], function: Any, **arguments: object) -> Scorer:
         return DrawScorer(self.fit.coefficients.predictive, outputs, partial(function, **arguments))
+
+    def _first_inclusion(self, top: int) -> Excerpt:
+        first = tables.inclusion_table(self.fit.posterior, self.files, top)
+        return Excerpt(first, len(self.fit.posterior.names), first.shape[1])
+
+    def _first_models(self, top: int) -> Excerpt:
+        count = self.fit.posterior.models.listed
+        first = tables.models_table(self.fit.posterior, min(top, count))
+        return Excerpt(first, count, first.shape[1])
+
+    def _title(self) -> str:
+        return f"Which variables matter for {self.y}?"
+
+    def _finding(self) -> list[str]:
+        pip, sizes = self.inclusion["pip"], self.sizes["probability"]
+        return [
+            *prose.strongest(pip, sizes, self.candidates),
+            *prose.shared_sets(self.credible_sets),
+            *prose.directions(self.fit, self.coefficients["mean"], pip),
+            prose.best_model(self.fit, self._first_models(1).frame.iloc[0], sizes),
+            *validation_prose(self.cross_validation),
+        ]
+
+    def _diagnosis(self) -> Diagnosis:
+        if not self.converged:
+            brief = "Not converged: do not rely on these probabilities."
+            return Diagnosis(False, brief, reasons=self.notes[:1])
+        if self.sampler == "exact":
+            return Diagnosis(
+                True, "There was nothing to converge: every model was weighed exactly."
+            )
+        error, rhat = self.inclusion[["mcse", "rhat"]].max()
+        return Diagnosis(
+            True,
+            "The chains converged.",
+            f"After {counted(self.chains, 'chain')} of {counted(self.sweeps, 'sweep')}, the "
+            f"largest Monte Carlo error of any probability is {error:.2g}, and the largest R-hat "
+            f"is {rhat:.3f}.",
+        )
+
+    def _compared(self) -> "pd.Series[float]":
+        return self.inclusion["pip"].rename("Inclusion probability")
+
+    def _plot_inclusion(self, canvas: Canvas, *, top: int | None = None) -> "Axes":
+        return estimates.inclusion(canvas, self.inclusion, top, self.candidates)
+
+    def _plot_models(self, canvas: Canvas, *, top: int = 20, models: int = 30) -> "Axes":
+        return plots.model_map(canvas, self._first_models(models).frame, self.inclusion.index, top)
+
+    def _plot_sizes(self, canvas: Canvas) -> "Axes":
+        return plots.sizes(canvas, self.sizes)
+
+    def _plot_trace(self, canvas: Canvas, *, variable: str | None = None) -> "Axes":
+        draws = self.draws
+        if not len(draws):
+            raise NothingToDrawError(
+                'This selection is exact, with no chain. Ask for sampler="swap".'
+            )
+        if variable is None:
+            values, label = draws.sizes.astype(float), "Variables in the model"
+        else:
+            values = draws.indicators(variable).any(axis="columns").to_numpy(float)
+            label = f"Share with {short(variable, 20)}"
+        chains = np.split(values, np.flatnonzero(np.diff(draws.chain)) + 1)
+        return plots.traces(canvas, chains, label)
+
+    def _plot_pairs(self, canvas: Canvas, *, top: int = 12) -> "Axes":
+        return plots.pairs(canvas, self.pairs, top)
+
+    def _plot_survival(
+        self,
+        canvas: Canvas,
+        *,
+        data: object = None,
+        top: int = 8,
+        times: Iterable[float] | None = None,
+        where: str | None = None,
+    ) -> "Axes":
+        if self.family != "survival":
+            raise NothingToDrawError("Survival curves need survival times, fitted with `event`.")
+        if times is None:
+            # To the longest time in the data, or else to twice the longest prediction.
+            end = largest_value(table := source(data), self.y)
+            end = end or 2 * first_scores(self._scorer(), table, where, top).to_numpy().max()
+            times = np.linspace(0, end, _CURVE_POINTS)
+        asked = pd.unique(np.asarray([*times], dtype=object))
+        curves = first_scores(self._survival_scorer(asked), data, where, top + 1)
+        curves = curves.set_axis(asked.astype(float), axis="columns").sort_index(axis="columns")
+        note = f"\n(the first {top} complete rows)" * (len(curves) > top)
+        return estimates.survival(canvas, curves.head(top), short(self.y, 50) + note)
+
+    SCALARS = (
+        *("y", "n", "dropped", "family", "event", "positive", "events", "always", "converged"),
+        *("interrupted", "prior", "model_prior", "candidates", "max_size", "sampler", "chains"),
+        *("sweeps", "burn", "seed", "sigma", "median_model"),
+    )
+    TABLES = (
+        Table("inclusion", "Inclusion probabilities", top=15, abridge=_first_inclusion),
+        Table(
+            "credible_sets",
+            "Credible sets: at least one of each set matters",
+            top=10,
+            abridge=lambda self, top: tables.abridged(self.credible_sets, top),
+        ),
+        Table("models", "Most probable models", top=10, abridge=_first_models),
+        Table(
+            "coefficients",
+            "Coefficients, averaged over models",
+            shown=False,
+            abridge=lambda self, top: tables.clearest(self.coefficients, top),
+        ),
+        Table("time_ratios", "Time ratios for one unit more, if the variable is in", top=5),
+        Table(
+            "sizes",
+            "Model sizes",
+            shown=False,
+            abridge=lambda self, top: tables.likeliest(self.sizes, top),
+        ),
+        Table("pairs", "Variables chosen together, or instead of each other", shown=False),
+        VALIDATION_TABLE,
+    )
+    PLOTS: ClassVar = {
+        "inclusion": Plot(
+            _plot_inclusion,
+            "The probability that each variable belongs in the model. Past the dashed line, it is "
+            "more likely in than out. Any whiskers span two Monte Carlo errors to each side.",
+        ),
+        "models": Plot(
+            _plot_models,
+            "Each column is one of the most probable models, blue where it has the variable. "
+            "The bar above it is its probability.",
+        ),
+        "sizes": Plot(
+            _plot_sizes,
+            "How many variables the model is likely to have (bars), and the best fit seen with "
+            "that many (line).",
+        ),
+        "trace": Plot(
+            _plot_trace,
+            "The size of the model as each chain ran. Chains that have converged overlap, with no "
+            "drift.",
+        ),
+        "pairs": Plot(
+            _plot_pairs,
+            "Variables that are chosen together (blue), or that stand in for each other (red).",
+        ),
+        "survival": Plot(_plot_survival),
+    }
+    GLOSSARY = (
+        "pip is the inclusion probability and mcse its Monte Carlo error. An rhat near 1 means "
+        "that the chains agree. r2 is the share of the variance explained."
+    )
+    CAVEAT = (
+        "A percentage beside a name is the probability that the variable belongs in the model, "
+        "given these data and the chosen priors. A low one does not show that a variable is "
+        "unrelated, since another may carry the same information. A high one does not show cause."
+    )
+    COMPARED_RANGE = (0, 1)

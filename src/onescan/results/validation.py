@@ -1,10 +1,11 @@
-"""Held-out errors as a table."""
+"""Cross-validation as a table and as a sentence."""
 
 import numpy as np
 import pandas as pd
 
 from onescan.models.cross_validation import CrossValidation
 from onescan.results.base import Table
+from onescan.results.prose import percent
 from onescan.scan.options import MOST_FOLDS
 
 VALIDATION_TABLE = Table("cross_validation", "Held-out error by fold", top=MOST_FOLDS + 1)
@@ -23,3 +24,11 @@ def validation_table(validation: CrossValidation | None) -> pd.DataFrame | None:
         "r2": 1 - errors / np.where(null_errors > 0, null_errors, np.nan),
     }
     return pd.DataFrame(columns, index=[*map(str, range(1, len(weights))), "all"])
+
+
+def validation_prose(validation: pd.DataFrame | None) -> list[str]:
+    if validation is None:
+        return []
+    rmse, r2 = validation[["rmse", "r2"]].iloc[-1]
+    gain = f"explains {percent(r2)} of the variance" if r2 > 0 else "does no better than the mean"
+    return [f"On rows held out from the fit, it {gain}, with a typical error of {rmse:,.4g}."]

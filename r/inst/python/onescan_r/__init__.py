@@ -123,7 +123,7 @@ def _described(result: Any) -> dict[str, Any]:
         members = {"n": result.n, "dropped": result.dropped, "columns": columns}
     else:
         names = (*result.SCALARS, *(table.name for table in result.TABLES))
-        members = {name: result.member(name) for name in names}
+        members = {name: getattr(result, name) for name in names}
         members["inputs"] = result.linear_map.terms.variables
     members |= {"notes": result.notes, "text": repr(result), "saved": _saved(result)}
     return {"kind": type(result).__name__.lower(), "members": members}

@@ -1,4 +1,4 @@
-"""The axes that a picture is drawn on."""
+"""The axes that a plot is drawn on."""
 
 import io
 import warnings
@@ -11,7 +11,7 @@ from onescan.core.extras import import_extra
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Gives the axes, on a figure of about this height in inches if the picture is to have its own.
+# Gives the axes, on a figure of about this height in inches if the plot is to have its own.
 Canvas: TypeAlias = "Callable[[float], Axes]"
 
 WIDTH, HEIGHT = 8.0, 3.6
@@ -25,7 +25,7 @@ _MARGIN = {"figure.constrained_layout.w_pad": 0.08}
 
 
 class NothingToDrawError(Error):
-    """The result has nothing for this picture, which a report then leaves out."""
+    """The result has nothing for this plot, which a report then leaves out."""
 
 
 def height_of(rows: int) -> float:
@@ -51,7 +51,7 @@ def on_screen(ax: "Axes | None") -> Canvas:
 
 
 def as_svg(draw: Callable[[Canvas], object]) -> str:
-    """The picture as an element of a page, the same whatever the user's style and backend."""
+    """The plot as an element of a page, the same whatever the user's style and backend."""
     from matplotlib import style
     from matplotlib.figure import Figure
 

@@ -1,4 +1,4 @@
-"""Pictures of principal components."""
+"""Plots of principal components."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from onescan.output.plots.canvas import BLUE, GREY, HEIGHT, INK, ORANGE, PALETTE, Canvas
+from onescan.output.plots.grid import heat_map
 from onescan.output.plots.labels import PLAIN, cut_note, legend, name_points, short
 
 if TYPE_CHECKING:
@@ -25,6 +26,15 @@ def scree(canvas: Canvas, explained: "pd.Series[float]", top: int) -> "Axes":
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     legend(ax, [bars.patches[0], line], ["Each", "Running total"])
+    return ax
+
+
+def loadings(canvas: Canvas, table: pd.DataFrame, top: int) -> "Axes":
+    # Take each component's largest in turn, so that the first components do not take every row.
+    ranked = np.argsort(-table.abs().to_numpy(), axis=0, kind="stable")[:top]
+    rows = np.sort(pd.unique(ranked.ravel())[:top])
+    ax = heat_map(canvas, table.iloc[rows], "Loading")
+    ax.set_xlabel(cut_note(len(rows), len(table), "largest").strip())
     return ax
 
 
@@ -55,7 +65,7 @@ def scores(
 
 
 def arrows(ax: "Axes", loadings: pd.DataFrame, top: int) -> None:
-    """The longest loadings, all stretched alike to fill the picture."""
+    """The longest loadings, all stretched alike to fill the plot."""
     tips = loadings.to_numpy()
     longest = np.argsort(-np.hypot(*tips.T), kind="stable")[:top]
     reach = np.abs([ax.get_xlim(), ax.get_ylim()]).max(axis=1)

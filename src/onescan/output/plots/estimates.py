@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_SETTINGS_NAMED = 24
+_FEWEST_BARS, _MOST_BARS = 10, 20
 
 
 def intervals(canvas: Canvas, table: pd.DataFrame, label: str) -> "Axes":
-    """A row for each `estimate`, from `lower` to `upper`. One that is not `clear` is grey."""
+    """A row for each `estimate`, from `lower` to `upper`. One that is not `significant` is grey."""
     ax, rows = canvas(height_of(len(table))), np.arange(len(table))
-    colours = np.where(table["clear"], BLUE, GREY).tolist()
+    colours = np.where(table["significant"], BLUE, GREY).tolist()
     ax.axvline(0, color=INK, lw=0.6)
     ax.hlines(rows, table["lower"], table["upper"], colours, lw=2)
     ax.scatter(table["estimate"], rows, 30, colours, zorder=3)
@@ -30,8 +31,9 @@ def intervals(canvas: Canvas, table: pd.DataFrame, label: str) -> "Axes":
     return ax
 
 
-def inclusion(canvas: Canvas, table: pd.DataFrame, candidates: int) -> "Axes":
+def inclusion(canvas: Canvas, table: pd.DataFrame, top: int | None, candidates: int) -> "Axes":
     """Bars of `pip`, with two Monte Carlo errors to each side, coloured by `file` in a join."""
+    table = table.head(top or int(np.clip((table["pip"] >= 0.01).sum(), _FEWEST_BARS, _MOST_BARS)))
     ax, rows = canvas(height_of(len(table))), np.arange(len(table))
     pip, error = table["pip"].to_numpy(), 2 * np.nan_to_num(table["mcse"].to_numpy())
     files = table["file"].fillna("(several)").tolist() if "file" in table else [""] * len(table)

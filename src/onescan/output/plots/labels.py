@@ -1,4 +1,4 @@
-"""Users' names on a picture: short enough to fit, still distinct, and never read as mathematics."""
+"""Users' names on a plot: short enough to fit, still distinct, and never read as mathematics."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -77,5 +77,5 @@ def name_points(ax: "Axes", points: Floats, names: Iterable[object]) -> None:
 
 
 def cut_note(shown: int, total: int, which: str, noun: str = "variables") -> str:
-    """A second line for an axis's label, if the picture leaves some out."""
+    """A second line for an axis's label, if the plot leaves some out."""
     return f"\n(the {which} {shown:,} of {total:,} {noun})" if shown < total else ""

@@ -1,4 +1,4 @@
-"""Pictures of the posterior over models, and of the chains that explored it."""
+"""Plots of the posterior over models, and of the chains that explored it."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -8,8 +8,18 @@ import numpy as np
 import pandas as pd
 
 from onescan.core.arrays import Floats
-from onescan.output.plots.canvas import BLUE, GREY, HEIGHT, ORANGE, PALETTE, Canvas, height_of
-from onescan.output.plots.labels import PLAIN, legend, name_rows
+from onescan.output.plots.canvas import (
+    BLUE,
+    GREY,
+    HEIGHT,
+    ORANGE,
+    PALETTE,
+    Canvas,
+    NothingToDrawError,
+    height_of,
+)
+from onescan.output.plots.grid import heat_map
+from onescan.output.plots.labels import PLAIN, cut_note, legend, name_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,9 +30,12 @@ _MOST_TRACE_POINTS = 300
 _BAR_ROWS = 3
 
 
-def model_map(canvas: Canvas, models: pd.DataFrame, variables: Sequence[str], note: str) -> "Axes":
+def model_map(canvas: Canvas, models: pd.DataFrame, ranked: "pd.Index[str]", top: int) -> "Axes":
     """A column for each model, filled where it has the variable, under a bar of its probability."""
     held = [set(names) for names in models["variables"]]
+    if not (used := set().union(*held)):
+        raise NothingToDrawError("The best models have no variable in them.")
+    variables = list(ranked[ranked.isin(used)][:top])
     marks = np.array([[name in names for names in held] for name in variables])
     ax, ranks = canvas(height_of(len(variables) + _BAR_ROWS)), np.arange(1, len(held) + 1)
     across, down = np.r_[0, ranks] + 0.5, np.arange(len(variables) + 1) - 0.5
@@ -38,6 +51,7 @@ def model_map(canvas: Canvas, models: pd.DataFrame, variables: Sequence[str], no
     ax.set(xlim=across[[0, -1]], ylim=(down[-1], -0.75 - _BAR_ROWS))
     step = 1 if len(ranks) < 10 else 5 * -(-len(ranks) // 50)
     ax.set_xticks(ranks[(ranks == 1) | (ranks % step == 0)])
+    note = cut_note(len(variables), len(used), "likeliest", "variables in them")
     ax.set_xlabel(f"Model, from the most probable{note}")
     ax.spines[:].set_visible(False)
     return ax
@@ -58,6 +72,20 @@ def sizes(canvas: Canvas, table: pd.DataFrame) -> "Axes":
     fit.set_ylabel("Best R² seen", color=ORANGE)
     fit.set_ylim(0, None)
     fit.spines["top"].set_visible(ax.spines["top"].get_visible())
+    return ax
+
+
+def pairs(canvas: Canvas, table: pd.DataFrame, top: int) -> "Axes":
+    """A heat map of the `association` between each `first` and `second` variable."""
+    if table.empty:
+        raise NothingToDrawError("Fewer than two variables are in doubt, so there are no pairs.")
+    # The strongest pairs come first, and so lie side by side.
+    names = pd.unique(table[["first", "second"]].to_numpy().ravel())
+    shown = list(names[: max(top, 2)])
+    half = table.pivot(index="first", columns="second", values="association")
+    half = half.reindex(index=shown, columns=shown)
+    ax = heat_map(canvas, half.fillna(half.T), "Association")
+    ax.set_xlabel(cut_note(len(shown), len(names), "most linked", "variables in doubt").strip())
     return ax
 
 

@@ -39,7 +39,7 @@ const measure = page => {
       cell => cell.textContent.length < 30 && !cell.parentNode.querySelector('.long')
         && box(cell).height > 40)) faults.push('a short name is wrapped');
   return {
-    faults, text: page.body.innerText, pictures: page.querySelectorAll('svg').length,
+    faults, text: page.body.innerText, plots: page.querySelectorAll('svg').length,
     foreign: page.querySelectorAll('script, link, iframe, img, b, i, u').length,
     fetched: page.defaultView.performance.getEntriesByType('resource').length,
   };
@@ -81,7 +81,7 @@ def browse(tmp_path):
         pages = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
         for page in pages:
             assert (page["faults"], page["foreign"], page["fetched"]) == ([], 0, 0)
-            assert page["pictures"]
+            assert page["plots"]
         return [page["text"] for page in pages]
 
     return opened
@@ -109,7 +109,7 @@ def test_every_kind_reads_well_in_a_browser(browse, odd_results, wpbc):
     *odd, survival, probit = browse([*odd_results.values(), *latent])
     assert all("<b>$x$" in text and "=SUM(A1)" in text and "\x1b" not in text for text in odd)
     assert "Left out 4 of 198 rows" in survival
-    assert "Higher values of time go with a lower chance that status is R" in probit
+    assert "Higher values of time go with a lower probability that status is R" in probit
 
 
 def test_the_real_data_sets_read_well(browse, real_data):

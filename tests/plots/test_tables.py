@@ -8,7 +8,8 @@ import pytest
 
 import onescan
 from onescan.api.export import export
-from onescan.results.views import kind_of, view_class
+from onescan.results.contents import tables_of
+from onescan.results.groups import kind_of
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def test_every_table_is_written_alike_from_python_and_the_shell(shell, everythin
     absent = {"time_ratios", "cross_validation"}
     for result in everything.values():
         result.save("saved.onescan")
-        names = [table.name for table in view_class(kind_of(result)).TABLES]
+        names = [table.name for table in tables_of(kind_of(result))]
         for name in [*set(names) - absent, *["draws"] * hasattr(result, "draws")]:
             shown = shell(f"show saved.onescan --export {name}=a.csv {name}=a.parquet")
             export(result, "b.csv", name)

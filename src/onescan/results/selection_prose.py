@@ -1,0 +1,120 @@
+"""A selection in words: its headline, and the sentences of its report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from onescan.core.words import counted
+from onescan.models.selection.fit import SelectionFit
+from onescan.results.prose import in_words, percent
+
+_STRONG = 0.9
+_MOST_SETS_DESCRIBED = 5
+_TITLES = {
+    "gaussian": "Selection",
+    "survival": "Log-normal survival selection",
+    "probit": "Probit selection",
+}
+
+
+def headline(fit: SelectionFit) -> str:
+    method, family = fit.method, fit.family
+    candidates = counted(method.candidates, "candidate")
+    always = f", always {', '.join(fit.always)}" if fit.always else ""
+    return (
+        f"{_TITLES[family.name]} for {family.y!r}: {_rows(fit)}, {candidates}\n"
+        f"Prior {method.prior}, model prior {method.model_prior}{always}\n{_how(fit)}"
+    )
+
+
+def _rows(fit: SelectionFit) -> str:
+    rows, family = counted(fit.n, "row"), fit.family
+    if family.name == "survival":
+        events = counted(family.positives, "event")
+        return f"{rows} with {events} ({family.event} = {family.positive})"
+    if family.name == "probit":
+        return f"{rows}, {family.positives:,} with {family.y} = {family.positive}"
+    return rows
+
+
+def _how(fit: SelectionFit) -> str:
+    method = fit.method
+    if method.sampler == "exact":
+        models = counted(method.models_visited, "model")
+        return f"Exact, over {models}" + (": NOT CONVERGED" if fit.doubts else "")
+    chains = f"{counted(method.chains, 'chain')} of {counted(method.sweeps, 'sweep')}"
+    return f"Sampler {method.sampler}, {chains}: {'NOT CONVERGED' if fit.doubts else 'converged'}"
+
+
+def strongest(pip: "pd.Series[float]", sizes: "pd.Series[float]", candidates: int) -> Iterator[str]:
+    """Which variables are probably in, given the PIPs and the probability of each size."""
+    among = f"Of {counted(candidates, 'candidate')}"
+    strong, likely = pip[pip >= _STRONG], pip[(pip > 0.5) & (pip < _STRONG)]
+    verb = "is" if len(likely) == 1 else "are"
+    weaker = f"{_with_pips(likely)} {verb} more likely in the model than out."
+    if len(strong):
+        also = f" With less certainty, {weaker}" * bool(len(likely))
+        yield f"{among}, there is strong evidence for {_with_pips(strong)}.{also}"
+    elif len(likely):
+        yield f"{among}, none has strong evidence, but {weaker}"
+    else:
+        yield (
+            f"{among}, no single one is more likely in the model than out. "
+            f"The nearest: {_with_pips(pip.head(3))}."
+        )
+        if (some := 1 - sizes.get(0, 0)) > 0.5:
+            yield f"Even so, the probability that some candidate matters is {percent(some)}."
+
+
+def _with_pips(pip: "pd.Series[float]") -> str:
+    return in_words([f"{name} ({percent(value)})" for name, value in pip.items()])
+
+
+def shared_sets(sets: pd.DataFrame) -> Iterator[str]:
+    """The credible sets that have several members."""
+    shared = sets[sets["variables"].map(len) > 1].head(_MOST_SETS_DESCRIBED)
+    for names, coverage in zip(shared["variables"], shared["coverage"], strict=True):
+        yield (
+            f"At least one of {in_words(names)} matters ({percent(coverage)}), but they are "
+            "correlated, and the data do not settle which."
+        )
+
+
+def directions(
+    fit: SelectionFit, means: "pd.Series[float]", pip: "pd.Series[float]"
+) -> Iterator[str]:
+    """The signs of the probable variables' coefficients. `means` starts with the intercept."""
+    family, means = fit.family, means.iloc[1:]
+    # A factor has a coefficient for each level, and so no one direction.
+    means = means[~means.index.duplicated()].reindex(pip.index[pip > 0.5]).dropna()
+    effects = {
+        "gaussian": (f"a higher {family.y}", f"a lower {family.y}"),
+        "survival": ("a longer time to the event", "a shorter time to the event"),
+        "probit": tuple(
+            f"a {way} probability that {family.y} is {family.positive}"
+            for way in ("higher", "lower")
+        ),
+    }[family.name]
+    sentences = [
+        f"Higher values of {in_words(list(names))} go with {effect}."
+        for names, effect in zip(
+            (means.index[means > 0], means.index[means < 0]), effects, strict=True
+        )
+        if len(names)
+    ]
+    if sentences:
+        yield " ".join(sentences)
+
+
+def best_model(fit: SelectionFit, best: "pd.Series[Any]", sizes: "pd.Series[float]") -> str:
+    given = f" Every model allows for {in_words(fit.always)}." if fit.always else ""
+    holds = in_words(best["variables"]) or "none of the candidates"
+    explains = ""
+    if fit.family.name == "gaussian" and best["size"]:
+        explains = f", and explains {percent(best['r2'])} of the variance"
+    return (
+        f"The best single model has {holds}. It has {percent(best['probability'])} of the "
+        f"probability{explains}. Over all models, the average number of variables is "
+        f"{sizes.index.to_numpy() @ sizes.to_numpy():.1f}.{given}"
+    )
