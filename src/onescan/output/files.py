@@ -20,6 +20,7 @@ from onescan.core.passwords import check_not_url
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*_SEPARATORS, ".parquet")
 _ROW_GROUP_BYTES = 32 * 2**20
+_QUOTED_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _NUMERAL = r"^-?[0-9.]+$"
 _FORMULA = r"^\s*[=+\-@]"
 _SIGNED_NUMBER = r"^\s*[+\-]?[0-9]*\.?[0-9]*([eE][+\-]?[0-9]+)?$"
@@ -67,7 +68,7 @@ def as_text(batches: Iterable[pa.RecordBatch], separator: str = ",") -> Iterator
         inert = pa.record_batch([_inert(_in_full(one)) for one in batch.columns], names=names)
         buffer = pa.BufferOutputStream()
         # Arrow quotes all text or none, and a spreadsheet's numbers have no quotes.
-        texts = (one for one in inert.columns if one.type == pa.string())
+        texts = (one for one in inert.columns if one.type in _QUOTED_TYPES)
         bare = all(pc.all(pc.match_substring_regex(one, _NUMERAL)).as_py() for one in texts)
         options = csv.WriteOptions(
             include_header=not number,
