@@ -6,8 +6,8 @@ import numpy as np
 from measure import best_times, is_quick, print_table
 
 import onescan
-from onescan.api.candidates import candidates
-from onescan.api.reading import read
+from onescan.models.candidates import candidates
+from onescan.scan.open import open_dataset
 
 ROWS = 250
 
@@ -34,8 +34,8 @@ def screening_row(columns: int) -> list[str]:
 
 
 def products_row(columns: int) -> list[str]:
-    reading, found = read(planted(columns), None, {}, y="x0"), {}
-    search = partial(candidates, reading, screen=None, rounds=1, interactions=True)
+    dataset, found = open_dataset(planted(columns), None, {}, responses=("x0",)), {}
+    search = partial(candidates, dataset, screen=None, rounds=1, interactions=True)
     (seconds,) = best_times(lambda: found.update(search()), repeats=1)
     kept = f"x{columns - 1}:x{columns}" in found[()].chosen
     return [f"{columns:,}", f"{found[()].product_count:,}", f"{seconds:.2f}", str(kept)]

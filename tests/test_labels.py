@@ -220,6 +220,15 @@ class TestJoin:
             onescan.join(first, second)
 
     @pytest.mark.parametrize(
+        "mrn", [[505, 503, 501, None, 502], [505, 503, 501, 501, 502], [505, 603, 601, 604, 602]]
+    )
+    def test_nor_over_an_id_with_a_blank_a_repeat_or_few_matches(self, tmp_path, mrn):
+        pd.read_csv(CASES / "join_a.csv").drop(columns="no").to_csv(tmp_path / "a.csv")
+        pd.DataFrame({"mrn": mrn, "x": range(5)}).to_csv(tmp_path / "b.csv")
+        with pytest.raises(onescan.DataError, match="differently by 'mrn'"):
+            onescan.join(tmp_path / "a.csv", tmp_path / "b.csv")
+
+    @pytest.mark.parametrize(
         "ours, theirs",
         [
             (["100000000000", "2.5", "1e+22"], [1e11, 2.5, 7.0]),

@@ -13,7 +13,7 @@ from selection.brute_force import (
 )
 
 import onescan
-from onescan.api import reading
+from onescan.scan import hold
 
 METHODS = [{"sampler": "exact"}, *({"sampler": s, "sweeps": 2000} for s in ("gibbs", "swap"))]
 
@@ -21,7 +21,7 @@ METHODS = [{"sampler": "exact"}, *({"sampler": s, "sweeps": 2000} for s in ("gib
 @pytest.fixture(params=["summary", "rows"])
 def either_form(request, monkeypatch):
     """Narrow tables through the path of wide ones too, where brute force can check it."""
-    monkeypatch.setattr(reading, "is_wide", lambda *_: request.param == "rows")
+    monkeypatch.setattr(hold, "is_wide", lambda *_: request.param == "rows")
     return request.param
 
 

@@ -10,9 +10,9 @@ from selection.brute_force import assert_within_error, table, truth
 from selection.hard_cases import among_noise, pips_by_brute_force
 
 import onescan
-from onescan.api import reading
 from onescan.models import gram as design
 from onescan.models.selection.mcmc import modes, pairs
+from onescan.scan import hold
 
 CASES = {
     "months": (hard_cases.months, 1500, 100, {"levels": 9, "high": 3}),
@@ -39,7 +39,7 @@ def assert_pips(result, expected, tolerance=0.03):
 
 @pytest.fixture
 def unstored(monkeypatch):
-    monkeypatch.setattr(reading, "is_wide", lambda *_: True)
+    monkeypatch.setattr(hold, "is_wide", lambda *_: True)
     monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
 
 

@@ -12,17 +12,17 @@ from selection.brute_force import (
 )
 
 import onescan
-from onescan.api import reading
 from onescan.models import gram as design
 from onescan.models.selection import enumeration_tasks as tasks
 from onescan.models.selection import overlaps
+from onescan.scan import hold
 
 FACTORS = ["a", "b", "c"]
 
 
 @pytest.fixture(params=["summary", "rows"], autouse=True)
 def either_form(request, monkeypatch):
-    monkeypatch.setattr(reading, "is_wide", lambda *_: request.param == "rows")
+    monkeypatch.setattr(hold, "is_wide", lambda *_: request.param == "rows")
     monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
 
 

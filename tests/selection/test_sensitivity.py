@@ -10,7 +10,7 @@ import pytest
 from selection.brute_force import mixed_table, table, truth
 
 import onescan
-from onescan.api import reading
+from onescan.scan import hold
 
 
 def test_every_default_setting_matches_brute_force():
@@ -32,10 +32,10 @@ def test_every_default_setting_matches_brute_force():
 
 @pytest.mark.parametrize("held", [False, True])
 def test_two_lists_are_crossed_from_one_scan(held, monkeypatch):
-    scans, name = [], "samples" if held else "summaries"
-    scan = getattr(reading, name)
-    monkeypatch.setattr(reading, "is_wide", lambda *_: held)
-    monkeypatch.setattr(reading, name, lambda *given: scans.append(1) or scan(*given))
+    scans, name = [], "held_rows" if held else "summaries"
+    scan = getattr(hold, name)
+    monkeypatch.setattr(hold, "is_wide", lambda *_: held)
+    monkeypatch.setattr(hold, name, lambda *given: scans.append(1) or scan(*given))
     frame = mixed_table()
     options = {"always": "age", "factors": ["site", "arm"], "sampler": "swap", "sweeps": 200}
     grid = {"priors": ["g:9", "robust"], "model_priors": ["default", "uniform"]}

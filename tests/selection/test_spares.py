@@ -13,16 +13,16 @@ from selection.brute_force import (
 )
 
 import onescan
-from onescan.api import reading
 from onescan.models import gram as design
 from onescan.models.selection.mcmc import chains, proposals
+from onescan.scan import hold
 
 
 @pytest.fixture(params=["stored", "computed"], autouse=True)
 def one_candidate_in_the_working_set(request, monkeypatch):
     monkeypatch.setattr(proposals, "_room", lambda *_: 1)
     if request.param == "computed":
-        monkeypatch.setattr(reading, "is_wide", lambda *_: True)
+        monkeypatch.setattr(hold, "is_wide", lambda *_: True)
         monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
 
 

@@ -16,13 +16,13 @@ from selection.brute_force import (
 )
 
 import onescan
-from onescan.api import reading
 from onescan.models import cholesky
 from onescan.models import gram as design
 from onescan.models.selection import enumeration as exact
 from onescan.models.selection import enumeration_tasks as tasks
 from onescan.models.selection import fit, solver, wide_factors
 from onescan.models.selection.priors import Bernoulli, MarinRobert
+from onescan.scan import hold
 
 ROWS = 240
 
@@ -38,7 +38,7 @@ def small(monkeypatch):
 
 @pytest.fixture(params=["summary", "rows"])
 def either_form(request, monkeypatch, small):
-    monkeypatch.setattr(reading, "is_wide", lambda *_: request.param == "rows")
+    monkeypatch.setattr(hold, "is_wide", lambda *_: request.param == "rows")
     monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
 
 

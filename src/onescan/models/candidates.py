@@ -64,6 +64,8 @@ def candidates(
         check_counts("screen", screen, rounds)
     elif rounds != 1:
         raise Error("Rounds repeat the screening, which needs `screen`: how many columns to keep.")
+    if hold:
+        dataset.require_rows("This family")
     count = numeric_candidate_count(dataset)
     keep = screen if screen is not None and screen < count else None
     if interactions:

@@ -138,7 +138,9 @@ def _check_roles(
     for name in (*responses, *as_names(weights)):
         role = "weights" if name == weights else "response"
         if source.schema.kind(name) is not Kind.NUMBER and name != labelled:
-            raise not_numeric(source, name, f"The {role} must be numeric.")
+            is_time = labelled is not None and name != weights
+            hint = "A survival time must be a number, such as days." if is_time else None
+            raise not_numeric(source, name, hint or f"The {role} must be numeric.")
         if name in by or (name == weights and name in responses):
             raise ColumnError(f"Column {name!r} cannot be the {role} and have another role too.")
     for name in by + factors:

@@ -1,6 +1,5 @@
 """Count, means and centred cross-products, and their merge algebra."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,8 +13,11 @@ from onescan.core.words import listed
 # What is left of a sum after a subtraction, as a share of it, that rounding alone can explain.
 _ROUNDING = 1e-13
 # The standard deviation, as a share of the mean, that rounding may leave in a computed constant.
-# It covers a sum of a thousand shares, and is 3 microseconds in a timestamp.
+# It covers a sum of a thousand shares.
 _VALUE_ROUNDING = 8 * float(np.finfo(float).eps)
+# The same for calling a column constant. It also covers (t + 0.1) − t for t up to some hundreds,
+# and is 0.1 milliseconds in a timestamp.
+_CONSTANT = 256 * float(np.finfo(float).eps)
 # Decorates arithmetic that may overflow: `check_squares` names the column instead.
 overflow_is_checked_later = np.errstate(over="ignore", invalid="ignore")
 _NOT_A_PART = "The summary being subtracted is not of a part of the other's rows"
@@ -90,26 +92,37 @@ class Moments:
         rest.origin[constant & (abs(rest.origin) <= mean_noise)] = 0
         return rest
 
-    def _gap_to(self, other: "Moments") -> Floats:
+    def _distance_to(self, other: "Moments") -> Floats:
         return (other.origin - self.origin) + (other.offset - self.offset)
 
     def _is_like(self, other: "Moments") -> bool:
         ours, theirs = self.scatter.diagonal(), other.scatter.diagonal()
-        difference = abs(ours - theirs) + self.weight * self._gap_to(other) ** 2
+        difference = abs(ours - theirs) + self.weight * self._distance_to(other) ** 2
         noise = 1e-6 * ours + self.weight * (_ROUNDING * self.mean) ** 2
         return bool((difference <= noise).all())
 
     @overflow_is_checked_later
     def _joined(self, other: "Moments", sign: int) -> "Moments":
-        """Chan's formula. Rows of negative weight take themselves out."""
-        weight = self.weight + sign * other.weight
-        gap = self._gap_to(other)
-        scaled = gap * math.sqrt(self.weight / weight * other.weight)
-        scatter = np.outer(scaled, scaled)
+        """Rows of negative weight take themselves out."""
+        step, scatter = chan_update(self.weight, sign * other.weight, self._distance_to(other))
         scatter += other.scatter
         (np.add if sign > 0 else np.subtract)(self.scatter, scatter, out=scatter)
-        origin, offset = moved(self.origin, self.offset, sign * other.weight / weight * gap)
-        return Moments(weight, origin, offset, scatter)
+        weight = self.weight + sign * other.weight
+        return Moments(weight, *moved(self.origin, self.offset, step), scatter)
+
+
+def chan_update(
+    weight: float | Floats, more: float | Floats, distance: Floats
+) -> tuple[Floats, Floats]:
+    """The merge formula of Chan, Golub and LeVeque, for sets of rows of weights n₁ and n₂.
+
+    With δ = mean₂ − mean₁, the mean moves by δ·n₂/n, and the scatter is S₁ + S₂ + δδᵀ·n₁n₂/n.
+    Returns that move and that last term. All three arguments may have a leading axis of groups.
+    """
+    total = np.asarray(weight + more)
+    total = np.where(total == 0, 1, total)
+    scaled = distance * np.sqrt(weight / total * abs(more))[..., None]
+    return (more / total)[..., None] * distance, scaled[..., :, None] * scaled[..., None, :]
 
 
 def rounding_error(mean: Floats) -> Floats:
@@ -120,7 +133,7 @@ def rounding_error(mean: Floats) -> Floats:
 @overflow_is_checked_later
 def is_constant(mean: Floats, squares: Floats, weight: float | Floats) -> Bools:
     """Whether each column varies by no more than rounding. `squares` are its centred squares."""
-    return np.isfinite(squares) & (np.sqrt(abs(squares)) <= rounding_error(mean) * np.sqrt(weight))
+    return np.isfinite(squares) & (np.sqrt(abs(squares)) <= _CONSTANT * abs(mean) * np.sqrt(weight))
 
 
 def moved(origin: Floats, offset: Floats, step: Floats) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.summary.moments import Moments, moved, overflow_is_checked_later
+from onescan.summary.moments import Moments, chan_update, moved, overflow_is_checked_later
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +82,17 @@ class Stack:
 
     @overflow_is_checked_later
     def add(self, slots: Ints, other: "Stack") -> None:
-        """Merge each of the other's groups into its own distinct slot here, by Chan's formula."""
+        """Merge each of the other's groups into its own distinct slot here."""
         before = self.weights[slots]
         is_new = (before == 0)[:, None]
         origins = np.where(is_new, other.origins, self.origins[slots])
         offsets = np.where(is_new, other.offsets, self.offsets[slots])
-        self.weights[slots] = after = before + other.weights
-        share = np.divide(other.weights, after, out=np.zeros(len(after)), where=after > 0)
-        gaps = (other.origins - origins) + (other.offsets - offsets)
-        scaled = gaps * np.sqrt(before * share)[:, None]
-        scatters = scaled[:, :, None] * scaled[:, None, :]
+        self.weights[slots] = before + other.weights
+        distances = (other.origins - origins) + (other.offsets - offsets)
+        steps, scatters = chan_update(before, other.weights, distances)
         scatters += other.scatters
         self.scatters[slots] += scatters
-        self.origins[slots], self.offsets[slots] = moved(origins, offsets, share[:, None] * gaps)
+        self.origins[slots], self.offsets[slots] = moved(origins, offsets, steps)
 
     def moments(self, slot: int) -> Moments:
         weight = float(self.weights[slot])

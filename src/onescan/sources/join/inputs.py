@@ -75,20 +75,23 @@ class Input:
             if key.ids.distinct == len(key.ids)
         ]
 
+    def may_count_rows(self, key: Key) -> bool:
+        return self._stated is None and (key.weak or _counts(key.ids))
+
     def rivals_of(self, key: Key, other: "Input") -> list[Key]:
-        """Further columns of distinct whole numbers, if `key` may only count the rows."""
-        if self._stated is not None or not (key.weak or _counts(key.ids)):
-            return []
+        """Its keys, and further columns of whole numbers that mostly differ."""
+        if self._stated is not None:
+            return self.keys
         schema, tried = self.source.schema, {key.column for key in self.keys}
         theirs = {name.casefold() for name in other.source.schema.names}
         names = [name for name in schema.names if name.casefold() in theirs]
         names += schema.names[:_MOST_CANDIDATES] if key.weak else ()
         names = [name for name in names if schema.kind(name) is Kind.NUMBER and name not in tried]
         found = self._read([*dict.fromkeys(names)][:_MOST_CANDIDATES])
-        return [
+        return self.keys + [
             replace(one, weak=True)
             for one in found
-            if one.ids.are_unique and _are_whole_or_text(one.ids)
+            if 2 * one.ids.distinct > len(one.ids) and _are_whole_or_text(one.ids)
         ]
 
     @cached_property

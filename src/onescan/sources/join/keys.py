@@ -28,8 +28,9 @@ def find_keys(sources: Sequence[Source], ids: Sequence[str | None]) -> list[Key]
     anchors, keys = first.keys, []
     for other in others:
         anchor, key = _best_pair(anchors, other.keys)
-        ours, theirs = first.rivals_of(anchor, other), other.rivals_of(key, first)
-        _check_rivals((anchor, key), [anchor, *ours], [key, *theirs])
+        if first.may_count_rows(anchor) or other.may_count_rows(key):
+            ours, theirs = first.rivals_of(anchor, other), other.rivals_of(key, first)
+            _check_rivals((anchor, key), ours, theirs, doubtful=True)
         anchors = [anchor]
         keys.append(key)
     for key in (keys := [*anchors, *keys]):
@@ -111,17 +112,29 @@ def _best_pair(anchors: list[Key], keys: list[Key]) -> tuple[Key, Key]:
     return best
 
 
-def _check_rivals(best: tuple[Key, Key], anchors: list[Key], keys: list[Key]) -> None:
-    """Refuse if another pair of columns matches about as many ids, but pairs other rows."""
+def _check_rivals(
+    best: tuple[Key, Key], anchors: list[Key], keys: list[Key], doubtful: bool = False
+) -> None:
+    """Refuse if another pair of columns matches about as many ids, but pairs other rows.
+
+    Against a `doubtful` key such as a row counter, any pair with one name is a rival.
+    """
     rows, most = best[0].ids.rows_in(best[1].ids), _shared(*best)
-    for rival in product(anchors, keys):
-        if rival != best and 2 * _shared(*rival) > most and _are_unique(rival):
-            other_rows = rival[0].ids.rows_in(rival[1].ids)
-            if np.any((rows != other_rows) & (other_rows >= 0) & _are_unique(best)):
-                raise DataError(
-                    f"{best[0].source.title} and {best[1].source.title} match by "
-                    f"{_named(best)}, and differently by {_named(rival)}. Choose with `id`."
-                )
+    matched = np.flatnonzero(rows >= 0)
+    for rival in product(anchors, keys) if _are_unique(best) else ():
+        ours, theirs = (key.ids for key in rival)
+        if 2 * _shared(*rival) > most and _are_unique(rival):
+            differ = np.any((rows != ours.rows_in(theirs)) & (ours.rows_in(theirs) >= 0))
+        elif doubtful and rival[0].column.casefold() == rival[1].column.casefold():
+            unequal = pc.not_equal(ours.loose.take(matched), theirs.loose.take(rows[matched]))
+            differ = pc.any(unequal).as_py() and ours.shared_with(theirs)
+        else:
+            continue
+        if differ:
+            raise DataError(
+                f"{best[0].source.title} and {best[1].source.title} match by "
+                f"{_named(best)}, and differently by {_named(rival)}. Choose with `id`."
+            )
 
 
 def _shared(anchor: Key, key: Key) -> int:
