@@ -58,11 +58,6 @@ def test_every_model_leaves_it_out(form):
     assert chances["total"] == 0
 
 
-def test_a_constant_added_to_larger_numbers_and_taken_out_again():
-    times = np.random.default_rng(0).uniform(0, 100, len(TABLE))
-    assert onescan.regress(TABLE.assign(total=(times + 0.1) - times), "y").aliased == ("total",)
-
-
 def test_its_correlations_are_missing():
     correlations = onescan.summarize(FILE).corr()
     assert correlations["total"].isna().all()

@@ -9,7 +9,8 @@ from contract import SourceContract, assert_summarises
 
 import onescan
 from onescan.sources.base import Request
-from onescan.sources.tiledb import dense, shelf, sparse
+from onescan.sources.tiledb import dense, sparse
+from onescan.sources.tiledb import spill_buffer as shelf
 
 tiledb = engine("tiledb")
 ORDERS = ["row-major", "col-major"]

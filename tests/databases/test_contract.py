@@ -35,7 +35,11 @@ def assert_alike(found, expected):
 
 
 def about_gaps(ranking):
-    return [sorted(re.findall(r"\w+", note)) for note in ranking.attrs["notes"] if " gap" in note]
+    return [
+        sorted(re.findall(r"\w+", note))
+        for note in ranking.attrs["notes"]
+        if " missing value" in note
+    ]
 
 
 class EngineContract(SourceContract):

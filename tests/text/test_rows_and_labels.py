@@ -108,7 +108,7 @@ def test_a_typed_column_without_a_value_is_named(tmp_path):
     frame = NUMBERS.assign(empty=np.nan)
     frame.to_parquet(tmp_path / "table.parquet")
     for data in (frame, pa.table(frame), pl.from_pandas(frame), tmp_path / "table.parquet"):
-        with pytest.raises(onescan.DataError, match=r"gaps in 'empty'.*Exclude"):
+        with pytest.raises(onescan.DataError, match=r"missing values in 'empty'.*Exclude"):
             onescan.summarize(data)
 
 

@@ -31,7 +31,7 @@ def summarize(
 def _with_rows(summary: Summary) -> Summary:
     if not summary.n:
         why = (
-            f"has a gap, in {summary.row_counts.most_missing()}"
+            f"has a missing value, in {summary.row_counts.most_missing()}"
             if summary.dropped
             else "has weight 0"
         )

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from onescan.api.tidy import loadings_of, pairs_of
+from onescan.api.long_form import loadings_of, pairs_of
 from onescan.core.archive import Saveable
 from onescan.core.errors import Error
 from onescan.core.inputs import inputs_of

@@ -66,7 +66,7 @@ class Read:
     weights: Word = None
     """The column that says how many times each row counts."""
     missing: Literal["auto", "drop", "mean"] | None = None
-    """Drop rows with gaps, or fill gaps with the mean. auto drops, unless over half would go."""
+    """Drop incomplete rows, or impute the mean. auto drops, unless over half would go."""
     threads: Threads = None
 
 

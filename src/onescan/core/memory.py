@@ -31,11 +31,11 @@ def _headrooms() -> Iterator[float]:
                 yield limit - taken
 
 
-def require(size: float, job: str, way_out: str) -> None:
-    """Raise unless `size` more bytes fit. `job` starts the message and `way_out` ends it."""
+def require(size: float, job: str, hint: str) -> None:
+    """Raise unless `size` more bytes fit. `job` starts the message and `hint` ends it."""
     if size > _ALWAYS_FITS and size > (free := available()):
         raise TooLargeError(
-            f"{job} needs about {_amount(size)} of memory, and {_amount(free)} is free. {way_out}"
+            f"{job} needs about {_amount(size)} of memory, and {_amount(free)} is free. {hint}"
         )
 
 

@@ -185,6 +185,6 @@ def _bands(widths: list[int], threads: int) -> list[slice]:
     """The first parents whose pairs are summed in one pass, so that memory stays bounded."""
     each = 24 * sum(widths) * (in_flight(threads) + threads + 1)
     step = max(_NARROWEST_BAND, _BAND_BYTES // each)
-    way_out = "Use fewer threads, groups or folds, or keep fewer columns with `screen`."
-    memory.require(each * min(step, max(widths)), "The search for products", way_out)
+    hint = "Use fewer threads, groups or folds, or keep fewer columns with `screen`."
+    memory.require(each * min(step, max(widths)), "The search for products", hint)
     return [slice(start, start + step) for start in range(0, max(widths), step)]

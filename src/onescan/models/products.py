@@ -84,7 +84,7 @@ class Parents:
 
     @classmethod
     def among(cls, names: Sequence[str], ranges: Ranges, present: Ints) -> "Parents":
-        """`present` counts the rows in which each has a value of its own, not a filled gap."""
+        """`present` counts the rows in which each has a value of its own, not an imputed one."""
         squared = ranges.counts.sum(axis=0) < present
         return cls(tuple(names), ranges.mean, ranges.span, squared)._at(~ranges.constant)
 

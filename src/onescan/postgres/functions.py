@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import onescan
-from onescan.api.tidy import loadings_of, pairs_of
+from onescan.api.long_form import loadings_of, pairs_of
 from onescan.core.errors import DataError, Error
 from onescan.sources.arrow import check_unique
 from onescan.sources.sql.aggregate import unpack

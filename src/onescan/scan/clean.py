@@ -1,4 +1,4 @@
-"""From a source's block to clean rows: bad values refused, gaps counted and dropped."""
+"""From a source's block to clean rows: bad values refused, missing values counted and dropped."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -82,16 +82,16 @@ def fold_of(row_numbers: Ints, folds: int, seed: int) -> Ints:
 
 
 class MissingCells(NamedTuple):
-    """The places of the columns with gaps, and for each, the rows that lack it."""
+    """The places of the columns with missing values, and for each, the rows that lack it."""
 
     places: Ints
     absent: Bools
 
 
 def clean(block: Block, plan: Plan) -> Rows:
-    rows, dropping, filling = inspect(block, plan)
+    rows, dropping, imputing = inspect(block, plan)
     weighed = rows.weights is None or rows.weights.all()
-    if weighed and not len(dropping.places) and not len(filling.places):
+    if weighed and not len(dropping.places) and not len(imputing.places):
         return replace(rows, row_counts=RowCounts(used=len(block)))
     dropped = dropping.absent.any(axis=0)
     kept = ~dropped if rows.weights is None else ~dropped & (rows.weights > 0)
@@ -99,13 +99,13 @@ def clean(block: Block, plan: Plan) -> Rows:
         int(kept.sum()),
         int(dropped.sum()),
         _counts(plan.inputs, dropping.places, dropping.absent),
-        _counts(plan.inputs, filling.places, filling.absent & kept),
+        _counts(plan.inputs, imputing.places, imputing.absent & kept),
     )
     return replace(rows if kept.all() else rows.take(np.flatnonzero(kept)), row_counts=row_counts)
 
 
 def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells]:
-    """All the rows, the gaps that drop one, and those to fill. Places are in `plan.inputs`."""
+    """All the rows, the cells that drop one, and those to impute, by place in `plan.inputs`."""
     block = _with_coded_responses(block, plan)
     weights = None if plan.weights is None else _checked_weights(block, plan.weights)
     levels, codes = {}, {}
@@ -118,16 +118,16 @@ def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells]
     for place, lacking in enumerate(others, len(plan.numbers)):
         if lacking.any():
             places, absent = np.append(places, place), np.vstack([absent, lacking])
-    filled = plan.imputable[places]
+    is_imputed = plan.imputable[places]
     return (
         rows,
-        MissingCells(places[~filled], absent[~filled]),
-        MissingCells(places[filled], absent[filled]),
+        MissingCells(places[~is_imputed], absent[~is_imputed]),
+        MissingCells(places[is_imputed], absent[is_imputed]),
     )
 
 
 def missing_in(block: Block, numbers: tuple[str, ...]) -> MissingCells:
-    """The gaps in the block's first columns. Refuses infinities."""
+    """The missing values in the block's first columns. Refuses infinities."""
     with np.errstate(over="ignore", invalid="ignore"):
         suspects = np.flatnonzero(~np.isfinite(block.values[: len(numbers)] @ np.ones(len(block))))
     values = block.values[suspects]
@@ -139,8 +139,8 @@ def missing_in(block: Block, numbers: tuple[str, ...]) -> MissingCells:
             "Correct it, leave the row out with `where`, or exclude the column."
         )
     absent = np.isnan(values)
-    gapped = absent.any(axis=1)
-    return MissingCells(suspects[gapped], absent[gapped])
+    incomplete = absent.any(axis=1)
+    return MissingCells(suspects[incomplete], absent[incomplete])
 
 
 def _counts(names: tuple[str, ...], places: Ints, absent: Bools) -> Mapping[str, int]:

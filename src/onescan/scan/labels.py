@@ -12,7 +12,7 @@ from onescan.summary.levels import group_value, level_name, level_order
 
 
 def coded(column: pa.Array) -> tuple[tuple[str, ...], Ints]:
-    """A factor's sorted levels, and each row's code. A gap's is −1."""
+    """A factor's sorted levels, and each row's code. A missing value's is −1."""
     encoded = column.dictionary_encode()
     names = [level_name(cell) for cell in python_cells(encoded.dictionary)]
     levels = tuple(sorted(set(names), key=level_order))

@@ -88,7 +88,7 @@ def _from_summaries(
             raise ColumnError(f"{name!r} is a factor. The response must be numeric.")
         if any(name in summary.sums.fills for summary in made.values()):
             raise DataError(
-                f"The summary filled the gaps of {name!r} with its mean, which biases a fit to it. "
+                f"The summary imputed {name!r} with its mean, which biases a fit to it. "
                 f"Summarise again with where='\"{name}\" IS NOT NULL'."
             )
     asked = terms.variables if columns is None else names.all(columns)

@@ -29,9 +29,9 @@ def can_stack(plan: Plan, statistic: Statistic[Any]) -> bool:
 
 
 class StackedTotals:
-    """Each key's slot in `sums`, and in `counts`: rows used and dropped, then gaps by input.
+    """Each key's slot in `sums`, and in `counts`: rows used and dropped, then missing values.
 
-    The gaps that dropped a row come first, and then those that were filled.
+    The missing values that dropped a row come first, and then those that were imputed.
     """
 
     def __init__(self, plan: Plan, statistic: Statistic[Any]) -> None:
@@ -48,15 +48,15 @@ class StackedTotals:
     def add(self, block: Block) -> None:
         plan = self._plan
         keys, order, starts = sorted_by_key(block, plan)
-        rows, dropping, filling = inspect(block, plan)
+        rows, dropping, imputing = inspect(block, plan)
         width = rows.terms.width
         if width > _WIDEST or width * len(rows) > _MOST_CELLS_A_GROUP * len(keys):
             self._plain.add_pieces(pieces(block, keys, order, starts))
             return
-        for stripe in _stripes(starts, len(order), width + len(filling.places)):
+        for stripe in _stripes(starts, len(order), width + len(imputing.places)):
             first, end = np.searchsorted(starts, [stripe.start + 1, stripe.stop])
             own = np.maximum(starts[first - 1 : end] - stripe.start, 0)
-            found = _of_runs(rows, dropping, filling, order[stripe], own, len(plan.inputs))
+            found = _of_runs(rows, dropping, imputing, order[stripe], own, len(plan.inputs))
             self._add(keys[first - 1 : end], *found)
 
     def merge(self, other: "StackedTotals") -> "StackedTotals":
@@ -101,7 +101,7 @@ def _stripes(starts: Ints, rows: int, width: int) -> list[slice]:
 def _of_runs(
     rows: Rows,
     dropping: MissingCells,
-    filling: MissingCells,
+    imputing: MissingCells,
     order: Ints,
     starts: Ints,
     inputs: int,
@@ -110,17 +110,17 @@ def _of_runs(
     dropped = absent.any(axis=0)
     kept = ~dropped if rows.weights is None else ~dropped & (rows.weights[order] > 0)
     counts = np.zeros((len(starts), 2 + 2 * inputs), dtype=np.int64)
-    marks = np.vstack([kept, dropped, absent, filling.absent[:, order] & kept])
-    places = np.r_[0, 1, 2 + dropping.places, 2 + inputs + filling.places]
+    marks = np.vstack([kept, dropped, absent, imputing.absent[:, order] & kept])
+    places = np.r_[0, 1, 2 + dropping.places, 2 + inputs + imputing.places]
     counts[:, places] = np.add.reduceat(marks, starts, axis=1, dtype=int).T
-    return StackedSums.of_runs(rows.take(order[kept]), counts[:, 0], filling.places), counts
+    return StackedSums.of_runs(rows.take(order[kept]), counts[:, 0], imputing.places), counts
 
 
 def _row_counts_from(counts: Ints, plan: Plan) -> RowCounts:
     used, dropped = counts[:2].tolist()
-    gaps, filled = counts[2:].reshape(2, -1)
-    imputed = Counts(plan.inputs, filled) if plan.missing == "mean" else {}
-    return RowCounts(used, dropped, Counts(plan.inputs, gaps) if dropped else {}, imputed)
+    missing, imputations = counts[2:].reshape(2, -1)
+    imputed = Counts(plan.inputs, imputations) if plan.missing == "mean" else {}
+    return RowCounts(used, dropped, Counts(plan.inputs, missing) if dropped else {}, imputed)
 
 
 def _require_room(groups: int, width: int) -> None:

@@ -130,7 +130,7 @@ def _in_runs(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.R
 
 
 def plain(column: pa.Array) -> pa.Array:
-    """The column in a type that Arrow's kernels all take, with NaN as a gap."""
+    """The column in a type that Arrow's kernels all take, with NaN as a missing value."""
     if pa.types.is_dictionary(column.type):
         column = pa.DictionaryArray.from_arrays(column.indices, plain(column.dictionary))
         return column.dictionary_decode()

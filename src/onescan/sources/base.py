@@ -81,9 +81,9 @@ class Request:
 class Block:
     """Consecutive rows of one file or table, which belong to whoever receives them.
 
-    `values` is the requested numbers × rows, writable, in any memory order, with NaN for a gap.
-    `row_numbers` count data rows from 1 within `origin`, and survive filtering. With the rows
-    of earlier files, `rows_before_origin`, they give a row its fold.
+    `values` is the requested numbers × rows, writable, in any memory order, with NaN for a missing
+    value. `row_numbers` count data rows from 1 within `origin`, and survive filtering. With the
+    rows of earlier files, `rows_before_origin`, they give a row its fold.
     """
 
     values: Floats

@@ -162,8 +162,8 @@ def transpose(table: Source) -> Source:
 
 
 def _whole(table: Source, request: Request) -> tuple[Floats, list[object]]:
-    job, way_out = f"Transposing {table.title}", "Store it with a variable in each column."
-    memory.require(16.0 * (table.estimated_rows() or 0) * len(request.numbers), job, way_out)
+    job, hint = f"Transposing {table.title}", "Store it with a variable in each column."
+    memory.require(16.0 * (table.estimated_rows() or 0) * len(request.numbers), job, hint)
     with closing(table.map(request, list)) as parts:
         blocks = [block for part in parts for block in part]
     values = np.hstack([np.empty((len(request.numbers), 0)), *(block.values for block in blocks)])

@@ -22,9 +22,11 @@ def sums_of(rows: Rows, *, impute: bool = False) -> Sums:
     if not len(rows):
         return Sums(terms, Moments.empty(terms.width))
     if impute:
-        gapped, means, gaps = rows.impute()
-        fills = {terms.numbers[at]: mean for at, mean in zip(gapped, means.tolist(), strict=True)}
-        values = np.vstack([values, gaps]) if fills else values
+        incomplete, means, is_missing = rows.impute()
+        fills = {
+            terms.numbers[at]: mean for at, mean in zip(incomplete, means.tolist(), strict=True)
+        }
+        values = np.vstack([values, is_missing]) if fills else values
     if rows.codes or fills:
         require_room(terms, 3, len(fills))
     moments = moments_of(values, rows.weights)

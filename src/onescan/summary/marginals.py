@@ -21,8 +21,8 @@ _TINY = np.finfo(float).tiny
 class MarginalMoments:
     """The sums of the `given` variables, and an entry in each array for every number scanned.
 
-    A number's entries are over the rows that have it, whose weight is `seen`. A gap filled with
-    the mean adds nothing to a centred sum, so they are those of the imputed column too.
+    A number's entries are over the rows that have it, whose weight is `seen`. A value imputed
+    with the mean adds nothing to a centred sum, so they are those of the imputed column too.
 
     The mean is `origin + offset`. `squares` and `products` are centred, and `products` has a column
     for each of `given.moments`. `shifts` is how far the means of those columns over the seen rows
@@ -51,9 +51,9 @@ class MarginalMoments:
         return self.origin + self.offset
 
     def imputed(self) -> "MarginalMoments":
-        """With the given variables' means in their gaps, and no gap markers."""
+        """With the given variables' means in their missing cells, and no missing indicators."""
         terms = self.given.terms
-        filled = self._as_in(terms, _means_for_gaps(self.given))
+        filled = self._as_in(terms, _imputing_means(self.given))
         products, shifts = filled.products[:, : terms.width], filled.shifts[:, : terms.width]
         return replace(self, given=sums_with_means(self.given), products=products, shifts=shifts)
 
@@ -70,26 +70,26 @@ class MarginalMoments:
     def _joined(self, other: "MarginalMoments", given: Sums) -> "MarginalMoments":
         """Chan's formula, with each number's own weights."""
         first, second = self.given.moments, other.given.moments
-        given_gap = (second.origin - first.origin) + (second.offset - first.offset)
-        seen_gap = given_gap + (other.shifts - self.shifts)
-        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        given_distance = (second.origin - first.origin) + (second.offset - first.offset)
+        seen_distance = given_distance + (other.shifts - self.shifts)
+        distance = (other.origin - self.origin) + (other.offset - self.offset)
         seen = self.seen + other.seen
         share = other.seen / np.maximum(seen, _TINY)
-        pull = self.seen * share * gap
+        pull = self.seen * share * distance
         return MarginalMoments(
             given,
             seen,
             np.where(self.seen > 0, self.origin, other.origin),
-            np.where(self.seen > 0, self.offset + share * gap, other.offset),
-            self.squares + other.squares + pull * gap,
-            self.products + other.products + pull[:, None] * seen_gap,
+            np.where(self.seen > 0, self.offset + share * distance, other.offset),
+            self.squares + other.squares + pull * distance,
+            self.products + other.products + pull[:, None] * seen_distance,
             self.shifts
-            + share[:, None] * seen_gap
-            - second.weight / given.moments.weight * given_gap,
+            + share[:, None] * seen_distance
+            - second.weight / given.moments.weight * given_distance,
         )
 
     def _as_in(self, terms: Terms, fills: Mapping[str, float]) -> "MarginalMoments":
-        """The same rows, with the levels of a wider layout and with `fills` in the given's gaps."""
+        """The same rows, with the levels of wider terms, and `fills` imputed in the given ones."""
         old, given = self.given, self.given.as_in(terms, fills)
         if given is old:
             return self
@@ -107,17 +107,17 @@ class MarginalMoments:
 
 
 def sums_with_means(sums: Sums) -> Sums:
-    """The sums with each column's mean in its gaps. A column with no value at all is constant."""
-    return Sums(sums.terms, sums.imputed(_means_for_gaps(sums)).without_rounding())
+    """The sums with each column's mean imputed. A column with no value at all is constant."""
+    return Sums(sums.terms, sums.imputed(_imputing_means(sums)).without_rounding())
 
 
-def _means_for_gaps(sums: Sums) -> dict[str, float]:
+def _imputing_means(sums: Sums) -> dict[str, float]:
     means = sums.seen_means()
     return {name: sums.fills[name] if np.isnan(mean) else mean for name, mean in means.items()}
 
 
 def marginals_of(values: Floats, given: Rows, threads: int = 1) -> MarginalMoments:
-    """The crosses of numbers × rows, left untouched, with the same rows of the given variables."""
+    """From numbers × rows, which are left untouched, and the same rows of the given variables."""
     count, given = len(values), given.without_empty_levels()
     if not given.weight:
         nothing = Sums(given.terms, Moments.empty(given.terms.width))
@@ -144,9 +144,11 @@ def marginals_of(values: Floats, given: Rows, threads: int = 1) -> MarginalMomen
 
 def _centred(given: Rows) -> tuple[Sums, Floats]:
     """The given variables' sums, and their centred columns × rows. `given` is overwritten."""
-    gapped, means, gaps = given.impute()
-    fills = {given.terms.numbers[at]: float(mean) for at, mean in zip(gapped, means, strict=True)}
-    columns = np.vstack([given.matrix(), gaps])
+    incomplete, means, is_missing = given.impute()
+    fills = {
+        given.terms.numbers[at]: float(mean) for at, mean in zip(incomplete, means, strict=True)
+    }
+    columns = np.vstack([given.matrix(), is_missing])
     moments = moments_of(columns, given.weights)
     return Sums(given.terms, moments, fills), columns - moments.offset[:, None]
 
@@ -159,15 +161,15 @@ def _stripe_sums(values: Floats, weights: Floats, weighted_given: Floats) -> tup
     offset = centred @ weights / seen
     centred -= offset[:, None]
     shifts = np.zeros((len(values), weighted_given.shape[1]))
-    if len(gapped := np.flatnonzero(np.isnan(offset))):
-        part = values[gapped]
+    if len(incomplete := np.flatnonzero(np.isnan(offset))):
+        part = values[incomplete]
         present = ~np.isnan(part)
-        seen[gapped] = present @ weights
-        divisor = np.maximum(seen[gapped], _TINY)
-        origin[gapped] = np.nan_to_num(np.fmax.reduce(part[:, weights > 0], axis=1))
-        part = np.where(present, part - origin[gapped, None], 0)
-        offset[gapped] = part @ weights / divisor
-        centred[gapped] = (part - offset[gapped, None]) * present
-        shifts[gapped] = present @ weighted_given / divisor[:, None]
+        seen[incomplete] = present @ weights
+        divisor = np.maximum(seen[incomplete], _TINY)
+        origin[incomplete] = np.nan_to_num(np.fmax.reduce(part[:, weights > 0], axis=1))
+        part = np.where(present, part - origin[incomplete, None], 0)
+        offset[incomplete] = part @ weights / divisor
+        centred[incomplete] = (part - offset[incomplete, None]) * present
+        shifts[incomplete] = present @ weighted_given / divisor[:, None]
     products = centred @ weighted_given
     return seen, origin, offset, np.square(centred, out=centred) @ weights, products, shifts

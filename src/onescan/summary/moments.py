@@ -13,11 +13,8 @@ from onescan.core.words import listed
 # What is left of a sum after a subtraction, as a share of it, that rounding alone can explain.
 _ROUNDING = 1e-13
 # The standard deviation, as a share of the mean, that rounding may leave in a computed constant.
-# It covers a sum of a thousand shares.
+# It covers a sum of a thousand shares, and is 3 microseconds in a timestamp.
 _VALUE_ROUNDING = 8 * float(np.finfo(float).eps)
-# The same for calling a column constant. It also covers (t + 0.1) − t for t up to some hundreds,
-# and is 0.1 milliseconds in a timestamp.
-_CONSTANT = 256 * float(np.finfo(float).eps)
 # Decorates arithmetic that may overflow: `check_squares` names the column instead.
 overflow_is_checked_later = np.errstate(over="ignore", invalid="ignore")
 _NOT_A_PART = "The summary being subtracted is not of a part of the other's rows"
@@ -133,7 +130,7 @@ def rounding_error(mean: Floats) -> Floats:
 @overflow_is_checked_later
 def is_constant(mean: Floats, squares: Floats, weight: float | Floats) -> Bools:
     """Whether each column varies by no more than rounding. `squares` are its centred squares."""
-    return np.isfinite(squares) & (np.sqrt(abs(squares)) <= _CONSTANT * abs(mean) * np.sqrt(weight))
+    return np.isfinite(squares) & (np.sqrt(abs(squares)) <= rounding_error(mean) * np.sqrt(weight))
 
 
 def moved(origin: Floats, offset: Floats, step: Floats) -> tuple[Floats, Floats]:

@@ -25,8 +25,9 @@ class Key(NamedTuple):
 class Plan:
     """Exact column names, and the rules for rows.
 
-    A row is dropped for a gap in a number, a factor or its weight. With `missing="mean"`, numbers
-    other than the `responses` are imputed instead. A gap in a `by` column is the group None.
+    A row is dropped for a missing value in a number, a factor or its weight. With `missing="mean"`,
+    numbers other than the `responses` are imputed instead. A missing value in a `by` column is the
+    group None.
     """
 
     numbers: tuple[str, ...]
@@ -57,13 +58,13 @@ class Plan:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """The columns whose gaps matter: the variables, then the weight."""
+        """The columns whose missing values matter: the variables, then the weight."""
         return self.variables if self.weights is None else (*self.variables, self.weights)
 
     @cached_property
     def imputable(self) -> Bools:
-        """For each of `inputs`, whether its gaps are filled."""
-        filled = np.zeros(len(self.inputs), dtype=bool)
+        """For each of `inputs`, whether its missing values are imputed."""
+        is_imputed = np.zeros(len(self.inputs), dtype=bool)
         if self.missing == "mean":
-            filled[: len(self.numbers)] = [name not in self.responses for name in self.numbers]
-        return filled
+            is_imputed[: len(self.numbers)] = [name not in self.responses for name in self.numbers]
+        return is_imputed

@@ -1,4 +1,4 @@
-"""The account of a scan: which rows and columns were used, and why the others were not."""
+"""A scan's row counts: which rows and columns were used, and why the others were not."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ def _added(ours: Mapping[str, int], theirs: Mapping[str, int]) -> Mapping[str, i
 @stored("tally", gaps="missing")
 @dataclass(frozen=True)
 class RowCounts:
-    """`gaps` counts, by column, the dropped rows that lack it; `imputed` the gaps filled."""
+    """By column, `missing` counts the dropped rows that lack it, and `imputed` its imputations."""
 
     used: int = 0
     dropped: int = 0
@@ -96,10 +96,10 @@ class RowCounts:
         if self.dropped:
             rows = f"{self.dropped:,} of {counted(self.used + self.dropped, 'row')}"
             causes = f" in {self.most_missing()}" if self.missing else ""
-            notes.append(f"Left out {rows} for gaps{causes}.")
+            notes.append(f"Left out {rows} for missing values{causes}.")
         if self.imputed:
-            gaps = counted(sum(self.imputed.values()), "gap")
-            notes.append(f"Filled {gaps} with the column's mean, in {listed(self.imputed)}.")
+            values = counted(sum(self.imputed.values()), "missing value")
+            notes.append(f"Imputed {values} with the column's mean, in {listed(self.imputed)}.")
         for reason in dict.fromkeys(self.left_out.values()):
             names = [name for name, why in self.left_out.items() if why == reason]
             notes.append(f"Left out {listed(names, 10)}: {reason}.")

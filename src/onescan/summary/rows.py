@@ -21,9 +21,9 @@ _MOST_SLABS = 32
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`values` is numeric variables × rows, in any memory order. NaN is a gap to be imputed.
+    """`values` is numeric variables × rows, in any memory order. NaN is a value to be imputed.
 
-    `codes` index each factor's levels in the layout. `folds` gives each row's fold, if asked for.
+    `codes` index each factor's levels in the terms. `folds` gives each row's fold, if asked for.
     `padded` is an array that starts with `values`, and has room after them for the levels.
     """
 
@@ -105,25 +105,29 @@ class Rows:
         return replace(self, terms=terms, codes=codes)
 
     def impute(self) -> tuple[Ints, Floats, Bools]:
-        """Put each variable's mean in its gaps, in place, or 0 if it has no value here.
+        """Put each variable's mean in its missing cells, in place, or 0 if it has no value here.
 
-        Returns the variables with gaps, their fills, and where their gaps were.
+        Returns the variables with missing values, their imputed values, and where their missing
+        values were.
         """
-        gapped = np.flatnonzero(np.isnan(self.values.max(axis=1, initial=0)))
+        incomplete = np.flatnonzero(np.isnan(self.values.max(axis=1, initial=0)))
         weights = self.weights_or_ones
-        fills, gaps = np.empty(len(gapped)), np.empty((len(gapped), len(self)), dtype=bool)
-        for stripe in stripes(len(gapped), len(self)):
-            values = self.values[gapped[stripe]]
-            gaps[stripe] = absent = np.isnan(values)
+        fills, is_missing = (
+            np.empty(len(incomplete)),
+            np.empty((len(incomplete), len(self)), dtype=bool),
+        )
+        for stripe in stripes(len(incomplete), len(self)):
+            values = self.values[incomplete[stripe]]
+            is_missing[stripe] = absent = np.isnan(values)
             # Measured from one of its own values, a constant column's mean is exact.
             pivot = np.nan_to_num(np.fmax.reduce(values[:, weights > 0], axis=1, initial=np.nan))
             total = np.where(absent, 0, values - pivot[:, None]) @ weights
             fills[stripe] = pivot + total / np.maximum(~absent @ weights, np.finfo(float).tiny)
-            self.values[gapped[stripe]] = np.where(absent, fills[stripe, None], values)
-        return gapped, fills, gaps
+            self.values[incomplete[stripe]] = np.where(absent, fills[stripe, None], values)
+        return incomplete, fills, is_missing
 
     def matrix(self) -> Floats:
-        """All the layout's columns × rows, levels as 0/1. It may share memory with `values`."""
+        """All the terms' columns × rows, levels as 0/1. It may share memory with `values`."""
         if not self.codes:
             return self.values
         count, width = len(self.values), self.terms.width

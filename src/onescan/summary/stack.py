@@ -70,8 +70,8 @@ class Stack:
         return wider
 
     @overflow_is_checked_later
-    def refill(self, columns: Ints, changes: Floats) -> None:
-        """Add groups × columns of `changes` to what stands in gaps. Their markers come last."""
+    def reimpute(self, columns: Ints, changes: Floats) -> None:
+        """Add groups × columns of `changes` to the imputed values. Their indicators come last."""
         markers, scatters = slice(-len(columns), None), self.scatters
         steps = changes * (self.origins[:, markers] + self.offsets[:, markers])
         means = moved(self.origins[:, columns], self.offsets[:, columns], steps)

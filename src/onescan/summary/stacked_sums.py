@@ -14,9 +14,9 @@ from onescan.summary.terms import Terms
 
 @dataclass(frozen=True, eq=False)
 class StackedSums:
-    """Every group has all the layout's levels, then a gap marker for each number in `marked`.
+    """Every group has all the terms' levels, then a missing indicator for each number in `marked`.
 
-    `fills` is groups × marked. It is NaN where a group has seen no value, and the gaps hold 0.
+    `fills` is groups × marked. It is NaN where a group has seen no value, and missing cells hold 0.
     """
 
     terms: Terms
@@ -33,11 +33,13 @@ class StackedSums:
         """The sums of consecutive runs of rows, whose values are overwritten."""
         values, fills = rows.matrix(), np.full((len(lengths), len(marked)), np.nan)
         if len(marked):
-            gapped, used = values[marked], lengths > 0
-            gaps = np.isnan(gapped)
-            fills[used] = _seen_means(gapped, lengths[used], rows.weights).T
-            values[marked] = np.where(gaps, np.nan_to_num(fills.T).repeat(lengths, axis=1), gapped)
-            values = np.vstack([values, gaps])
+            incomplete, used = values[marked], lengths > 0
+            is_missing = np.isnan(incomplete)
+            fills[used] = _seen_means(incomplete, lengths[used], rows.weights).T
+            values[marked] = np.where(
+                is_missing, np.nan_to_num(fills.T).repeat(lengths, axis=1), incomplete
+            )
+            values = np.vstack([values, is_missing])
         return cls(rows.terms, marked, fills, Stack.of_runs(values, lengths, rows.weights))
 
     def first(self, count: int) -> "StackedSums":
@@ -66,11 +68,11 @@ class StackedSums:
             self.fills[slots] = np.where(unseen, other.fills, self.fills[slots])
             fills = np.nan_to_num(self.fills[slots])
             self.stack.origins[slots[:, None], self.marked] += np.where(unseen, fills, 0)
-            other.stack.refill(self.marked, fills - np.nan_to_num(other.fills))
+            other.stack.reimpute(self.marked, fills - np.nan_to_num(other.fills))
         self.stack.add(slots, other.stack)
 
     def sums(self, slot: int) -> Sums:
-        """One group's, with only the levels and gaps that it has."""
+        """One group's, with only the levels and missing values that it has."""
         moments = self.stack.moments(slot)
         if not (len(self.marked) or self.terms.levels):
             return Sums(self.terms, moments)

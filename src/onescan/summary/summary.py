@@ -44,7 +44,7 @@ class Summary(Saveable):
 
     @property
     def dropped(self) -> int:
-        """The number of rows left out for a gap."""
+        """The number of rows left out for a missing value."""
         return self.row_counts.dropped
 
     @property
@@ -63,7 +63,7 @@ class Summary(Saveable):
 
     @property
     def fills(self) -> dict[str, float]:
-        """The mean that stands in the gaps of each column that had any."""
+        """The mean that stands in the missing cells of each column that had any."""
         return dict(self._fills)
 
     @cached_property

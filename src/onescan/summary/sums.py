@@ -1,4 +1,4 @@
-"""Moments with named columns, which merge across differing factor levels and filled gaps."""
+"""Moments with named columns, which merge across differing factor levels and imputed values."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,22 +16,22 @@ from onescan.summary.terms import Terms
 
 
 def require_room(terms: Terms, copies: float, extra_columns: int = 0) -> None:
-    """Refuse unless `copies` cross-product matrices of this layout fit in memory."""
+    """Refuse unless `copies` cross-product matrices of these terms fit in memory."""
     width = terms.width + extra_columns
-    way_out = "Name fewer columns, use fewer threads, or give the rows to select or pca directly."
+    hint = "Name fewer columns, use fewer threads, or give the rows to select or pca directly."
     if terms.width > 2 * len(terms.variables):
         name = max(terms.levels, key=lambda factor: len(terms.levels[factor]))
-        way_out = f"The factor {name!r} has {len(terms.levels[name]):,} levels or more: omit it."
-    memory.require(8.0 * copies * width**2, f"A summary of {width:,} columns", way_out)
+        hint = f"The factor {name!r} has {len(terms.levels[name]):,} levels or more: omit it."
+    memory.require(8.0 * copies * width**2, f"A summary of {width:,} columns", hint)
 
 
 @stored("sums", layout="terms")
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """The moments of the layout's columns, then of a 0/1 gap marker for each of `fills`.
+    """The moments of the terms' columns, then of a 0/1 missing indicator for each of `fills`.
 
-    Gaps in a column hold its value in `fills`. Changing that value adds a multiple of the marker
-    to the column, so the final mean can replace it after the scan.
+    A column's missing cells hold its value in `fills`. Changing that value adds a multiple of the
+    marker to the column, so the final mean can replace it after the scan.
     """
 
     terms: Terms
@@ -64,7 +64,7 @@ class Sums:
         return renamed.as_in(replace(self.terms, levels=in_order), self.fills)
 
     def without_spent_columns(self) -> "Sums":
-        """Drop the levels and gap markers that no row has, as after a subtraction."""
+        """Drop the levels and missing indicators that no row has, as after a subtraction."""
         present = (self.moments.scatter.diagonal() > 0) | (self.moments.mean > 0.5)
         levels = {
             name: tuple(compress(found, present[self.terms.columns_of(name)]))
@@ -75,28 +75,28 @@ class Sums:
         return Sums(terms, self.moments.take(self._places(terms, fills)), fills)
 
     def seen_means(self) -> dict[str, float]:
-        """The mean of the values present, for each column with gaps. NaN if there are none."""
-        fills, columns = np.array([*self.fills.values()]), self._filled_columns()
+        """For each column with missing values, the mean of those present, or NaN."""
+        fills, columns = np.array([*self.fills.values()]), self._imputed_columns()
         seen = 1 - self.moments.mean[self.terms.width :]
         above = (self.moments.origin[columns] - fills) + self.moments.offset[columns]
         means = fills + above / np.where(seen > 1e-12, seen, np.nan)
         return dict(zip(self.fills, means.tolist(), strict=True))
 
     def imputed(self, means: Mapping[str, float]) -> Moments:
-        """The layout's moments, with `means` in the gaps."""
+        """The terms' moments, with `means` in the missing cells."""
         if not self.fills:
             return self.moments
-        return self._refilled(means).take(np.arange(self.terms.width))
+        return self._reimputed(means).take(np.arange(self.terms.width))
 
     def as_in(self, terms: Terms, fills: Mapping[str, float]) -> "Sums":
-        """The same rows, with the levels of a wider layout and with `fills` in the gaps."""
+        """The same rows, with the levels of wider terms and with `fills` in the missing cells."""
         if terms == self.terms and [*fills.items()] == [*self.fills.items()]:
             return self
         require_room(terms, 3, len(fills))
         marker = {name: terms.width + place for place, name in enumerate(fills)}
         places = [*self.terms.places_in(terms), *(marker[name] for name in self.fills)]
         width = terms.width + len(fills)
-        return Sums(terms, self._refilled(fills).spread(np.array(places, int), width), fills)
+        return Sums(terms, self._reimputed(fills).spread(np.array(places, int), width), fills)
 
     def _aligned(self, other: "Sums") -> tuple["Sums", "Sums"]:
         terms, fills = self.terms.with_levels_of(other.terms), {}
@@ -115,24 +115,24 @@ class Sums:
         unseen = {name for name, mean in self.seen_means().items() if np.isnan(mean)}
         return {name: fill for name, fill in fills.items() if name not in unseen}
 
-    def _filled_columns(self) -> Ints:
+    def _imputed_columns(self) -> Ints:
         return np.array([self.terms.position[name] for name in self.fills], dtype=np.int64)
 
     def _places(self, terms: Terms, fills: Iterable[str]) -> Ints:
         marker = {name: self.terms.width + place for place, name in enumerate(self.fills)}
         return np.array([*terms.places_in(self.terms), *(marker[name] for name in fills)], int)
 
-    def _refilled(self, fills: Mapping[str, float]) -> Moments:
+    def _reimputed(self, fills: Mapping[str, float]) -> Moments:
         change = np.array([fills[name] - fill for name, fill in self.fills.items()])
         if not change.any():
             return self.moments
-        columns, markers, old = self._filled_columns(), slice(self.terms.width, None), self.moments
+        columns, markers, old = self._imputed_columns(), slice(self.terms.width, None), self.moments
         step, scatter = np.zeros(len(old.origin)), old.scatter.copy()
         step[columns] = change * old.mean[markers]
         scatter[columns] += change[:, None] * scatter[markers]
         scatter[:, columns] += change * scatter[:, markers]
         scatter = (scatter + scatter.T) / 2
-        # A column that varied only by what stood in its gaps is now constant.
+        # A column that varied only by what stood in its missing cells is now constant.
         constant = scatter.diagonal() <= 1e-12 * old.scatter.diagonal()
         constant &= np.isfinite(old.scatter.diagonal())
         scatter[constant] = scatter[:, constant] = 0

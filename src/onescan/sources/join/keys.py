@@ -124,10 +124,10 @@ def _check_rivals(
     for rival in product(anchors, keys) if _are_unique(best) else ():
         ours, theirs = (key.ids for key in rival)
         if 2 * _shared(*rival) > most and _are_unique(rival):
-            differ = np.any((rows != ours.rows_in(theirs)) & (ours.rows_in(theirs) >= 0))
+            differ = bool(np.any((rows != ours.rows_in(theirs)) & (ours.rows_in(theirs) >= 0)))
         elif doubtful and rival[0].column.casefold() == rival[1].column.casefold():
             unequal = pc.not_equal(ours.loose.take(matched), theirs.loose.take(rows[matched]))
-            differ = pc.any(unequal).as_py() and ours.shared_with(theirs)
+            differ = pc.any(unequal).as_py() and ours.shared_with(theirs) > 0
         else:
             continue
         if differ:

@@ -22,17 +22,17 @@ _MOST_ARGUMENTS = 98
 
 @dataclass(frozen=True, eq=False)
 class Aggregated:
-    """`gaps` has a count for each column, and then one for the weight."""
+    """`missing` has a count for each column, and then one for the weight."""
 
     moments: Moments
     used: int
     dropped: int
-    gaps: Floats
+    missing: Floats
 
     def named(self, names: Sequence[str], weights: str | None) -> tuple[Sums, RowCounts]:
-        counts = zip([*names, weights or "the weight"], self.gaps, strict=True)
+        counts = zip([*names, weights or "the weight"], self.missing, strict=True)
         row_counts = RowCounts(
-            self.used, self.dropped, {name: int(gaps) for name, gaps in counts if gaps}
+            self.used, self.dropped, {name: int(missing) for name, missing in counts if missing}
         )
         return Sums(Terms(tuple(names)), self.moments), row_counts
 
@@ -53,13 +53,13 @@ def unpack(packed: Floats) -> Aggregated:
     if width < 1 or len(packed) != _HEADER + 3 * width + math.comb(width + 1, 2):
         raise _not_a_summary()
     form, _, used, dropped, weight, unweighed = packed[:_HEADER]
-    gaps, origin, offset = packed[_HEADER : _HEADER + 3 * width].reshape(3, width)
+    missing, origin, offset = packed[_HEADER : _HEADER + 3 * width].reshape(3, width)
     scatter, upper = np.empty((width, width)), np.triu_indices(width)
     scatter[upper] = scatter.T[upper] = packed[_HEADER + 3 * width :]
     if form != _FORMAT or (packed[: _HEADER + width] < 0).any() or scatter.diagonal().min() < 0:
         raise _not_a_summary()
     moments = Moments(float(weight), origin, offset, scatter)
-    return Aggregated(moments, int(used), int(dropped), np.append(gaps, unweighed))
+    return Aggregated(moments, int(used), int(dropped), np.append(missing, unweighed))
 
 
 def _not_a_summary() -> DataError:

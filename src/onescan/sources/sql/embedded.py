@@ -123,7 +123,7 @@ class SQLite(Session):
         return replace(column, type=pa.float64(), as_text=as_text)
 
     def value(self, column: Column) -> exp.Expr:
-        """A CSV file's gaps keep their spelling when SQLite imports it."""
+        """A CSV file's missing values keep their spelling when SQLite imports it."""
         is_number = kind_of(column.type) is Kind.NUMBER
         return null_if(null_if(column.ref, ""), "NA") if is_number else column.ref
 

@@ -1,4 +1,4 @@
-"""A wide matrix stored long, as (sample, variable, value) rows. An absent cell is a gap."""
+"""A wide matrix stored long, as (sample, variable, value) rows. An absent cell is missing."""
 
 import contextlib
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""The first pass in the engine: gaps counted, bad values refused, and a pilot mean to shift by."""
+"""The pilot pass in the engine: it counts missing values, refuses bad ones and finds a mean."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ _LARGEST_TO_SQUARE = 1e150
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """One key's account, and each number's extremes and sum over the rows in use.
+    """One key's row counts, and each number's extremes and sum over the rows in use.
 
     A number with no value has NaN extremes.
     """
@@ -55,8 +55,8 @@ def pilot_summands(statements: Statements, pilot: dict[Key, Pilot]) -> Summands:
     total = sum(one.total for one in pilot.values())
     seen = sum(one.seen for one in pilot.values())
     imputed = {name for one in pilot.values() for name in one.row_counts.imputed}
-    gapped = [place for place, name in enumerate(numbers) if name in imputed]
-    return Summands((total / np.maximum(seen, 1)).tolist(), gapped)
+    incomplete = [place for place, name in enumerate(numbers) if name in imputed]
+    return Summands((total / np.maximum(seen, 1)).tolist(), incomplete)
 
 
 def _outputs(statements: Statements) -> Iterator[exp.Expr]:
@@ -114,8 +114,8 @@ def _pilot(
     (used, in_use), (dropped, lost) = by_status.get(USED, nothing), by_status.get(DROPPED, nothing)
     seen, low, high, total = in_use[: 4 * len(plan.numbers)].reshape(-1, 4).T
     present = zip([*names, *plan.factors], [*lost[:end:4], *lost[end:]], strict=True)
-    gaps = {name: dropped - int(held) for name, held in present}
+    missing = {name: dropped - int(held) for name, held in present}
     imputed = {name: used - int(held) for name, held in zip(plan.numbers, seen, strict=True)}
-    gaps.update((name, 0) for name in plan.numbers if statements.imputes(name))
-    row_counts = RowCounts(used, dropped, dict(+Counter(gaps)), dict(+Counter(imputed)))
+    missing.update((name, 0) for name in plan.numbers if statements.imputes(name))
+    row_counts = RowCounts(used, dropped, dict(+Counter(missing)), dict(+Counter(imputed)))
     return Pilot(row_counts, seen, low, high, np.nan_to_num(total))

@@ -45,7 +45,8 @@ class Cells:
     ) -> exp.Subquery:
         """These variables' cells, and for every sample a cell of no variable.
 
-        That one keeps a sample with none of the others. It is 0 if none of `needed` is a gap.
+        That one keeps a sample with none of the others. It is 0 if none of `needed` is a missing
+        value.
         """
         complete = cast(exp.null(), "DOUBLE")
         if needed:

@@ -14,7 +14,7 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError, Error
 
 Row = tuple[Any, ...]
-# Each has the numbers × rows, with NaN for a gap, and the cells.
+# Each has the numbers × rows, with NaN for a missing value, and the cells.
 Batches = Generator[tuple[Floats, list[pa.Array]], None, None]
 
 _SAMPLE_ROWS = 1000
@@ -204,15 +204,15 @@ class Session:
         return column
 
     def value(self, column: Column) -> exp.Expr:
-        """The column, with NULL for whatever else the engine can hold as a gap."""
+        """The column, with NULL for whatever else the engine can hold as a missing value."""
         return column.ref
 
     def raw_number(self, column: Column) -> exp.Expr:
-        """The column as a double, in which a gap may be NaN."""
+        """The column as a double, in which a missing value may be NaN."""
         return cast(cast(column.ref, column.via) if column.via else column.ref, "DOUBLE")
 
     def number(self, column: Column) -> exp.Expr:
-        """The column as a double, with NULL for a gap."""
+        """The column as a double, with NULL for a missing value."""
         return self.raw_number(column)
 
     def text(self, column: Column) -> exp.Expr:

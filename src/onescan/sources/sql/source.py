@@ -101,7 +101,7 @@ class DatabaseSource(Source):
             if error.state != _OUT_OF_RANGE:
                 raise
             failure = error
-        # The aggregate knows no names. A census finds the column and the value that it refused.
+        # The aggregate knows no names. A pilot pass finds the column and the value that it refused.
         with self._database.session() as session:
             pilot_pass(self._statements(session, plan))
         raise failure

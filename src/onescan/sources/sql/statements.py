@@ -27,18 +27,18 @@ _BYTES_OF_A_FETCHED_VALUE = 80
 
 @dataclass(frozen=True)
 class Summands:
-    """What is summed: each number less its shift, then a 0/1 gap marker for each of `gapped`.
+    """Each number less its shift, then a 0/1 missing indicator for each of `incomplete`.
 
-    A gap is 0 once shifted, so the shift is its fill. A number in `local` is shifted by its own
-    group's mean instead, which costs the engine a sort.
+    A missing value is 0 once shifted, so the shift is its fill. A number in `local` is shifted by
+    its own group's mean instead, which costs the engine a sort.
     """
 
     shifts: Sequence[float]
-    gapped: Sequence[int] = ()
+    incomplete: Sequence[int] = ()
     local: frozenset[int] = field(default_factory=frozenset)
 
     def __len__(self) -> int:
-        return len(self.shifts) + len(self.gapped)
+        return len(self.shifts) + len(self.incomplete)
 
 
 def number(place: int) -> exp.Expr:
@@ -108,7 +108,7 @@ class Statements:
         return exp.Sum(this=value if self.weight is None else product(self.weight, value))
 
     def read(self, raw: bool = False) -> exp.Subquery:
-        """The plan's columns under our names. If `raw`, a gap may be NaN and not NULL."""
+        """The plan's columns under our names. If `raw`, a missing value may be NaN and not NULL."""
         session, plan, columns = self.session, self.plan, self.relation.columns
         as_number = session.raw_number if raw else session.number
         cells = {name: session.cell(column) for name, column in self._labels.items()}
@@ -162,10 +162,10 @@ class Statements:
 
     def _term(self, summands: Summands, place: int) -> exp.Expr:
         if place >= len(summands.shifts):
-            absent = number(summands.gapped[place - len(summands.shifts)]).is_(exp.null())
+            absent = number(summands.incomplete[place - len(summands.shifts)]).is_(exp.null())
             return exp.case().when(absent, double(1)).else_(double(0))
         value = number(place) - self._shift(summands, place)
-        return exp.Coalesce(this=value, expressions=[double(0)]) if summands.gapped else value
+        return exp.Coalesce(this=value, expressions=[double(0)]) if summands.incomplete else value
 
     def _shift(self, summands: Summands, place: int) -> exp.Expr:
         if place not in summands.local:

@@ -1,4 +1,4 @@
-"""A plan's sums, or its crosses for screening, worked out by the engine in one snapshot."""
+"""A plan's sums or marginal moments, worked out by the engine in one snapshot."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -80,20 +80,20 @@ class _Scanned:
             )
         seen, offset, squares = _over_seen(self.products, self.summands, self.pilot)
         wide = self._beside_given()
-        of_gaps = np.zeros_like(wide[:count])
-        of_gaps[list(self.summands.gapped)] = wide[count:]
-        # Moving a gap from the shift to the mean adds a multiple of the marker.
-        products = wide[:count] + offset[:, None] * of_gaps
-        shifts = -of_gaps / np.where(seen > 0, seen, np.inf)[:, None]
+        of_markers = np.zeros_like(wide[:count])
+        of_markers[list(self.summands.incomplete)] = wide[count:]
+        # Moving a missing value from the shift to the mean adds a multiple of the marker.
+        products = wide[:count] + offset[:, None] * of_markers
+        shifts = -of_markers / np.where(seen > 0, seen, np.inf)[:, None]
         return MarginalMoments(
             given, seen, self.products.origin[:count], offset, squares, products, shifts
         )
 
     def _number_of(self, marker: int) -> int:
-        return self.summands.gapped[marker - len(self.numbers)]
+        return self.summands.incomplete[marker - len(self.numbers)]
 
     def _markers(self) -> list[int]:
-        """The places in `beside` of the markers that have a gap to mark in this key."""
+        """The places in `beside` of the markers that have a missing value to mark in this key."""
         return [
             column
             for column, place in enumerate(self.beside)
@@ -117,7 +117,7 @@ def _scan(statements: Statements, given: Sequence[str], kernel: Kernel) -> dict[
     summands = pilot_summands(statements, pilot)
     place_of = {name: place for place, name in enumerate(plan.numbers)}
     beside = [place_of[name] for name in given if name in place_of]
-    marker_of = {place: len(plan.numbers) + at for at, place in enumerate(summands.gapped)}
+    marker_of = {place: len(plan.numbers) + at for at, place in enumerate(summands.incomplete)}
     beside += [marker_of[place] for place in beside if place in marker_of]
     factors = tuple(name for name in given if name not in place_of)
 
@@ -145,7 +145,7 @@ def _over_seen(
     """Each number's weight, offset and centred squares, over the rows that have it."""
     count, weight = len(summands.shifts), products.weight
     seen, offset = np.full(count, weight), products.offset[:count]
-    seen[list(summands.gapped)] *= 1 - products.offset[count:]
+    seen[list(summands.incomplete)] *= 1 - products.offset[count:]
     seen[pilot.seen == 0] = 0
     seen_offset = offset * (weight / np.where(seen > 0, seen, np.inf))
     return seen, seen_offset, products.squares[:count] - weight * offset * (seen_offset - offset)
@@ -162,7 +162,7 @@ def _settle_constants(
     products: Products, levels: Levels, summands: Summands, beside: list[int], pilot: Pilot
 ) -> None:
     """Later steps tell a constant column by a variance of exactly zero."""
-    count, empty = len(summands.shifts), pilot.seen[list(summands.gapped)] == 0
+    count, empty = len(summands.shifts), pilot.seen[list(summands.incomplete)] == 0
     constant = np.r_[~(pilot.low < pilot.high), empty]
     products.origin[constant] = np.pad(np.nan_to_num(pilot.low), (0, len(empty)))[constant]
     products.offset[constant] = products.squares[constant] = levels.beside[constant] = 0

@@ -16,7 +16,7 @@ from onescan.summary.sums import Sums
 
 
 def aggregated_sums(statements: Statements) -> dict[Key, tuple[Sums, RowCounts]]:
-    """One statement, unless there are levels to find or gaps to fill."""
+    """One statement, unless there are levels to find or values to impute."""
     plan = statements.plan
     if plan.factors or plan.missing == "mean":
         return sums_in_engine(statements, _aggregated_products)
@@ -41,7 +41,7 @@ def _aggregated_products(
         if packed is not None:
             found = unpack(received([packed])[0])
             moments, counts[key] = found.moments, found.used
-            origin = np.pad(summands.shifts, (0, len(summands.gapped)))
+            origin = np.pad(summands.shifts, (0, len(summands.incomplete)))
             origin[local] = shifts
             squares, scatter = moments.scatter.diagonal().copy(), moments.scatter[:, beside]
             results[key] = Products(moments.weight, origin, moments.mean, squares, scatter)

@@ -10,7 +10,7 @@ import numpy as np
 from onescan.core import memory
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.sources.tiledb.matrix import Matrix, Pending, cut, runs
-from onescan.sources.tiledb.shelf import Shelf
+from onescan.sources.tiledb.spill_buffer import SpillBuffer
 
 READ_CELLS = 2**21
 
@@ -47,15 +47,15 @@ class DenseMatrix(Matrix):
     def _blocks_of(
         self, stripe: range, groups: list[Ints], blocks: list[range]
     ) -> Iterator[Pending]:
-        with Shelf() as shelf:
+        with SpillBuffer() as spill:
             for group in groups:
                 values = self._read(stripe, range(group[0], group[-1] + 1))
                 if len(values) > len(group):
                     values = values[group - group[0]]
                 for at, rows in enumerate(blocks):
-                    shelf.put(at, values[:, rows.start - stripe.start : rows.stop - stripe.start])
+                    spill.put(at, values[:, rows.start - stripe.start : rows.stop - stripe.start])
             for at, rows in enumerate(blocks):
-                yield rows, partial(_stacked, shelf.take(at), len(rows))
+                yield rows, partial(_stacked, spill.take(at), len(rows))
 
     def _read(self, rows: range, columns: range) -> Floats:
         # Asked for in the order that they are stored, cells are copied in long runs.
@@ -85,7 +85,7 @@ class DenseMatrix(Matrix):
 
     @cached_property
     def _fill_marks_gaps(self) -> bool:
-        """Whether the fill value is a gap even in a written cell. 0 or 255 is an ordinary value."""
+        """Whether the fill value means missing even in a written cell. 0 or 255 does not."""
         dtype = self.attribute.dtype
         if dtype.kind == "i" and dtype.itemsize < 4 and self._fill == np.iinfo(dtype).min:
             # So is −128, until consolidation writes it into the holes between fragments.

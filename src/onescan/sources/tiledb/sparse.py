@@ -9,7 +9,7 @@ import numpy as np
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.sources.tiledb.matrix import Matrix, Pending, cut, runs
-from onescan.sources.tiledb.shelf import Shelf
+from onescan.sources.tiledb.spill_buffer import SpillBuffer
 
 # `place` counts along a block's rows, one after another.
 _CELL = np.dtype([("place", np.int64), ("value", np.float64)])
@@ -23,13 +23,13 @@ class SparseMatrix(Matrix):
         slots[wanted] = np.arange(len(wanted))
         for stripe in self._stripes(block_rows):
             blocks = cut(stripe, block_rows)
-            with Shelf() as shelf:
+            with SpillBuffer() as spill:
                 for rows, columns, values in self._cells(stripe, wanted):
                     kept = slots[columns] >= 0
                     places = (rows[kept] - stripe.start) * len(wanted) + slots[columns[kept]]
-                    _deal(places, values[kept], len(blocks[0]) * len(wanted), shelf)
+                    _deal(places, values[kept], len(blocks[0]) * len(wanted), spill)
                 for at, block in enumerate(blocks):
-                    yield block, partial(self._filled, shelf.take(at), block, wanted)
+                    yield block, partial(self._filled, spill.take(at), block, wanted)
 
     def remarks(self) -> tuple[str, ...]:
         if self.rows.keys is not None:
@@ -90,7 +90,7 @@ class SparseMatrix(Matrix):
         return values.reshape(len(rows), len(wanted)).T
 
 
-def _deal(places: Ints, values: Floats, block_cells: int, shelf: Shelf) -> None:
+def _deal(places: Ints, values: Floats, block_cells: int, spill: SpillBuffer) -> None:
     if not len(places):
         return
     cells = np.empty(len(places), _CELL)
@@ -98,4 +98,4 @@ def _deal(places: Ints, values: Floats, block_cells: int, shelf: Shelf) -> None:
     cells["value"] = values
     order = np.argsort(blocks, kind="stable")
     for chosen in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1):
-        shelf.put(int(blocks[chosen[0]]), cells[chosen])
+        spill.put(int(blocks[chosen[0]]), cells[chosen])

@@ -12,7 +12,7 @@ import numpy as np
 MEMORY_BYTES = 2**27
 
 
-class Shelf(ExitStack):
+class SpillBuffer(ExitStack):
     """Arrays by block number. Past a budget they go to a temporary file, so no tile is re-read."""
 
     def __init__(self) -> None:
