@@ -248,3 +248,11 @@ def test_predict_says_that_a_total_has_no_row(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("shop,a,b\nA,1,2\nB,5,6\nC,2,2\nTotal,8,10\n")
     assert len(onescan.regress(CASES / "train.csv", "y").predict(tmp_path / "t.csv")) == 3
     assert "Total,8,10" in capsys.readouterr().err
+
+
+def test_a_match_by_value_between_two_texts_is_told(capsys):
+    first, second = table(["1.1", "2"]), table(["1.10", "2"])
+    onescan.regress(first, "y", factors="f").predict(second)
+    assert "Took '1.10' in 'f' to be the level '1.1'" in capsys.readouterr().err
+    total = onescan.summarize(first, by="f") + onescan.summarize(second, by="f")
+    assert "Took the group '1.1' to be '1.10'." in total["1.10"].notes

@@ -19,6 +19,7 @@ ANYWHERE = [
     ("BOOLEAN", ("TRUE", "FALSE")),
     ("FLOAT4", ("0.1", "1234.567")),
     ("DOUBLE PRECISION", ("1e15", "0.30000000000000004")),
+    ("DOUBLE PRECISION", ("1e16", "1e22")),
     ("DOUBLE PRECISION", ("1e-7", "2010")),
     ("DECIMAL(6, 2)", ("2.5", "10")),
     ("BIGINT", ("9007199254740992", "9007199254740993")),

@@ -110,6 +110,9 @@ def by_level(column: exp.Expr, outcomes: Mapping[str, exp.Expr], dialect: str) -
         if engine or sort in _NUMBERS:
             found = exp.If(this=exp.var(literal), true=outcomes[levels[0]].copy())
             by_value.setdefault(sort, []).append(found)
+        if engine and sort == "long_number" and isinstance(value, int) and float(value) == value:
+            found = exp.If(this=exp.var(f"{value:.17e}"), true=outcomes[levels[0]].copy())
+            by_value.setdefault("large_double", []).append(found)
         if engine and sort == "number":
             by_text.pop(levels[0], None)
     cases = [_by_text(text, by_text, dialect)] if by_text else []
@@ -120,6 +123,9 @@ def by_level(column: exp.Expr, outcomes: Mapping[str, exp.Expr], dialect: str) -
         cell: exp.Expr = exp.TryCast(this=text.copy(), to=exp.DataType.build("DOUBLE"))
         if sort == "long_number":
             cell = _without_trailing_zeros(text)
+        elif engine and sort == "large_double":  # Only a double's text has an exponent.
+            test = f"LOWER({names['t']}) LIKE '%e%'"
+            cell = exp.var(f"(CASE WHEN {test} THEN {engine.number.format(**names)} END)")
         elif engine:
             cell = exp.var(f"({getattr(engine, sort).format(**names)})")
         cases.append(exp.Case(this=cell, ifs=ifs))

@@ -91,8 +91,10 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
             for old, new in common_groups(*sides).items()
         }
         merged: dict[Hashable, Any] = {}
+        summary: Any
         for group, summary in (*self.items(), *other.items()):
-            key = common[group]
+            if (key := common[group]) != group:
+                summary = summary.remarking(f"Took the group {group!r} to be {key!r}.")
             merged[key] = merged[key] + summary if key in merged else summary
         failed = {
             common[group]: why for side in (self, other) for group, why in side.failed.items()

@@ -18,7 +18,7 @@ from onescan.core.threads import thread_count
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import Scorer
 from onescan.output import files
-from onescan.results.scoring_blocks import Inestimable, Scoring
+from onescan.results.scoring_blocks import Scoring, ScoringNotes
 from onescan.scan.options import Columns, not_numeric
 from onescan.sources.base import Block, Kind, Request, Source
 from onescan.sources.locate import source
@@ -188,21 +188,21 @@ class ScoringJob:
         return frame
 
     def _numbered_batches(self) -> Generator[tuple[pa.RecordBatch, Ints], None, None]:
-        def digest(blocks: Iterator[Block]) -> list[tuple[pa.RecordBatch, Inestimable, Ints]]:
+        def digest(blocks: Iterator[Block]) -> list[tuple[pa.RecordBatch, ScoringNotes, Ints]]:
             return [(*self.scoring.scored(one), one.row_numbers) for one in blocks if len(one)]
 
-        schema, total = None, Inestimable()
+        schema, total = None, ScoringNotes()
         with closing(self.source.map(self.scoring.request(self.threads), digest)) as parts:
             for part in parts:
-                for batch, inestimable, row_numbers in part:
-                    total.update(inestimable)
+                for batch, notes, row_numbers in part:
+                    total.update(notes)
                     schema = schema or batch.schema
                     yield _in_types_of(schema, batch), row_numbers
         for remark in self.source.remarks():
             if remark.startswith("Left out"):  # Such lines have no row in the result.
                 progress.note(remark)
-        if total.missing:
-            progress.note(total.note())
+        for note in total.texts():
+            progress.note(note)
         if schema is None:
             yield pa.RecordBatch.from_pylist([], self.fields()), np.empty(0, dtype=int)
 

@@ -28,26 +28,32 @@ _MOST_REASONS = 5
 
 
 @dataclass(eq=False)
-class Inestimable:
-    """Counts the rows with no estimable score: `missing` of `rows`, some for several `reasons`."""
+class ScoringNotes:
+    """What to tell the user: chiefly that `missing` of `rows` have no score, and the `reasons`."""
 
     rows: int = 0
     missing: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     # The first row that each reason applies to.
     examples: dict[str, str] = field(default_factory=dict)
+    # For each factor, the first label that was matched by its value and not its spelling.
+    respelt: dict[str, str] = field(default_factory=dict)
 
     def add(self, reason: str, count: int, example: str) -> None:
         self.reasons[reason] += count
         self.examples.setdefault(reason, example)
 
-    def update(self, later: "Inestimable") -> None:
+    def update(self, later: "ScoringNotes") -> None:
         self.rows += later.rows
         self.missing += later.missing
+        self.respelt = later.respelt | self.respelt
         for reason, count in later.reasons.items():
             self.add(reason, count, later.examples[reason])
 
-    def note(self) -> str:
+    def texts(self) -> list[str]:
+        return [*self.respelt.values(), *([self._on_missing()] if self.missing else ())]
+
+    def _on_missing(self) -> str:
         lines = [
             f"The model cannot estimate {self.missing:,} of {counted(self.rows, 'row')}, "
             "so their results are missing:",
@@ -90,15 +96,15 @@ class Scoring:
     def __call__(self, block: Block) -> pa.RecordBatch:
         return self.scored(block)[0]
 
-    def scored(self, block: Block) -> tuple[pa.RecordBatch, Inestimable]:
+    def scored(self, block: Block) -> tuple[pa.RecordBatch, ScoringNotes]:
         missing_in(block, tuple(self.numbers.values()))
         scores = np.full((len(self.outputs), len(block)), np.nan)
-        inestimable = Inestimable(len(block))
+        notes = ScoringNotes(len(block))
         for scorer, rows, piece in self._pieces(block):
-            scores[: len(scorer.outputs), rows] = self._scores(scorer, piece, inestimable)
+            scores[: len(scorer.outputs), rows] = self._scores(scorer, piece, notes)
         copied = [block.cells[name] for name in self.copies.values()]
         scored = [pa.array(output, from_pandas=True) for output in scores]
-        return pa.record_batch([*copied, *scored], names=[*self.copies, *self.outputs]), inestimable
+        return pa.record_batch([*copied, *scored], names=[*self.copies, *self.outputs]), notes
 
     def _pieces(self, block: Block) -> Iterator[tuple[Scorer, Ints | slice, Block]]:
         if not self.by:
@@ -120,10 +126,12 @@ class Scoring:
     def _groups(self) -> GroupIndex:
         return GroupIndex([*self.scorers])
 
-    def _scores(self, scorer: Scorer, block: Block, inestimable: Inestimable) -> Floats:
+    def _scores(self, scorer: Scorer, block: Block, notes: ScoringNotes) -> Floats:
         terms = scorer.terms
         values = self._filled(scorer, block.values)
-        codes = {name: self._codes(block, name, found) for name, found in terms.levels.items()}
+        codes = {
+            name: self._codes(block, name, found, notes) for name, found in terms.levels.items()
+        }
         whole = np.all([~np.isnan(values).any(axis=0), *(c >= 0 for c in codes.values())], axis=0)
         rows = Rows(terms, values, codes)
         scores = np.full((len(scorer.outputs), len(block)), np.nan)
@@ -132,7 +140,7 @@ class Scoring:
             if whole[stripe].any():
                 matrix = rows.take(kept).matrix()
                 scores[:, kept] = scorer(matrix)
-                scores[:, _breaking(scorer, matrix, block, kept, inestimable)] = np.nan
+                scores[:, _breaking(scorer, matrix, block, kept, notes)] = np.nan
         return scores
 
     def _filled(self, scorer: Scorer, values: Floats) -> Floats:
@@ -145,7 +153,7 @@ class Scoring:
                 values[at, np.isnan(values[at])] = scorer.fills.get(names[at], np.nan)
         return values
 
-    def _codes(self, block: Block, name: str, levels: tuple[str, ...]) -> Ints:
+    def _codes(self, block: Block, name: str, levels: tuple[str, ...], notes: ScoringNotes) -> Ints:
         """Each row's place among the model's levels, or −1 for a missing value."""
         cells = block.cells[self.factors[name]]
         (found, codes), index = coded(cells), level_index(levels)
@@ -161,11 +169,16 @@ class Scoring:
                 f"{held}, a level that the model has not seen. It knows {listed(levels)}. "
                 "Leave such rows out with `where`, or fit again with them."
             )
+        for label, (level,) in zip(found, fits, strict=True) if cells.type == pa.string() else ():
+            if label != level:
+                notes.respelt.setdefault(
+                    name, f"Took {label!r} in {name!r} to be the level {level!r}."
+                )
         return recoded
 
 
 def _breaking(
-    scorer: Scorer, matrix: Floats, block: Block, rows: Ints | slice, inestimable: Inestimable
+    scorer: Scorer, matrix: Floats, block: Block, rows: Ints | slice, notes: ScoringNotes
 ) -> Ints:
     """Count and return those of the block's `rows`, held in `matrix`, that break a relation."""
     if scorer.relations is None:
@@ -174,9 +187,9 @@ def _breaking(
     for relation in np.flatnonzero(broken.any(axis=1)).tolist():
         own = places[broken[relation]]
         reason = scorer.relations.breach(scorer.terms, relation)
-        inestimable.add(reason, len(own), block.place(own[0]))
+        notes.add(reason, len(own), block.place(own[0]))
     breaking: Ints = places[broken.any(axis=0)]
-    inestimable.missing += len(breaking)
+    notes.missing += len(breaking)
     return breaking
 
 

@@ -1,7 +1,7 @@
 """The summary that users hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -117,6 +117,9 @@ class Summary(Saveable):
         folds = tuple(fold.keep(variables) for fold in self.folds)
         kept = Summary(sums, self.row_counts.imputed_only_in(sums.fills), folds)
         return with_inputs(kept, inputs_of(self))
+
+    def remarking(self, remark: str) -> "Summary":
+        return replace(self, row_counts=self.row_counts.remarking([remark]))
 
     def sums_without(self, fold: int | None) -> Sums:
         return self.sums if fold is None else self.sums - self.folds[fold]
