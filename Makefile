@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA := examples/wpbc.csv
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/.plain
 	$(BIN)/onescan pca $(DATA) --columns 'mean_*' --scale --components 2
@@ -17,6 +17,11 @@ lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Renews the reference, and the output shown under the docs' examples.
+docs: .venv/.all
+	$(BIN)/python tools/doc_reference.py
+	$(BIN)/python tools/doc_examples.py
 
 # Each of these files records an install, which is repeated when pyproject.toml changes.
 .venv/.plain: PACKAGE := .

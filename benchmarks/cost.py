@@ -22,7 +22,7 @@ HEADER = [
     "CPU seconds a run",
     "Cost",
     "Times the default's",
-    "Largest gap in mean PIP",
+    "Largest difference in mean PIP",
 ]
 
 

@@ -45,7 +45,12 @@ def main() -> None:
         else:
             settings = (2, {"sweeps": 20, "chains": 2}) if quick else (seeds, {})
             rows.append([file, *across_seeds(path, *settings)])
-    header = ["Data", "Converged", "Reported error / real spread", "Largest gap, seeds 0 and 1"]
+    header = [
+        "Data",
+        "Converged",
+        "Reported error / real spread",
+        "Largest difference, seeds 0 and 1",
+    ]
     print_table("Default runs across seeds", [*header, "Any two seeds", "Seconds a run"], rows)
 
 

@@ -91,7 +91,13 @@ def main() -> None:
     draws, long_sweeps = (1, 100) if is_quick(__doc__) else (10, LONG_SWEEPS)
     onescan.select(np.random.default_rng(0).normal(size=(50, 40)), "x0", sweeps=2)
     rows = [*(of_modes(name, draws) for name in MODES), of_leukaemia(draws, long_sweeps)]
-    header = ["Case", "Rows × candidates", "Converged", "Largest gap in a PIP", "Seconds a run"]
+    header = [
+        "Case",
+        "Rows × candidates",
+        "Converged",
+        "Largest difference in a PIP",
+        "Seconds a run",
+    ]
     print_table("Separated modes", header, rows)
     header = ["Near copies", "Converged, with one set of them", "True coverage, for a stated 0.95"]
     print_table("One effect among its copies", header, (of_copies(n, draws) for n in COPIES))

@@ -30,7 +30,7 @@ def main() -> None:
 
 def write(name: str, tables: str) -> None:
     def filled(place: re.Match) -> str:
-        return f"{place[1]}\n{tables}\n\n{place[3]}" if place[2] == name else place[0]
+        return f"{place[1]}{tables}\n\n{place[3]}" if place[2] == name else place[0]
 
     PAGE.write_text(PLACE.sub(filled, PAGE.read_text()))
 

@@ -1,61 +1,66 @@
-"""Each page's Python and shell examples run as written, in order, and its links lead somewhere."""
+"""The docs' examples print what the pages show, and their links lead somewhere."""
 
 import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
+import doc_examples
+import doc_reference
 import pytest
+from doc_examples import PAGES, ROOT, agrees, examples_in
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 MISSING_EXTRA = re.compile(r"which is not installed|No module named '(pyspark|tiledb|arviz)")
+RENEW = "If the change is intended, run `make docs`."
 
 
-def commands_in(code):
-    """A transcript's commands start with $. Any other block is all commands."""
-    return "\n".join(re.findall(r"^\$ ((?:.*\\\n)*.*)", code, re.MULTILINE)) or code
-
-
-def script_of(page):
-    steps = [
-        f"exec({code!r})" if kind == "python" else f"shell({commands_in(code)!r})"
-        for kind, code in EXAMPLE.findall(page.read_text())
-    ]
-    shell = (
-        "import subprocess\nshell = lambda code: subprocess.run(['sh', '-ec', code], check=True)"
-    )
-    return "\n".join([shell, *steps]) if steps else None
-
-
-@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, request):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    (tmp_path / "docs" / "images").mkdir(parents=True)
-    if "$ onescan" in page.read_text():
-        shutil.copytree(request.getfixturevalue("real_data") / "gbm", tmp_path, dirs_exist_ok=True)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    settings = {"PATH": path, "MPLBACKEND": "agg", "SPARK_LOCAL_IP": "127.0.0.1"}
-    run = subprocess.run(
-        [sys.executable, "-c", script_of(page)],
-        cwd=tmp_path,
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-    )
-    if MISSING_EXTRA.search(run.stderr) and not os.environ.get("CI"):
-        pytest.skip("an extra is not installed")
-    assert run.returncode == 0, run.stderr[-3000:]
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples_in(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_print_what_the_page_shows(page):
+    examples = examples_in(page.read_text())
+    try:
+        outputs = doc_examples.run(examples)
+    except RuntimeError as error:
+        if MISSING_EXTRA.search(str(error)) and not os.environ.get("CI"):
+            pytest.skip("an extra is not installed")
+        raise
+    for example, printed in zip(examples, outputs, strict=True):
+        shown = example["output"]
+        if shown is not None and not agrees(shown, printed, bool(example["sampled"])):
+            pytest.fail(f"{example[0]}\nnow prints:\n\n{printed}\n{RENEW}", pytrace=False)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_output_follows_an_example(page):
+    assert "```output" not in doc_examples.EXAMPLE.sub("", page.read_text())
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "sampled", "expected"),
+    [
+        ("pip   0.7919\n", "│ pip │ 0.7918 │", False, True),
+        ("0.7919", "0.7917", False, False),
+        ("0.5", "0.5001", False, True),
+        ("0.5", "0.5100", False, False),
+        ("1.234e-05", "1.235e-05", False, True),
+        ("1.234e-05", "1.234e-06", False, False),
+        ("-1.5", "1.5", False, False),
+        ("1,024 models", "1,025 models", False, False),
+        ("0.79 in 496 sweeps", "0.81 in 1,200 sweeps", True, True),
+        ("0.79", "0.69", True, False),
+        ("218 rows", "219 rows", True, False),
+        ("miR-222", "miR-221", True, False),
+        ("converged", "not converged", True, False),
+    ],
+)
+def test_outputs_are_compared_by_words_and_numbers(shown, printed, sampled, expected):
+    assert agrees(shown, printed, sampled) == expected
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+            assert anchor in map(doc_reference.anchor, titles), f"{file}#{anchor}"

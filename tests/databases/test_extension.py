@@ -219,7 +219,7 @@ def test_installing_over_an_earlier_release_keeps_summaries_and_views(functions,
 @pytest.fixture(scope="module")
 def printed(functions):
     """The rows that psql prints for each SELECT in the docs."""
-    page = (ROOT / "docs" / "postgres.md").read_text()
+    page = (ROOT / "docs" / "databases.md").read_text()
     script = "\\echo ---\n".join(re.findall(r"```sql\n(.*?)```", page, re.DOTALL))
     server = functions.server
     place = ["-h", "127.0.0.1", "-p", str(server.port), "-U", server.user, "shop"]
