@@ -190,9 +190,9 @@ def test_a_mistake_is_named_and_leaves_no_figure(odd_results, result, options, m
     assert not pyplot.get_fignums()
 
 
-def test_matplotlib_is_needed_only_to_draw():
+def test_matplotlib_and_jinja_are_not_needed_to_print():
     script = (
-        "import sys, onescan; sys.modules['matplotlib'] = None\n"
+        "import sys, onescan; sys.modules.update(matplotlib=None, jinja2=None)\n"
         "pca = onescan.pca([[1, 2], [3, 5], [4, 4]]); print(pca._repr_html_()); pca.plot()"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

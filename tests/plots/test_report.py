@@ -164,6 +164,7 @@ def test_groups_name_those_that_failed_or_are_not_shown(tmp_path):
         "sensitivity wpbc.csv -y time --columns tsize --model-priors beta-binomial:1,1 uniform",
         "regress 'my $data;.csv' --y=-y --columns=-x --separator tab --by 'a b'",
         "regress saved.onescan -y time",
+        "regress wpbc.csv -y time --columns tsize --where 'time\t> 3'",
     ],
 )
 def test_the_command_on_the_page_gives_the_same_result(shell, wpbc, line):

@@ -90,7 +90,12 @@ class Saveable:
     """Gives a stored class its `save` method."""
 
     def save(self, path: PathLike) -> None:
-        """Write to `path`, for `onescan.load`. A failed write leaves an earlier file whole."""
+        """Write a file that `onescan.load` reads.
+
+        Args:
+            path: The file, usually ending in `.onescan`. A failed write leaves an earlier one
+                whole.
+        """
         inputs_of(self).check_output(path)
         check_replaceable(path)
         with replacing(path) as file:

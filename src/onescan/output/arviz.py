@@ -1,7 +1,7 @@
 """The chains' draws in the form that ArviZ reads."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,16 @@ from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.selection.posterior.inclusion import Posterior
 
-_MOST_VARIABLES_UNASKED = 100
+if TYPE_CHECKING:
+    from arviz import InferenceData
+    from xarray import DataTree
+
+_DEFAULT_VARIABLES = 100
 
 
-def arviz_data(posterior: Posterior, variables: str | Iterable[str] | None) -> Any:
+def arviz_data(
+    posterior: Posterior, variables: str | Iterable[str] | None
+) -> "DataTree | InferenceData":
     """ArviZ's container, whose `posterior` group has `included`, `model_size` and `r2`."""
     if not len(posterior.draws):
         raise Error(
@@ -25,7 +31,7 @@ def arviz_data(posterior: Posterior, variables: str | Iterable[str] | None) -> A
             'To run chains instead, select with sampler="swap".'
         )
     arviz, xarray = import_extra("arviz", "arviz"), import_extra("xarray", "arviz")
-    places, (chains, drawn) = _places(posterior, variables), _even_chains(posterior)
+    places, (chains, drawn) = _places(posterior, variables), _equal_chains(posterior)
     job = f"A table of {counted(drawn.size, 'draw')} by {counted(len(places), 'variable')}"
     memory.require(2.0 * len(posterior.draws) * len(places), job, "Name fewer variables.")
     models, each_draw = posterior.models, ("chain", "draw")
@@ -54,15 +60,15 @@ def _places(posterior: Posterior, variables: str | Iterable[str] | None) -> Ints
         if not wanted:
             raise Error("`variables` is empty. Name some, or leave it out for the likeliest.")
         return pd.Index(posterior.names).get_indexer(pd.Index(wanted))
-    if len(posterior.names) > _MOST_VARIABLES_UNASKED:
+    if len(posterior.names) > _DEFAULT_VARIABLES:
         progress.note(
-            f"Exported the {_MOST_VARIABLES_UNASKED} likeliest of {len(posterior.names):,} "
+            f"Exported the {_DEFAULT_VARIABLES} likeliest of {len(posterior.names):,} "
             "variables. Name others in `variables`."
         )
-    return np.argsort(-posterior.estimate.pip, kind="stable")[:_MOST_VARIABLES_UNASKED]
+    return np.argsort(-posterior.estimate.pip, kind="stable")[:_DEFAULT_VARIABLES]
 
 
-def _even_chains(posterior: Posterior) -> tuple[Ints, Ints]:
+def _equal_chains(posterior: Posterior) -> tuple[Ints, Ints]:
     """The chains kept, and their models as chains × draws.
 
     Padding would make ArviZ's diagnostics NaN, so interrupted chains are cut to the one length

@@ -89,8 +89,10 @@ def write_tables(
     replace: bool,
     tables_of: Callable[[archive.Saveable], Tables],
 ) -> tuple[str, ...]:
-    """Returns the names of the tables made. `replace` also drops the `tables_of` any result that
-    was stored under this name.
+    """Write all the tables or none, and return their names.
+
+    `replace` also drops the tables of a result stored earlier under this name, which `tables_of`
+    lists.
     """
     database = locate_database(location, create=True)
     with database.session(writing=True) as session:
@@ -113,7 +115,7 @@ def write_tables(
 
 
 def _earlier_result(session: Session, place: str, base: exp.Table) -> archive.Saveable | None:
-    """A table of that name which holds no result is not known to be ours."""
+    """The result stored under this name, if there is one that can be read."""
     saved = _with_ending(base, SAVED)
     if column_names(session, saved) == ["piece", "content"]:
         with contextlib.suppress(DataError):
@@ -122,7 +124,7 @@ def _earlier_result(session: Session, place: str, base: exp.Table) -> archive.Sa
 
 
 def _check_ours(old: list[exp.Table], base: exp.Table, endings: list[str]) -> None:
-    """Whoever asks to replace `car` has not asked to lose their own `car_models`."""
+    """Refuse to replace a table, such as a user's own `car_models`, that no result `car` made."""
     ours = {base.name + ending for ending in ("", *endings)}
     if others := [one.name for one in old if one.name not in ours]:
         raise Error(
@@ -142,14 +144,14 @@ def _outdated(session: Session, base: exp.Table, earlier: Tables, new: Tables) -
     return outdated
 
 
-def _check_lengths(names: Iterable[str], way_out: str) -> None:
+def _check_lengths(names: Iterable[str], hint: str) -> None:
     for name in names:
         if len(name.encode()) > _LONGEST_NAME:
-            raise Error(f"{name!r} is over {_LONGEST_NAME} bytes long. {way_out}")
+            raise Error(f"{name!r} is over {_LONGEST_NAME} bytes long. {hint}")
 
 
 def _in_own_schema(session: Session, table: exp.Table) -> exp.Table:
-    """Unqualified, a name could drop a table of one schema and make one in another."""
+    """Qualify the name, which could otherwise drop in one schema and create in another."""
     if table.db:
         return table
     if session.dialect == "sqlite":
@@ -210,7 +212,7 @@ def _spare_names(session: Session, beside: list[exp.Table]) -> Iterator[list[exp
 
 def _create(session: Session, table: exp.Table, rows: pa.Table) -> None:
     is_mysql = session.dialect == "mysql"
-    if session.dialect == "postgres":  # It would cut a long name short without a word.
+    if session.dialect == "postgres":  # It would silently truncate a long name.
         _check_lengths(rows.column_names, "Rename the column.")
     rows = pa.table([_storable(session, cells) for cells in rows.columns], rows.column_names)
     columns = [
@@ -226,7 +228,7 @@ def _create(session: Session, table: exp.Table, rows: pa.Table) -> None:
 
 
 def _storable(session: Session, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Decimals that the engine has no type for are doubles if that changes none, or else text."""
+    """Convert decimals that the engine cannot store: to doubles if exact, or else to text."""
     if not pa.types.is_decimal(type_ := cells.type):
         return cells
     fits = type_.precision <= _MOST_DIGITS and 0 <= type_.scale <= min(

@@ -64,11 +64,13 @@ def as_text(batches: Iterable[pa.RecordBatch], separator: str = ",") -> Iterator
     from pyarrow import csv
 
     for number, batch in enumerate(batches):
-        names = _inert(pa.array(batch.schema.names)).to_pylist()
-        inert = pa.record_batch([_inert(_in_full(one)) for one in batch.columns], names=names)
+        names = _defused(pa.array(batch.schema.names)).to_pylist()
+        defused = pa.record_batch(
+            [_defused(_whole_as_integers(one)) for one in batch.columns], names=names
+        )
         buffer = pa.BufferOutputStream()
-        # Arrow quotes all text or none, and a spreadsheet's numbers have no quotes.
-        texts = (one for one in inert.columns if one.type in _QUOTED_TYPES)
+        # Arrow quotes all text or none. Numbers copied as text must stay unquoted.
+        texts = (one for one in defused.columns if one.type in _QUOTED_TYPES)
         bare = all(pc.all(pc.match_substring_regex(one, _NUMERAL)).as_py() for one in texts)
         options = csv.WriteOptions(
             include_header=not number,
@@ -76,7 +78,7 @@ def as_text(batches: Iterable[pa.RecordBatch], separator: str = ",") -> Iterator
             quoting_style="none" if bare else "needed",
         )
         try:
-            csv.write_csv(inert, buffer, options)
+            csv.write_csv(defused, buffer, options)
         except pa.ArrowException as error:
             raise DataError(f"A column has no form as text ({error}). Write Parquet.") from error
         yield buffer.getvalue().to_pybytes()
@@ -96,7 +98,7 @@ def tuple_as_text(cell: object) -> object:
     return ", ".join(map(str, cell)) if isinstance(cell, tuple) else cell
 
 
-def _in_full(column: pa.Array) -> pa.Array:
+def _whole_as_integers(column: pa.Array) -> pa.Array:
     """Whole numbers as integers, since Arrow would write a float's 100000000000 as 1e+11."""
     if column.type == pa.float64():
         with contextlib.suppress(pa.ArrowInvalid):
@@ -104,8 +106,8 @@ def _in_full(column: pa.Array) -> pa.Array:
     return column
 
 
-def _inert(column: pa.Array) -> pa.Array:
-    """Text that a spreadsheet would run as a formula, with the apostrophe that keeps it text."""
+def _defused(column: pa.Array) -> pa.Array:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_string_view(column.type):

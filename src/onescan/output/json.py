@@ -14,7 +14,7 @@ LABEL = "name"
 
 
 def labelled(frame: pd.DataFrame) -> pd.DataFrame:
-    """The table with its index as a first column, `name`. A column of that name gives way."""
+    """The table with its index as a first column, `name`. A column so named is renamed."""
     spare = unused_name(LABEL, set(frame.columns))
     return frame.rename(columns={LABEL: spare}).reset_index(names=LABEL)
 

@@ -17,7 +17,7 @@ _ALIASES = {"postgresql": "postgres", "mariadb": "mysql"}
 # SQLite reads a quoted name that it cannot find as text, unless the name has a table before it.
 _ROW = "t"
 _DIALECTS_WITH_NAN = ("duckdb", "postgres")
-_TERMS_IN_A_RUN = 32
+_TERMS_IN_A_GROUP = 32
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
@@ -64,14 +64,18 @@ class _Writer:
             yield exp.Mul(this=weighted, expression=self._centred(right))
         if relations := self.model.relations:
             for relation in relations:
-                yield exp.case().when(self._keeps(relations.centre, *relation), _number(0))
+                yield exp.case().when(self._satisfies(relations.centre, *relation), _number(0))
 
-    def _keeps(self, centre: Floats, columns: Ints, weights: Floats, tolerance: float) -> exp.Expr:
-        """The test that `Relations.broken` makes."""
+    def _satisfies(
+        self, centre: Floats, columns: Ints, weights: Floats, tolerance: float
+    ) -> exp.Expr:
+        """Whether a row satisfies an aliasing relation, tested as in `Relations.broken`."""
         terms, dense = self.model.terms, np.zeros(self.model.terms.width)
         dense[columns] = weights
         summands: list[exp.Expr] = [
-            exp.Mul(this=_number(dense[at]), expression=self._less(terms.numbers[at], centre[at]))
+            exp.Mul(
+                this=_number(dense[at]), expression=self._shifted(terms.numbers[at], centre[at])
+            )
             for at in columns[columns < len(terms.numbers)]
         ]
         allowed = [
@@ -90,9 +94,9 @@ class _Writer:
         name = terms.variables[np.searchsorted(terms.starts, column, "right") - 1]
         if name in terms.levels:
             return self._by_level(name, (np.array(terms.columns_of(name)) == column) - centre)
-        return self._less(name, centre)
+        return self._shifted(name, centre)
 
-    def _less(self, name: str, centre: float) -> exp.Expr:
+    def _shifted(self, name: str, centre: float) -> exp.Expr:
         shifted = exp.Sub if centre >= 0 else exp.Add
         return exp.Paren(this=shifted(this=self._value(name), expression=_number(abs(centre))))
 
@@ -135,10 +139,10 @@ def _table(name: str) -> exp.Table:
 
 
 def _sum(summands: list[exp.Expr]) -> exp.Expr:
-    """Bracketed runs of runs, as engines limit the depth of an expression."""
-    if len(summands) > _TERMS_IN_A_RUN:
-        starts = range(0, len(summands), _TERMS_IN_A_RUN)
-        return _sum([exp.Paren(this=_sum(summands[at : at + _TERMS_IN_A_RUN])) for at in starts])
+    """A sum in nested groups, since engines limit the depth of an expression."""
+    if len(summands) > _TERMS_IN_A_GROUP:
+        starts = range(0, len(summands), _TERMS_IN_A_GROUP)
+        return _sum([exp.Paren(this=_sum(summands[at : at + _TERMS_IN_A_GROUP])) for at in starts])
     total, *rest = summands
     for term in rest:
         total = exp.Add(this=total, expression=term)

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from onescan.core.printable import printable, printable_lines
 
-_GAP = "  "
+_SEPARATOR = "  "
 _DIGITS = 4
 # A column of tuples or sentences this wide goes last, so that the numbers stay side by side.
 _LONG_TEXT = 30
@@ -84,7 +84,8 @@ def table_text(excerpt: Excerpt, width: int) -> str:
     panels = _panels(labels, narrow, width)
     panels[-1] += [column for column in columns if _is_long(column)]
     texts = [
-        "\n".join(_GAP.join(row).rstrip() for row in zip(*panel, strict=True)) for panel in panels
+        "\n".join(_SEPARATOR.join(row).rstrip() for row in zip(*panel, strict=True))
+        for panel in panels
     ]
     return "\n".join(filter(None, ["\n\n".join(texts), excerpt.caption()]))
 
@@ -103,7 +104,7 @@ def _is_long(column: list[str]) -> bool:
 def _panels(labels: list[str], columns: list[list[str]], width: int) -> list[list[list[str]]]:
     panels = [[labels]]
     for column in columns:
-        line = _GAP.join(cells[0] for cells in (*panels[-1], column))
+        line = _SEPARATOR.join(cells[0] for cells in (*panels[-1], column))
         if cell_len(line) > width and len(panels[-1]) > 1:
             panels.append([labels])
         panels[-1].append(column)

@@ -1,7 +1,7 @@
 """The chains' draws, held as indices into the list of distinct models."""
 
 from dataclasses import dataclass
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, SupportsIndex, overload
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,10 @@ from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.output.arviz import arviz_data
 from onescan.scan.options import Columns
 
+if TYPE_CHECKING:
+    from arviz import InferenceData
+    from xarray import DataTree
+
 _EXACT = 'This selection is exact, so it has none. Ask for sampler="swap".'
 
 
@@ -24,7 +28,11 @@ class NoSuchDrawError(Error, IndexError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Draws:
-    """The models drawn after burn-in, a chain after another. Enumeration has none."""
+    """The models drawn after burn-in, one chain after another. An exact selection has none.
+
+    `len(draws)` counts them. `draws[i]` is a tuple of the variables in one model, and
+    `draws[i:j]` a list of such tuples.
+    """
 
     posterior: Posterior
 
@@ -61,7 +69,7 @@ class Draws:
 
     @property
     def sweep(self) -> Ints:
-        """Each draw's place in its chain, from 0."""
+        """Each draw's sweep within its chain, from 0 at the end of the burn-in."""
         lengths = self.posterior.chain_lengths.astype(np.int64)
         return np.arange(len(self)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
@@ -71,18 +79,30 @@ class Draws:
         return self.posterior.models.members.sizes[self.posterior.draws].astype(np.int64)
 
     def indicators(self, variables: Columns = None) -> pd.DataFrame:
-        """True where a draw has a variable, by chain and sweep. By default, for all variables."""
+        """The inclusion indicators γ of each draw.
+
+        Args:
+            variables: Names or shell patterns. By default, every candidate.
+
+        Returns:
+            Booleans, with a column for each variable, indexed by `chain` and `sweep`.
+        """
         names = self.posterior.names
         wanted = names if variables is None else Names(names, "the selection").all(variables)
         job = f"A table of {counted(len(self), 'draw')} by {counted(len(wanted), 'variable')}"
-        way_out = "Name fewer variables, or use to_frame()."
-        memory.require(3.0 * len(self) * len(wanted), job, way_out)
+        hint = "Name fewer variables, or use to_frame()."
+        memory.require(3.0 * len(self) * len(wanted), job, hint)
         marks = self.posterior.models.members.marks(pd.Index(names).get_indexer(pd.Index(wanted)))
         index = pd.MultiIndex.from_arrays([self.chain, self.sweep], names=["chain", "sweep"])
         return pd.DataFrame(marks[:, self.posterior.draws].T, index, list(wanted))
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each variable in each draw. The empty model has one row, with a gap."""
+        """The draws in long form.
+
+        Returns:
+            The columns `chain`, `sweep` and `variable`, with a row for each variable in each
+            draw. A draw of the empty model has one row, whose `variable` is missing.
+        """
         drawn = self.posterior.models.members.take(self.posterior.draws)
         rows = np.maximum(drawn.sizes, 1)
         codes = np.full(rows.sum(), -1)
@@ -91,8 +111,16 @@ class Draws:
         chain, sweep = np.repeat(self.chain, rows), np.repeat(self.sweep, rows)
         return pd.DataFrame({"chain": chain, "sweep": sweep, "variable": variables})
 
-    def to_arviz(self, variables: Columns = None) -> Any:
-        """The indicators, sizes and R² for ArviZ. By default, of the 100 likeliest variables."""
+    def to_arviz(self, variables: Columns = None) -> "DataTree | InferenceData":
+        """The draws for ArviZ, which the `arviz` extra installs.
+
+        Args:
+            variables: Names or shell patterns. By default, the 100 most probable variables.
+
+        Returns:
+            A `DataTree`, or before ArviZ 1 an `InferenceData`. Its `posterior` group has the
+            indicators `included`, `model_size` and `r2`.
+        """
         return arviz_data(self.posterior, variables)
 
     def __repr__(self) -> str:

@@ -35,7 +35,7 @@ _UNNAMED_LABELS = ("", "Unnamed: 0", "__index_level_0__")
 
 
 class ScoreOptions(TypedDict, total=False):
-    """Keyword arguments of `predict` and `transform`."""
+    """The keyword arguments that `predict`, `transform` and `survival` share and document."""
 
     where: str | None
     keep: Columns
@@ -63,7 +63,7 @@ def score(
 
 @dataclass(frozen=True, eq=False)
 class ScoringJob:
-    """A table and the models for its rows, with every name resolved."""
+    """A pass that scores a table's rows, with every column name resolved."""
 
     data: object
     source: Source
@@ -71,7 +71,7 @@ class ScoringJob:
     threads: int
     # The copied column that labels the rows, if any.
     label: str | None
-    # Columns known to hold quantities, besides the predictors.
+    # Columns besides the predictors that are known to be measurements, not identifiers.
     measures: Collection[str] = ()
 
     @classmethod
@@ -147,7 +147,7 @@ class ScoringJob:
         return forms
 
     def labelled_frames(self) -> Generator[pd.DataFrame, None, None]:
-        """The same as DataFrames. Rows with no label of their own are named by their number."""
+        """The scored rows as DataFrames. Rows with no label are named by their number."""
         named = self.label is not None or isinstance(self.data, pd.DataFrame)
         with closing(self._numbered_batches()) as numbered:
             for batch, numbers in numbered:

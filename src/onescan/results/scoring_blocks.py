@@ -20,8 +20,8 @@ from onescan.summary.levels import level_index
 from onescan.summary.rows import Rows, stripes
 
 _BLOCK_CELLS = 2**22
-# The widths that stripes are cut for. A narrow scorer may build many terms of its own, and a very
-# wide one would spend its time fetching weights if it took a row or two at once.
+# Bounds on the width from which the rows in a stripe are worked out. A narrow scorer may add many
+# terms of its own, and a very wide one is slow if it reloads its weights for every few rows.
 _STRIPE_WIDTHS = (256, 2**17)
 _UNSEEN = -2
 _MOST_REASONS = 5
@@ -128,7 +128,7 @@ class Scoring:
 
     def _scores(self, scorer: Scorer, block: Block, notes: ScoringNotes) -> Floats:
         terms = scorer.terms
-        values = self._filled(scorer, block.values)
+        values = self._imputed(scorer, block.values)
         codes = {
             name: self._codes(block, name, found, notes) for name, found in terms.levels.items()
         }
@@ -140,10 +140,10 @@ class Scoring:
             if whole[stripe].any():
                 matrix = rows.take(kept).matrix()
                 scores[:, kept] = scorer(matrix)
-                scores[:, _breaking(scorer, matrix, block, kept, notes)] = np.nan
+                scores[:, _inestimable_rows(scorer, matrix, block, kept, notes)] = np.nan
         return scores
 
-    def _filled(self, scorer: Scorer, values: Floats) -> Floats:
+    def _imputed(self, scorer: Scorer, values: Floats) -> Floats:
         names = scorer.terms.numbers
         if names != tuple(self.numbers):
             place = {name: at for at, name in enumerate(self.numbers)}
@@ -177,10 +177,10 @@ class Scoring:
         return recoded
 
 
-def _breaking(
+def _inestimable_rows(
     scorer: Scorer, matrix: Floats, block: Block, rows: Ints | slice, notes: ScoringNotes
 ) -> Ints:
-    """Count and return those of the block's `rows`, held in `matrix`, that break a relation."""
+    """Count and return those of the block's `rows` that violate an aliasing relation."""
     if scorer.relations is None:
         return np.empty(0, int)
     places, broken = np.arange(len(block))[rows], scorer.relations.broken(scorer.terms, matrix)
@@ -188,9 +188,9 @@ def _breaking(
         own = places[broken[relation]]
         reason = scorer.relations.breach(scorer.terms, relation)
         notes.add(reason, len(own), block.place(own[0]))
-    breaking: Ints = places[broken.any(axis=0)]
-    notes.missing += len(breaking)
-    return breaking
+    violating: Ints = places[broken.any(axis=0)]
+    notes.missing += len(violating)
+    return violating
 
 
 def _ambiguous(held: str, levels: Sequence[str]) -> DataError:

@@ -11,7 +11,7 @@ from onescan.core.extras import import_extra
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Gives the axes, on a figure of about this height in inches if the plot is to have its own.
+# Takes a height in inches, and returns the user's axes or those of a new figure that high.
 Canvas: TypeAlias = "Callable[[float], Axes]"
 
 WIDTH, HEIGHT = 8.0, 3.6
@@ -45,7 +45,7 @@ def on_screen(ax: "Axes | None") -> Canvas:
             return ax
         from matplotlib import pyplot
 
-        return _open_frame(pyplot.figure(figsize=(WIDTH, height), layout="constrained").subplots())
+        return _despined(pyplot.figure(figsize=(WIDTH, height), layout="constrained").subplots())
 
     return canvas
 
@@ -61,7 +61,7 @@ def as_svg(draw: Callable[[Canvas], object]) -> str:
 
         def canvas(height: float) -> "Axes":
             figure.set_size_inches(WIDTH, height)
-            return _open_frame(figure.subplots())
+            return _despined(figure.subplots())
 
         draw(canvas)
         figure.savefig(
@@ -71,6 +71,6 @@ def as_svg(draw: Callable[[Canvas], object]) -> str:
     return text[text.index("<svg") :]
 
 
-def _open_frame(ax: "Axes") -> "Axes":
+def _despined(ax: "Axes") -> "Axes":
     ax.spines[["top", "right"]].set_visible(False)
     return ax

@@ -78,7 +78,7 @@ def arrows(ax: "Axes", loadings: pd.DataFrame, top: int) -> None:
     ax.autoscale_view()
     name_points(ax, tips, loadings.index[longest])
     ax.set_xlabel(ax.get_xlabel() + cut_note(len(tips), len(loadings), "longest", "arrows"))
-    if (key := ax.get_legend()) is not None:  # The names now have its place.
+    if (key := ax.get_legend()) is not None:  # The arrows' names are where the legend was.
         key.set_bbox_to_anchor(None)
         key.set_loc("best")
         key.set_frame_on(True)

@@ -44,7 +44,7 @@ def inclusion(canvas: Canvas, table: pd.DataFrame, top: int | None, candidates: 
         ax.errorbar(pip, rows, xerr=[pip - low, high - pip], fmt="none", color=INK, lw=1, capsize=2)
     for row, (value, end) in enumerate(zip(pip, high, strict=True)):
         backing = {"color": "white", "pad": 0.5}
-        ax.text(end + 0.015, row, _chance_text(value), va="center", size="small", bbox=backing)
+        ax.text(end + 0.015, row, _pip_text(value), va="center", size="small", bbox=backing)
     ax.axvline(0.5, color=GREY, lw=0.8, ls="--", zorder=0)
     name_rows(ax, table.index)
     ax.set(xlim=(0, 1.13), xticks=[0, 0.25, 0.5, 0.75, 1])
@@ -60,22 +60,22 @@ def _file_names(paths: Sequence[str]) -> Sequence[str]:
     return names if len(set(names)) == len(paths) else paths
 
 
-def _chance_text(chance: float) -> str:
-    """Rounding must not claim certainty."""
-    return ">0.99" if chance > 0.99 else "<0.01" if chance < 0.01 else f"{chance:.2f}"
+def _pip_text(pip: float) -> str:
+    """Two decimals, never rounded to 0 or 1."""
+    return ">0.99" if pip > 0.99 else "<0.01" if pip < 0.01 else f"{pip:.2f}"
 
 
-def paths(canvas: Canvas, chances: pd.DataFrame, starts: Sequence[int], label: str) -> "Axes":
+def paths(canvas: Canvas, pips: pd.DataFrame, starts: Sequence[int], label: str) -> "Axes":
     """A line for each row, across the columns, named at its end. It breaks at each of `starts`."""
-    labels = distinct(chances.columns, 40)
+    labels = distinct(pips.columns, 40)
     slanted = max(map(len, labels)) * len(labels) > 50
-    ax, steps = canvas(max(HEIGHT, height_of(len(chances))) + 1.3 * slanted), np.arange(len(labels))
-    for values, colour in zip(chances.to_numpy(), cycle(PALETTE)):
+    ax, steps = canvas(max(HEIGHT, height_of(len(pips))) + 1.3 * slanted), np.arange(len(labels))
+    for values, colour in zip(pips.to_numpy(), cycle(PALETTE)):
         broken = (np.insert(one.astype(float), list(starts), np.nan) for one in (steps, values))
         ax.plot(*broken, "o-", color=colour, markersize=4)
     ax.axhline(0.5, color=GREY, lw=0.8, ls="--", zorder=0)
-    name_points(ax, np.c_[np.full(len(chances), steps[-1]), chances.iloc[:, -1]], chances.index)
-    for name, colour in zip(ax.texts[-len(chances) :], cycle(PALETTE)):
+    name_points(ax, np.c_[np.full(len(pips), steps[-1]), pips.iloc[:, -1]], pips.index)
+    for name, colour in zip(ax.texts[-len(pips) :], cycle(PALETTE)):
         name.set_color(colour)
     slant: dict[str, Any] = (
         {"rotation": 35 if len(labels) <= 12 else 70, "ha": "right", "rotation_mode": "anchor"}
@@ -97,6 +97,6 @@ def survival(canvas: Canvas, curves: pd.DataFrame, label: str) -> "Axes":
         for values, colour in zip(curves.to_numpy(), cycle(PALETTE))
     ]
     legend(ax, lines, curves.index)
-    ax.set(ylabel="Chance of no event yet", ylim=(0, 1.02), xlim=(0, None))
+    ax.set(ylabel="Survival probability", ylim=(0, 1.02), xlim=(0, None))
     ax.set_xlabel(label, **PLAIN)
     return ax

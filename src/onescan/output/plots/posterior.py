@@ -59,8 +59,8 @@ def model_map(canvas: Canvas, models: pd.DataFrame, ranked: "pd.Index[str]", top
 
 def sizes(canvas: Canvas, table: pd.DataFrame) -> "Axes":
     if len(table) > _MOST_SIZES:
-        chances = table["probability"].to_numpy()
-        likely = np.flatnonzero(chances >= _LEAST_SIZE_SHARE * chances.max())
+        probability = table["probability"].to_numpy()
+        likely = np.flatnonzero(probability >= _LEAST_SIZE_SHARE * probability.max())
         table = table.iloc[max(likely[0] - 2, 0) : likely[-1] + 3]
     ax = canvas(HEIGHT)
     ax.bar(table.index, table["probability"], color=BLUE)
@@ -78,14 +78,16 @@ def sizes(canvas: Canvas, table: pd.DataFrame) -> "Axes":
 def pairs(canvas: Canvas, table: pd.DataFrame, top: int) -> "Axes":
     """A heat map of the `association` between each `first` and `second` variable."""
     if table.empty:
-        raise NothingToDrawError("Fewer than two variables are in doubt, so there are no pairs.")
+        raise NothingToDrawError("Fewer than two variables are uncertain, so there are no pairs.")
     # The strongest pairs come first, and so lie side by side.
     names = pd.unique(table[["first", "second"]].to_numpy().ravel())
     shown = list(names[: max(top, 2)])
     half = table.pivot(index="first", columns="second", values="association")
     half = half.reindex(index=shown, columns=shown)
     ax = heat_map(canvas, half.fillna(half.T), "Association")
-    ax.set_xlabel(cut_note(len(shown), len(names), "most linked", "variables in doubt").strip())
+    ax.set_xlabel(
+        cut_note(len(shown), len(names), "most associated", "uncertain variables").strip()
+    )
     return ax
 
 
