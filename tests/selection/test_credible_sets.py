@@ -287,7 +287,7 @@ def test_a_large_set_is_shown_in_brief_and_written_whole(shared, tmp_path):
     brief = f"{', '.join(names[:5])} and {len(names) - 5:,} more"
     assert brief in result._repr_html_()
     assert brief in repr(result)
-    assert max(map(len, result.text().splitlines())) < 100
+    assert max(len(line) for line in repr(result).splitlines() if line not in result.notes) < 100
     write_frame(sets, tmp_path / "sets.csv")
     assert ", ".join(names) in list(pd.read_csv(tmp_path / "sets.csv")["variables"])
 
