@@ -13,7 +13,7 @@ from scipy import stats
 
 import onescan
 from onescan.cli import run
-from onescan.models import gram as design
+from onescan.models import gram
 from onescan.models.selection import outcomes
 from onescan.scan import hold
 
@@ -85,7 +85,7 @@ def test_the_working_set_leaves_the_posterior_as_it_is(family):
 def test_stored_and_computed_products_give_the_same_draws(family, monkeypatch):
     table, options = cohort(family, 60, 1100), {"sampler": "gibbs", "sweeps": 20, "chains": 2}
     stored = fit(family, table, always="x5", **options)
-    monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+    monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
     assert_same(fit(family, table, always="x5", **options), stored)
 
 

@@ -15,7 +15,6 @@ from selection.brute_force import log_bayes_factor, truth
 
 import onescan
 from onescan.core.ragged import Ragged
-from onescan.models.selection.mcmc.diagnostics import PipEstimate
 from onescan.models.selection.posterior import correlations, neighbours
 from onescan.models.selection.posterior import inclusion as posterior
 from onescan.output.files import write_frame
@@ -60,18 +59,25 @@ def with_posterior(data, effects, draws=3000, noisy=False, **options):
     if noisy:
         pip = np.bincount(members.items, minlength=len(pip)) / draws
     weights, sizes = np.full(draws, 1 / draws), np.bincount(members.sizes) / draws
-    estimate = PipEstimate(pip, noisy * np.sqrt(pip * (1 - pip) / draws), np.ones(len(pip)))
-    made = posterior.Posterior(
-        result.fit.posterior.names,
-        estimate,
-        posterior.Models(members, 10, weights, weights, np.zeros(draws)),
-        sizes,
-        np.zeros(len(sizes)),
-        np.arange(draws),
-        np.array([draws]),
-        neighbours.kept_correlations(spy.call_args.args[0], estimate),
+    mcse = noisy * np.sqrt(pip * (1 - pip) / draws)
+    made = replace(
+        result.posterior,
+        pip=pip,
+        mcse=mcse,
+        rhat=np.ones(len(pip)),
+        correlations=neighbours.kept_correlations(spy.call_args.args[0], pip, mcse),
+        models=members,
+        listed=10,
+        probability=weights,
+        weights=weights,
+        r2=np.zeros(draws),
+        size_probability=sizes,
+        size_r2=np.zeros(len(sizes)),
+        draws=np.arange(draws),
+        chain_lengths=np.array([draws]),
+        diagnostics=(),
     )
-    return replace(result, fit=replace(result.fit, posterior=made, doubts=()))
+    return replace(result, posterior=made)
 
 
 def places_of(names):
@@ -115,7 +121,7 @@ def test_other_levels_after_loading(shared, tmp_path):
     for level in (0.6, 0.99):
         assert_true_sets(loaded.credible_sets_at(level, 0.9), frame, effects, groups, level)
     assert loaded.credible_sets_at(0.95, 0.9999).empty
-    assert len(loaded.fit.posterior.correlations.candidates) <= 3100
+    assert len(loaded.posterior.correlations.candidates) <= 3100
 
 
 @pytest.mark.parametrize("draws", [500, 3000, 20_000])
@@ -199,7 +205,7 @@ def test_unrelated_small_pips_make_no_set_and_are_not_kept():
     result = with_posterior(frame, [np.full(5000, 1 / 5000)] * 3)
     assert result.credible_sets.empty
     assert result.notes[-1].startswith("No credible set")
-    assert len(result.fit.posterior.correlations.candidates) == neighbours.MOST_LEADERS
+    assert len(result.posterior.correlations.candidates) == neighbours.MOST_LEADERS
 
 
 def test_a_search_that_proves_nothing_says_so():
@@ -221,7 +227,7 @@ def as_format_1(result, path):
     manifest = json.loads(members["onescan.json"]) | {"version": 1}
     fields = manifest["content"]["fields"]["fit"]["fields"]["posterior"]["fields"]
     del fields["correlations"]
-    kept, first = result.fit.posterior.correlations, np.arange(600)
+    kept, first = result.posterior.correlations, np.arange(600)
     old = {"leaders": kept.candidates[first], "correlation": kept.between(first, first)}
     for number, (name, array) in enumerate(old.items(), 1000):
         np.save(buffer := io.BytesIO(), array)
@@ -266,7 +272,7 @@ def test_the_saved_factor_depends_only_on_the_correlations(always):
         exact = correlations._signed
         with mock.patch.object(correlations, "_signed", lambda *at, f=exact: f(*at).round(11)):
             result = with_posterior(rows, [np.full(count, 1 / count)], always=always)
-        factors.append(result.fit.posterior.correlations.factor)
+        factors.append(result.posterior.correlations.factor)
     assert_allclose(*factors, atol=1e-5)
     given, x = np.c_[np.ones(30), frame[list(always)]], frame.drop(columns=["y", *always])
     residuals = x - given @ np.linalg.lstsq(given, x)[0]

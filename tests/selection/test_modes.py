@@ -10,7 +10,7 @@ from selection.brute_force import assert_within_error, table, truth
 from selection.hard_cases import among_noise, pips_by_brute_force
 
 import onescan
-from onescan.models import gram as design
+from onescan.models import gram
 from onescan.models.selection.mcmc import modes, pairs
 from onescan.scan import hold
 
@@ -40,7 +40,7 @@ def assert_pips(result, expected, tolerance=0.03):
 @pytest.fixture
 def unstored(monkeypatch):
     monkeypatch.setattr(hold, "is_wide", lambda *_: True)
-    monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+    monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -12,9 +12,9 @@ from selection.brute_force import (
 )
 
 import onescan
-from onescan.models import gram as design
+from onescan.models import gram
+from onescan.models.selection import aliased_levels
 from onescan.models.selection import enumeration_tasks as tasks
-from onescan.models.selection import overlaps
 from onescan.scan import hold
 
 FACTORS = ["a", "b", "c"]
@@ -23,7 +23,7 @@ FACTORS = ["a", "b", "c"]
 @pytest.fixture(params=["summary", "rows"], autouse=True)
 def either_form(request, monkeypatch):
     monkeypatch.setattr(hold, "is_wide", lambda *_: request.param == "rows")
-    monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+    monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
 
 
 def survey(unknown=("z", "z", "z"), n=90, effect=0.8):
@@ -98,7 +98,7 @@ def test_with_other_options(options, monkeypatch):
 
 
 def test_beside_products_and_among_very_many_levels(monkeypatch):
-    monkeypatch.setattr(overlaps, "_MOST_CROSSED", 0)
+    monkeypatch.setattr(aliased_levels, "_MOST_CROSSED", 0)
     frame = survey(("A", "z", None), effect=3)
     result = onescan.select(frame, "y", factors=FACTORS, interactions=True, sweeps=500)
     assert (result.inclusion["pip"][["a", "b"]] > 0.99).all()

@@ -22,7 +22,7 @@ from selection.brute_force import (
 
 import onescan
 from onescan.core import progress
-from onescan.models import gram as design
+from onescan.models import gram
 from onescan.models.selection.mcmc import chains, workspace
 
 SAMPLERS = ("gibbs", "swap")
@@ -90,7 +90,7 @@ def pips_of_up_to_two(frame, inclusion):
 @pytest.mark.parametrize("on_demand", [False, True])
 def test_the_working_set_and_both_back_ends_match_brute_force(on_demand, monkeypatch):
     if on_demand:
-        monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+        monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
     frame = wide_table()
     options = {"prior": "g:n", "model_prior": "bernoulli:0.002", "max_size": 2}
     result = onescan.select(frame, "y", sweeps=600, **options)
@@ -125,7 +125,7 @@ def test_a_stand_in_is_found_among_many():
 @pytest.mark.parametrize("on_demand", [False, True])
 def test_each_of_many_near_copies_is_within_its_error(on_demand, monkeypatch):
     if on_demand:
-        monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+        monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
     rng, copies = np.random.default_rng(0), np.arange(0, 2000, 50)
     x = rng.normal(size=(100, 2000))
     x[:, copies] = x[:, :1] + 0.03 * x[:, copies + 1]
@@ -145,7 +145,7 @@ def test_rows_on_demand_stored_rows_and_a_summary_agree(monkeypatch):
     )
     results = [onescan.select(onescan.summarize(frame, **read), "y", **options)]
     results.append(onescan.select(frame, "y", **read, **options))
-    monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+    monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
     results.append(onescan.select(frame, "y", **read, **options))
     for result in results[1:]:
         error = np.sqrt(result.inclusion["mcse"] ** 2 + results[0].inclusion["mcse"] ** 2)

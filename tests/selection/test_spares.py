@@ -13,7 +13,7 @@ from selection.brute_force import (
 )
 
 import onescan
-from onescan.models import gram as design
+from onescan.models import gram
 from onescan.models.selection.mcmc import chains, proposals
 from onescan.scan import hold
 
@@ -23,7 +23,7 @@ def one_candidate_in_the_working_set(request, monkeypatch):
     monkeypatch.setattr(proposals, "_room", lambda *_: 1)
     if request.param == "computed":
         monkeypatch.setattr(hold, "is_wide", lambda *_: True)
-        monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+        monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
 
 
 def sampled(frame, **options):

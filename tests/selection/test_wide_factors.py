@@ -16,11 +16,10 @@ from selection.brute_force import (
 )
 
 import onescan
-from onescan.models import cholesky
-from onescan.models import gram as design
+from onescan.models import cholesky, gram
 from onescan.models.selection import enumeration as exact
 from onescan.models.selection import enumeration_tasks as tasks
-from onescan.models.selection import fit, solver, wide_factors
+from onescan.models.selection import fit, mixture, solver, wide_factors
 from onescan.models.selection.priors import Bernoulli, MarinRobert
 from onescan.scan import hold
 
@@ -39,7 +38,7 @@ def small(monkeypatch):
 @pytest.fixture(params=["summary", "rows"])
 def either_form(request, monkeypatch, small):
     monkeypatch.setattr(hold, "is_wide", lambda *_: request.param == "rows")
-    monkeypatch.setattr(design, "STORED_GRAM_BYTES", 0)
+    monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
 
 
 def levels(rng, count):
@@ -260,7 +259,7 @@ def test_numbers_can_stand_in_for_a_factor(either_form):
 
 def test_pilot_runs_that_miss_the_mode_are_replaced(small, monkeypatch):
     """Here they may not use the number without which the factor is lost in the noise."""
-    frame, search = clinics(effect=1.0), solver._uninterrupted
+    frame, search = clinics(effect=1.0), mixture._uninterrupted
     frame["y"] += 30 * frame["x2"]
 
     def blind(settings, problem):
@@ -268,7 +267,7 @@ def test_pilot_runs_that_miss_the_mode_are_replaced(small, monkeypatch):
             problem = replace(problem, targets=problem.targets * 0)
         return search(settings, problem)
 
-    monkeypatch.setattr(solver, "_uninterrupted", blind)
+    monkeypatch.setattr(mixture, "_uninterrupted", blind)
     assert_right(select(frame), truth(frame))
 
 

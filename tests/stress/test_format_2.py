@@ -14,7 +14,7 @@ import onescan
 
 
 def saved_correlations(result):
-    posterior = result.fit.posterior
+    posterior = result.posterior
     names = [posterior.names[at] for at in posterior.correlations.candidates]
     every = np.arange(len(names))
     return pd.DataFrame(posterior.correlations.between(every, every), names, names)
@@ -41,7 +41,7 @@ def test_correlations_are_those_of_the_rows(kind, rows):
 def test_a_set_is_found_from_the_saved_factor():
     result = onescan.load(path_of("copies"))
     ((names, _, purity),) = result.credible_sets.itertuples(index=False)
-    assert result.fit.posterior.correlations.factor.shape[1] == len(COPIES) - 1
+    assert result.posterior.correlations.factor.shape[1] == len(COPIES) - 1
     assert purity == pytest.approx(COPIES[list(names)].corr().abs().min(axis=None), abs=1e-6)
 
 
@@ -53,8 +53,8 @@ def test_saved_relations_are_checked(kind):
 
 def test_a_name_given_twice_is_refused(tmp_path):
     result = onescan.load(path_of("few"))
-    posterior = replace(result.fit.posterior, names=("a", "b", "a"))
-    replace(result, fit=replace(result.fit, posterior=posterior)).save(tmp_path / "f")
+    posterior = replace(result.posterior, names=("a", "b", "a"))
+    replace(result, posterior=posterior).save(tmp_path / "f")
     with pytest.raises(onescan.DataError, match="damaged"):
         onescan.load(tmp_path / "f")
 

@@ -15,13 +15,14 @@ from onescan.models.candidates import Candidates, candidates
 from onescan.models.families.base import Family, family_of
 from onescan.models.selection import priors
 from onescan.models.selection.cross_validation import Validator
-from onescan.models.selection.fit import fit_selection, prepared
+from onescan.models.selection.fit import fit_selection, problems
 from onescan.models.selection.prior_names import check_prior_names
 from onescan.models.selection.settings import Settings
 from onescan.results.selection import Selection
 from onescan.scan.dataset import Dataset
 from onescan.scan.open import one_response, open_dataset
 from onescan.scan.options import Columns, ReadOptions
+from onescan.summary.row_counts import whole_if_possible
 
 
 @recorded
@@ -87,11 +88,22 @@ def _selection(
         validation = validator.run()
         if count := validator.unconverged:
             notes += (f"In cross-validation, {counted(count, 'fold')} did not converge.",)
-    fitted = fit_selection(prepared(group, family, settings.threads), settings)
-    if fitted.method.chains == 1:
+    (problem,) = problems(group, family, [settings], settings.threads)
+    posterior, average = fit_selection(problem, group, settings)
+    if posterior.chains == 1:
         notes += ("One chain cannot show a mode that it has missed. Use more `chains` to check.",)
-    files = _files(dataset, group)
-    return Selection(fitted, group.data.row_counts, notes, files, validation, array_width)
+    return Selection(
+        problem.family,
+        group.always,
+        whole_if_possible(problem.gram.n),
+        posterior,
+        average,
+        group.data.row_counts,
+        notes,
+        _files(dataset, group),
+        validation,
+        array_width,
+    )
 
 
 def _files(dataset: Dataset, group: Candidates) -> Mapping[str, Ints]:

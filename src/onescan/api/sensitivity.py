@@ -10,7 +10,6 @@ from onescan.core.errors import Error
 from onescan.core.threads import thread_count
 from onescan.models.candidates import Candidates, candidates
 from onescan.models.families.base import Family, family_of
-from onescan.models.selection.fit import prepared
 from onescan.models.selection.prior_names import check_prior_names
 from onescan.models.selection.priors import Bernoulli, MarinRobert, model_prior
 from onescan.models.selection.sensitivity import Grid, points
@@ -80,7 +79,6 @@ def _parsed(given: object, option: str, parse: Callable[[object], Prior]) -> lis
 
 
 def _sensitivity(family: Family, base: Settings, grid: Grid, group: Candidates) -> Sensitivity:
-    data = prepared(group, family, base.threads)
-    y, n = family.y, whole_if_possible(data.design.n)
-    found = tuple(points(data, base, grid))
+    y, n = family.y, whole_if_possible(group.data.n)
+    found = tuple(points(group, family, base, grid))
     return Sensitivity(y, n, group.chosen, found, group.data.row_counts, group.notes)

@@ -23,19 +23,29 @@ class FittedColumns:
     imputes: bool
 
     def fills(self) -> dict[str, float]:
-        """Imputed values: the means of all numbers, even those with no missing value in fitting."""
-        if not (self.imputes or self.row_counts.imputed):
-            return {}
-        return dict(zip(self.terms.numbers, self.mean.tolist(), strict=False))
+        return imputed_values(self.terms, self.mean, self.row_counts, self.imputes)
 
     def binary(self) -> tuple[str, ...]:
-        """The numeric variables whose variance is that of zeros and ones."""
-        names = self.terms.numbers
-        mean, squares = self.mean[: len(names)], self.squares[: len(names)]
-        seen = 1 - np.array([self.row_counts.imputed.get(name, 0) for name in names]) / max(
-            self.row_counts.used, 1
-        )
-        share = np.clip(mean, 0, 1)
-        expected = share * (1 - share) * self.weight * seen
-        alike = (share == mean) & np.isclose(squares, expected, rtol=1e-6, atol=0)
-        return tuple(names[at] for at in np.flatnonzero(alike))
+        return binary_variables(self.terms, self.weight, self.mean, self.squares, self.row_counts)
+
+
+def imputed_values(
+    terms: Terms, mean: Floats, row_counts: RowCounts, imputes: bool
+) -> dict[str, float]:
+    """For a model that imputes, every number's mean, even if none was missing in fitting."""
+    if not (imputes or row_counts.imputed):
+        return {}
+    return dict(zip(terms.numbers, mean.tolist(), strict=False))
+
+
+def binary_variables(
+    terms: Terms, weight: float, mean: Floats, squares: Floats, row_counts: RowCounts
+) -> tuple[str, ...]:
+    """The numeric variables whose variance is that of zeros and ones."""
+    names = terms.numbers
+    mean, squares = mean[: len(names)], squares[: len(names)]
+    imputed = np.array([row_counts.imputed.get(name, 0) for name in names])
+    share, seen = np.clip(mean, 0, 1), 1 - imputed / max(row_counts.used, 1)
+    expected = share * (1 - share) * weight * seen
+    alike = (share == mean) & np.isclose(squares, expected, rtol=1e-6, atol=0)
+    return tuple(names[at] for at in np.flatnonzero(alike))

@@ -34,13 +34,13 @@ def arviz_data(
     places, (chains, drawn) = _places(posterior, variables), _equal_chains(posterior)
     job = f"A table of {counted(drawn.size, 'draw')} by {counted(len(places), 'variable')}"
     memory.require(2.0 * len(posterior.draws) * len(places), job, "Name fewer variables.")
-    models, each_draw = posterior.models, ("chain", "draw")
-    included = models.members.marks(places).T[drawn].view(np.int8)
+    each_draw = ("chain", "draw")
+    included = posterior.models.marks(places).T[drawn].view(np.int8)
     group = xarray.Dataset(
         {
             "included": ((*each_draw, "predictor"), included),
-            "model_size": (each_draw, models.members.sizes[drawn].astype(np.int64)),
-            "r2": (each_draw, models.r2[drawn]),
+            "model_size": (each_draw, posterior.models.sizes[drawn].astype(np.int64)),
+            "r2": (each_draw, posterior.r2[drawn]),
         },
         {
             "chain": chains,
@@ -65,7 +65,7 @@ def _places(posterior: Posterior, variables: str | Iterable[str] | None) -> Ints
             f"Exported the {_DEFAULT_VARIABLES} likeliest of {len(posterior.names):,} "
             "variables. Name others in `variables`."
         )
-    return np.argsort(-posterior.estimate.pip, kind="stable")[:_DEFAULT_VARIABLES]
+    return np.argsort(-posterior.pip, kind="stable")[:_DEFAULT_VARIABLES]
 
 
 def _equal_chains(posterior: Posterior) -> tuple[Ints, Ints]:

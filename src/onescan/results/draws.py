@@ -59,7 +59,7 @@ class Draws:
         return [*map(self._names, places)] if isinstance(places, range) else self._names(places)
 
     def _names(self, draw: int) -> tuple[str, ...]:
-        members = self.posterior.models.members.take(self.posterior.draws[[draw]])
+        members = self.posterior.models.take(self.posterior.draws[[draw]])
         return tuple(self.posterior.names[at] for at in members.items)
 
     @property
@@ -76,7 +76,7 @@ class Draws:
     @property
     def sizes(self) -> Ints:
         """Each draw's number of variables."""
-        return self.posterior.models.members.sizes[self.posterior.draws].astype(np.int64)
+        return self.posterior.models.sizes[self.posterior.draws].astype(np.int64)
 
     def indicators(self, variables: Columns = None) -> pd.DataFrame:
         """The inclusion indicators γ of each draw.
@@ -92,7 +92,7 @@ class Draws:
         job = f"A table of {counted(len(self), 'draw')} by {counted(len(wanted), 'variable')}"
         hint = "Name fewer variables, or use to_frame()."
         memory.require(3.0 * len(self) * len(wanted), job, hint)
-        marks = self.posterior.models.members.marks(pd.Index(names).get_indexer(pd.Index(wanted)))
+        marks = self.posterior.models.marks(pd.Index(names).get_indexer(pd.Index(wanted)))
         index = pd.MultiIndex.from_arrays([self.chain, self.sweep], names=["chain", "sweep"])
         return pd.DataFrame(marks[:, self.posterior.draws].T, index, list(wanted))
 
@@ -103,7 +103,7 @@ class Draws:
             The columns `chain`, `sweep` and `variable`, with a row for each variable in each
             draw. A draw of the empty model has one row, whose `variable` is missing.
         """
-        drawn = self.posterior.models.members.take(self.posterior.draws)
+        drawn = self.posterior.models.take(self.posterior.draws)
         rows = np.maximum(drawn.sizes, 1)
         codes = np.full(rows.sum(), -1)
         codes[np.repeat(drawn.sizes > 0, rows)] = drawn.items

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,15 @@ import pandas as pd
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, Error
+from onescan.core.records import Record
 from onescan.core.words import counted, listed
 from onescan.models.cross_validation import CrossValidation
+from onescan.models.families.base import Family
 from onescan.models.linear_map import LinearMap, Scorer
-from onescan.models.selection.fit import SelectionFit
 from onescan.models.selection.posterior import predictive
 from onescan.models.selection.posterior.credible_sets import CredibleSet, credible_sets, none_exists
-from onescan.models.selection.posterior.predictive import DrawScorer
+from onescan.models.selection.posterior.inclusion import Posterior
+from onescan.models.selection.posterior.predictive import AveragedModel, DrawScorer
 from onescan.output.plots import estimates
 from onescan.output.plots import posterior as plots
 from onescan.output.plots.canvas import Canvas, NothingToDrawError
@@ -54,7 +56,7 @@ _NO_SET_FOUND = (
 _PREDICTIONS = {
     "gaussian": predictive.mean_between,
     "survival": predictive.median_time,
-    "probit": predictive.chance_of_one,
+    "probit": predictive.probability_of_one,
 }
 _CURVE_POINTS = 60
 
@@ -71,7 +73,7 @@ class _Member(Generic[Value]):
         return cast(Value, self if result is None else self._read(result))
 
 
-@stored("selection", tally="row_counts")
+@stored("selection")
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Predictor):
     """The posterior over which variables are in the model, and the Bayesian model average.
@@ -82,6 +84,7 @@ class Selection(Predictor):
         event: For survival, the column that tells an event from a censored time.
         positive: The value that marks an event, or in a probit model a success.
         always: The covariates that are in every model.
+        n: The number of rows fitted, or the sum of their weights.
         dropped: The number of rows left out for a missing value.
         prior: The prior on the coefficients.
         model_prior: The prior on which variables are in.
@@ -96,7 +99,11 @@ class Selection(Predictor):
         sigma: The square root of the residual variance's posterior mean.
     """
 
-    fit: SelectionFit
+    response: Family
+    always: tuple[str, ...]
+    n: int | float
+    posterior: Posterior
+    average: AveragedModel
     row_counts: RowCounts
     # How the candidates were chosen, and what to know of the cross-validation.
     method_notes: tuple[str, ...] = ()
@@ -106,38 +113,71 @@ class Selection(Predictor):
     # If it was fitted to an array, the columns that that had.
     array_width: int = 0
 
-    y = _Member[str]("fit.family.y")
-    family = _Member[str]("fit.family.name")
-    event = _Member[str | None]("fit.family.event")
-    positive = _Member[str | None]("fit.family.positive")
-    always = _Member[tuple[str, ...]]("fit.always")
+    y = _Member[str]("response.y")
+    family = _Member[str]("response.name")
+    event = _Member[str | None]("response.event")
+    positive = _Member[str | None]("response.positive")
     dropped = _Member[int]("row_counts.dropped")
-    prior = _Member[str]("fit.method.prior")
-    model_prior = _Member[str]("fit.method.model_prior")
-    candidates = _Member[int]("fit.method.candidates")
-    max_size = _Member[int]("fit.method.max_size")
-    sampler = _Member[str]("fit.method.sampler")
-    chains = _Member[int]("fit.method.chains")
-    sweeps = _Member[int]("fit.method.sweeps")
-    burn = _Member[int]("fit.method.burn")
-    seed = _Member[int]("fit.method.seed")
-    interrupted = _Member[bool]("fit.method.interrupted")
-    sigma = _Member[float]("fit.coefficients.sigma")
+    prior = _Member[str]("posterior.prior")
+    model_prior = _Member[str]("posterior.model_prior")
+    candidates = _Member[int]("posterior.candidates")
+    max_size = _Member[int]("posterior.max_size")
+    sampler = _Member[str]("posterior.sampler")
+    chains = _Member[int]("posterior.chains")
+    sweeps = _Member[int]("posterior.sweeps")
+    burn = _Member[int]("posterior.burn")
+    seed = _Member[int]("posterior.seed")
+    interrupted = _Member[bool]("posterior.interrupted")
+    sigma = _Member[float]("average.sigma")
 
-    @property
-    def n(self) -> int | float:
-        """The number of rows fitted, or the sum of their weights."""
-        return whole_if_possible(self.fit.n)
+    def to_record(self) -> Record:
+        return Record(
+            "selection",
+            call=self.call,
+            fit=Record(
+                "selection-fit",
+                outcome=self.response,
+                always=self.always,
+                n=float(self.n),
+                method=self.posterior.method_record(),
+                posterior=self.posterior.to_record(),
+                coefficients=self.average,
+                doubts=self.posterior.diagnostics,
+                remarks=self.posterior.notes,
+            ),
+            tally=self.row_counts,
+            method_notes=self.method_notes,
+            files=self.files,
+            validation=self.validation,
+            array_width=self.array_width,
+        )
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        fit = record.fit
+        return cls(
+            fit.outcome,
+            fit.always,
+            whole_if_possible(fit.n),
+            Posterior.from_fit_record(fit),
+            fit.coefficients,
+            record.tally,
+            record.method_notes,
+            record.files,
+            record.validation,
+            record.array_width,
+            call=record.call,
+        )
 
     @property
     def events(self) -> int | None:
         """For survival and probit, the number of rows with the `positive` value, or else None."""
-        return None if self.family == "gaussian" else self.fit.family.positives
+        return None if self.family == "gaussian" else self.response.positives
 
     @property
     def converged(self) -> bool:
         """Whether the convergence diagnostics passed. If not, the first of `notes` says why."""
-        return not self.fit.doubts
+        return not self.posterior.diagnostics
 
     @property
     def inclusion(self) -> pd.DataFrame:
@@ -146,13 +186,13 @@ class Selection(Predictor):
         The columns are its posterior inclusion probability `pip`, the Monte Carlo standard error
         `mcse` of that, and `rhat`. For joined tables, `file` says where the variable came from.
         """
-        return tables.inclusion_table(self.fit.posterior, self.files, len(self.fit.posterior.names))
+        return tables.inclusion_table(self.posterior, self.files, len(self.posterior.names))
 
     @property
     def coefficients(self) -> pd.DataFrame:
         """Each coefficient's posterior `mean` and `sd`, counting 0 in the models that lack it."""
-        averaged = self.fit.coefficients
-        return pd.DataFrame({"mean": averaged.mean, "sd": averaged.sd}, list(averaged.labels))
+        average = self.average
+        return pd.DataFrame({"mean": average.mean, "sd": average.sd}, list(average.labels))
 
     @property
     def time_ratios(self) -> pd.DataFrame | None:
@@ -161,17 +201,21 @@ class Selection(Predictor):
         The columns are the variable's `pip`, the posterior median `ratio`, and the `lower` and
         `upper` ends of a 95% credible interval. A variable with too few draws has no row.
         """
-        return tables.time_ratios_table(self.fit) if self.family == "survival" else None
+        return (
+            tables.time_ratios_table(self.posterior, self.average)
+            if self.family == "survival"
+            else None
+        )
 
     @property
     def models(self) -> pd.DataFrame:
         """The most probable models by rank: their `variables`, `size`, `probability` and `r2`."""
-        return tables.models_table(self.fit.posterior, self.fit.posterior.models.listed)
+        return tables.models_table(self.posterior, self.posterior.listed)
 
     @property
     def sizes(self) -> pd.DataFrame:
         """A row for each number of variables: its posterior `probability` and the `max_r2` seen."""
-        return tables.sizes_table(self.fit.posterior.size_probability, self.fit.posterior.size_r2)
+        return tables.sizes_table(self.posterior.size_probability, self.posterior.size_r2)
 
     @property
     def credible_sets(self) -> pd.DataFrame:
@@ -180,7 +224,7 @@ class Selection(Predictor):
         The columns are the `variables`, that probability as `coverage`, and `min_correlation`,
         the least absolute correlation between two members, which is at least 0.5.
         """
-        return tables.sets_table(self.fit.posterior, self._sets)
+        return tables.sets_table(self.posterior, self._sets)
 
     def credible_sets_at(
         self, level: float = _SET_LEVEL, min_correlation: float = _SET_CORRELATION
@@ -196,7 +240,7 @@ class Selection(Predictor):
         """
         if not (isinstance(min_correlation, Real) and 0 <= min_correlation <= 1):
             raise Error(f"`min_correlation` must be from 0 to 1, not {min_correlation!r}.")
-        posterior, level = self.fit.posterior, checked_level(level, "level")
+        posterior, level = self.posterior, checked_level(level, "level")
         return tables.sets_table(posterior, credible_sets(posterior, level, min_correlation))
 
     @property
@@ -207,13 +251,13 @@ class Selection(Predictor):
         and `if_independent` the product of their PIPs. `association` is the correlation of their
         inclusion indicators, and is negative for variables that replace each other.
         """
-        return tables.pairs_table(self.fit.posterior)
+        return tables.pairs_table(self.posterior)
 
     @property
     def median_model(self) -> tuple[str, ...]:
         """The median probability model: the variables with a PIP above 0.5."""
-        posterior = self.fit.posterior
-        likely = tables.best_first(posterior, int(np.sum(posterior.estimate.pip > 0.5)))
+        posterior = self.posterior
+        likely = tables.best_first(posterior, int(np.sum(posterior.pip > 0.5)))
         return tuple(tables.names_at(posterior, likely))
 
     def discoveries(self, fdr: float = 0.05) -> pd.DataFrame:
@@ -232,7 +276,7 @@ class Selection(Predictor):
     @property
     def draws(self) -> Draws:
         """The models that the chains drew after burn-in."""
-        return Draws(self.fit.posterior)
+        return Draws(self.posterior)
 
     @property
     def cross_validation(self) -> pd.DataFrame | None:
@@ -245,30 +289,30 @@ class Selection(Predictor):
 
     @property
     def linear_map(self) -> LinearMap:
-        linear = self.fit.coefficients.predictive.linear
+        linear = self.average.linear
         if self.family == "gaussian":
             return linear
         return replace(linear, outputs=("linear_predictor",))
 
     @property
     def _binary(self) -> tuple[str, ...]:
-        return self.fit.coefficients.binary
+        return self.average.binary
 
     def _scorer(self, interval: float | None = None) -> Scorer:
         if interval is None and self.family != "gaussian":
-            return self._draw_scorer(("prediction",), _PREDICTIONS[self.family], chances=())
+            return self._draw_scorer(("prediction",), _PREDICTIONS[self.family], quantiles=())
         return super()._scorer(interval)
 
     def _interval_scorer(self, level: float) -> Scorer:
-        chances = ((1 - level) / 2, (1 + level) / 2)
+        quantiles = ((1 - level) / 2, (1 + level) / 2)
         outputs = ("prediction", "lower", "upper")
-        return self._draw_scorer(outputs, _PREDICTIONS[self.family], chances=chances)
+        return self._draw_scorer(outputs, _PREDICTIONS[self.family], quantiles=quantiles)
 
     def _with_names(self, data: object) -> object:
         """The model may use few of its candidates, so those cannot tell what an array holds."""
         if not isinstance(data, np.ndarray) or data.ndim != 2:
             return data
-        names, width = self.fit.posterior.names, data.shape[1]
+        names, width = self.posterior.names, data.shape[1]
         if self.array_width:
             every = [f"x{column}" for column in range(self.array_width)]
             outcome = () if width == self.array_width else (self.y, self.event)
@@ -314,38 +358,43 @@ class Selection(Predictor):
 
     @property
     def headline(self) -> str:
-        return prose.headline(self.fit)
+        return prose.headline(self.response, self.always, self.n, self.posterior)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = (*self.fit.doubts, *self.row_counts.notes(), *self.method_notes, *self.fit.remarks)
+        notes = (
+            *self.posterior.diagnostics,
+            *self.row_counts.notes(),
+            *self.method_notes,
+            *self.posterior.notes,
+        )
         # A variable that is a set by itself spares the search.
-        if self.fit.posterior.estimate.pip.max() >= _SET_LEVEL or self._sets:
+        if self.posterior.pip.max() >= _SET_LEVEL or self._sets:
             return notes
         return (*notes, self._no_set_note)
 
     @cached_property
     def _sets(self) -> list[CredibleSet]:
-        return credible_sets(self.fit.posterior, _SET_LEVEL, _SET_CORRELATION)
+        return credible_sets(self.posterior, _SET_LEVEL, _SET_CORRELATION)
 
     @cached_property
     def _no_set_note(self) -> str:
-        kept = self.fit.posterior.correlations
-        if none_exists(self.fit.posterior, _SET_LEVEL, _SET_CORRELATION):
+        kept = self.posterior.correlations
+        if none_exists(self.posterior, _SET_LEVEL, _SET_CORRELATION):
             return _NO_SET
         among = f" of the {len(kept.candidates):,} whose correlations this result holds"
         return _NO_SET_FOUND.format(among=among if kept.omitted > 1 - _SET_LEVEL else "")
 
     def _draw_scorer(self, outputs: tuple[str, ...], function: Any, **arguments: object) -> Scorer:
-        return DrawScorer(self.fit.coefficients.predictive, outputs, partial(function, **arguments))
+        return DrawScorer(self.average, outputs, partial(function, **arguments))
 
     def _first_inclusion(self, top: int) -> Excerpt:
-        first = tables.inclusion_table(self.fit.posterior, self.files, top)
-        return Excerpt(first, len(self.fit.posterior.names), first.shape[1])
+        first = tables.inclusion_table(self.posterior, self.files, top)
+        return Excerpt(first, len(self.posterior.names), first.shape[1])
 
     def _first_models(self, top: int) -> Excerpt:
-        count = self.fit.posterior.models.listed
-        first = tables.models_table(self.fit.posterior, min(top, count))
+        count = self.posterior.listed
+        first = tables.models_table(self.posterior, min(top, count))
         return Excerpt(first, count, first.shape[1])
 
     def _title(self) -> str:
@@ -356,8 +405,10 @@ class Selection(Predictor):
         return [
             *prose.strongest(pip, sizes, self.candidates),
             *prose.shared_sets(self.credible_sets),
-            *prose.directions(self.fit, self.coefficients["mean"], pip),
-            prose.best_model(self.fit, self._first_models(1).frame.iloc[0], sizes),
+            *prose.directions(self.response, self.coefficients["mean"], pip),
+            prose.best_model(
+                self.response, self.always, self._first_models(1).frame.iloc[0], sizes
+            ),
             *validation_prose(self.cross_validation),
         ]
 

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from onescan.core.words import counted
-from onescan.models.selection.fit import SelectionFit
+from onescan.models.families.base import Family
+from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.results.prose import in_words, percent
 
 _STRONG = 0.9
@@ -18,18 +19,17 @@ _TITLES = {
 }
 
 
-def headline(fit: SelectionFit) -> str:
-    method, family = fit.method, fit.family
-    candidates = counted(method.candidates, "candidate")
-    always = f", always {', '.join(fit.always)}" if fit.always else ""
+def headline(family: Family, always: tuple[str, ...], n: float, posterior: Posterior) -> str:
+    candidates = counted(posterior.candidates, "candidate")
+    given = f", always {', '.join(always)}" if always else ""
     return (
-        f"{_TITLES[family.name]} for {family.y!r}: {_rows(fit)}, {candidates}\n"
-        f"Prior {method.prior}, model prior {method.model_prior}{always}\n{_how(fit)}"
+        f"{_TITLES[family.name]} for {family.y!r}: {_rows(family, n)}, {candidates}\n"
+        f"Prior {posterior.prior}, model prior {posterior.model_prior}{given}\n{_how(posterior)}"
     )
 
 
-def _rows(fit: SelectionFit) -> str:
-    rows, family = counted(fit.n, "row"), fit.family
+def _rows(family: Family, n: float) -> str:
+    rows = counted(n, "row")
     if family.name == "survival":
         events = counted(family.positives, "event")
         return f"{rows} with {events} ({family.event} = {family.positive})"
@@ -38,13 +38,13 @@ def _rows(fit: SelectionFit) -> str:
     return rows
 
 
-def _how(fit: SelectionFit) -> str:
-    method = fit.method
-    if method.sampler == "exact":
-        models = counted(method.models_visited, "model")
-        return f"Exact, over {models}" + (": NOT CONVERGED" if fit.doubts else "")
-    chains = f"{counted(method.chains, 'chain')} of {counted(method.sweeps, 'sweep')}"
-    return f"Sampler {method.sampler}, {chains}: {'NOT CONVERGED' if fit.doubts else 'converged'}"
+def _how(posterior: Posterior) -> str:
+    if posterior.sampler == "exact":
+        models = counted(posterior.models_visited, "model")
+        return f"Exact, over {models}" + (": NOT CONVERGED" if posterior.diagnostics else "")
+    chains = f"{counted(posterior.chains, 'chain')} of {counted(posterior.sweeps, 'sweep')}"
+    state = "NOT CONVERGED" if posterior.diagnostics else "converged"
+    return f"Sampler {posterior.sampler}, {chains}: {state}"
 
 
 def strongest(pip: "pd.Series[float]", sizes: "pd.Series[float]", candidates: int) -> Iterator[str]:
@@ -81,11 +81,9 @@ def shared_sets(sets: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def directions(
-    fit: SelectionFit, means: "pd.Series[float]", pip: "pd.Series[float]"
-) -> Iterator[str]:
+def directions(family: Family, means: "pd.Series[float]", pip: "pd.Series[float]") -> Iterator[str]:
     """The signs of the probable variables' coefficients. `means` starts with the intercept."""
-    family, means = fit.family, means.iloc[1:]
+    means = means.iloc[1:]
     # A factor has a coefficient for each level, and so no one direction.
     means = means[~means.index.duplicated()].reindex(pip.index[pip > 0.5]).dropna()
     effects = {
@@ -107,11 +105,13 @@ def directions(
         yield " ".join(sentences)
 
 
-def best_model(fit: SelectionFit, best: "pd.Series[Any]", sizes: "pd.Series[float]") -> str:
-    given = f" Every model allows for {in_words(fit.always)}." if fit.always else ""
+def best_model(
+    family: Family, always: tuple[str, ...], best: "pd.Series[Any]", sizes: "pd.Series[float]"
+) -> str:
+    given = f" Every model allows for {in_words(always)}." if always else ""
     holds = in_words(best["variables"]) or "none of the candidates"
     explains = ""
-    if fit.family.name == "gaussian" and best["size"]:
+    if family.name == "gaussian" and best["size"]:
         explains = f", and explains {percent(best['r2'])} of the variance"
     return (
         f"The best single model has {holds}. It has {percent(best['probability'])} of the "

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.fit import SelectionFit
 from onescan.models.selection.posterior import joint
 from onescan.models.selection.posterior.credible_sets import CredibleSet
 from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.posterior.neighbours import likeliest as likeliest_places
+from onescan.models.selection.posterior.predictive import AveragedModel
 from onescan.output.text import Excerpt
 
 _FEWEST_DRAWS_FOR_A_RATIO = 40
@@ -22,15 +22,19 @@ def names_at(posterior: Posterior, places: Ints) -> list[str]:
 
 
 def best_first(posterior: Posterior, count: int) -> Ints:
-    return likeliest_places(posterior.estimate.pip, count)
+    return likeliest_places(posterior.pip, count)
 
 
 def inclusion_table(posterior: Posterior, files: Mapping[str, Ints], count: int) -> pd.DataFrame:
-    found, order = posterior.estimate, best_first(posterior, count)
-    columns = {"pip": found.pip[order], "mcse": found.mcse[order], "rhat": found.rhat[order]}
+    order = best_first(posterior, count)
+    columns = {
+        "pip": posterior.pip[order],
+        "mcse": posterior.mcse[order],
+        "rhat": posterior.rhat[order],
+    }
     table = pd.DataFrame(columns, names_at(posterior, order))
     if files:
-        file_of = np.full(len(found.pip), None)
+        file_of = np.full(len(posterior.pip), None)
         for file, places in files.items():
             file_of[places] = file
         table["file"] = file_of[order]
@@ -38,13 +42,12 @@ def inclusion_table(posterior: Posterior, files: Mapping[str, Ints], count: int)
 
 
 def models_table(posterior: Posterior, count: int) -> pd.DataFrame:
-    models = posterior.models
-    members = models.members.take(np.arange(count))
+    members = posterior.models.take(np.arange(count))
     columns = {
         "variables": [tuple(names_at(posterior, own)) for own in members],
         "size": members.sizes.astype(np.int64),
-        "probability": models.probability[:count],
-        "r2": models.r2[:count],
+        "probability": posterior.probability[:count],
+        "r2": posterior.r2[:count],
     }
     return _ranked(pd.DataFrame(columns))
 
@@ -79,12 +82,12 @@ def pairs_table(posterior: Posterior) -> pd.DataFrame:
     return _ranked(pd.DataFrame(found._asdict() | names))
 
 
-def time_ratios_table(fit: SelectionFit) -> pd.DataFrame:
-    pip = dict(zip(fit.posterior.names, fit.posterior.estimate.pip, strict=True))
+def time_ratios_table(posterior: Posterior, average: AveragedModel) -> pd.DataFrame:
+    pip = dict(zip(posterior.names, posterior.pip, strict=True))
     with np.errstate(over="ignore"):
         rows = {
             label: (pip.get(variable, 1.0), *np.exp(np.quantile(slopes, [0.5, 0.025, 0.975])))
-            for label, variable, slopes in fit.coefficients.given_inclusion()
+            for label, variable, slopes in average.given_inclusion()
             if len(slopes) >= _FEWEST_DRAWS_FOR_A_RATIO
         }
     table = pd.DataFrame([*rows.values()], list(rows), ["pip", "ratio", "lower", "upper"])

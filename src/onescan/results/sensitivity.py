@@ -48,12 +48,12 @@ class Sensitivity(Result):
     @property
     def converged(self) -> bool:
         """Whether the sampler converged under every setting."""
-        return not any(point.doubts for point in self.points)
+        return not any(point.diagnostics for point in self.points)
 
     @property
     def interrupted(self) -> bool:
         """Whether the run was interrupted, so that settings may be unfinished or absent."""
-        return self.points[-1].method.interrupted
+        return bool(self.points[-1].method.interrupted)
 
     @property
     def inclusion(self) -> pd.DataFrame:
@@ -88,8 +88,10 @@ class Sensitivity(Result):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        doubts = (f"{point.label}: {doubt}" for point in self.points for doubt in point.doubts)
-        return (*doubts, *self.row_counts.notes(), *self.method_notes, *self._movers())
+        diagnostics = (
+            f"{point.label}: {reason}" for point in self.points for reason in point.diagnostics
+        )
+        return (*diagnostics, *self.row_counts.notes(), *self.method_notes, *self._movers())
 
     @property
     def _labels(self) -> list[str]:
@@ -183,5 +185,5 @@ def _described(point: Point) -> dict[str, object]:
         "mean_size": probability @ np.arange(len(probability)),
         "modal_size": probability.argmax(),
         "mcse": point.mcse,
-        "converged": not point.doubts,
+        "converged": not point.diagnostics,
     }

@@ -14,9 +14,8 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
 from onescan.models.cholesky import forward_solve, independent
 from onescan.models.gram import Gram
-from onescan.models.selection.enumeration import Enumeration
 from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT
-from onescan.models.selection.mcmc.sampler import Run
+from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
 
@@ -33,40 +32,23 @@ class Conditional:
     kept: Ints
     included: Ints
 
-    def lifted_enumeration(self, found: Enumeration) -> Enumeration:
-        """The same models and probabilities among the whole problem's candidates."""
-        scale, sizes = (
-            self.problem.g_prior.rss_scale,
-            len(self.included) + np.arange(len(found.sizes)),
-        )
-        probability = np.zeros(self.whole.model_space.space.max_size + 1)
-        least = np.full(len(probability), np.inf)
-        probability[sizes], least[sizes] = found.sizes, scale * found.least_unexplained
-        return replace(
-            found,
-            pip=self._pip(found.pip),
-            sizes=probability,
-            least_unexplained=least,
-            models=self._models(found.models),
-            unexplained=scale * found.unexplained,
-        )
-
-    def lifted_run(self, run: Run) -> Run:
-        scale = self.problem.g_prior.rss_scale
-        found = run.estimate
-        mcse, rhat = self._filled(found.mcse, 0), self._filled(found.rhat, 1)
-        trace = replace(
-            run.trace,
-            models=self._models(run.trace.models),
-            unexplained=scale * run.trace.unexplained,
-        )
-        estimate = replace(found, pip=self._pip(found.pip), mcse=mcse, rhat=rhat)
-        return replace(run, estimate=estimate, trace=trace)
-
-    def _pip(self, own: Floats) -> Floats:
-        pip = self._filled(own, 0)
+    def lifted(self, posterior: Posterior) -> Posterior:
+        """The same posterior over the whole problem's candidates, but for its correlations."""
+        pip = self._filled(posterior.pip, 0)
         pip[self.included] = 1
-        return pip
+        # An exact posterior has every size up to the cap, so that strata can be pooled.
+        size, sizes = len(self.included), len(posterior.size_r2)
+        larger = 0 if posterior.chains else self.whole.model_space.space.max_size + 1 - size - sizes
+        return replace(
+            posterior,
+            names=self.whole.model_space.names,
+            pip=pip,
+            mcse=self._filled(posterior.mcse, 0),
+            rhat=self._filled(posterior.rhat, 1),
+            models=self._models(posterior.models).compact(),
+            size_probability=np.pad(posterior.size_probability, (size, larger)),
+            size_r2=np.pad(posterior.size_r2, (size, larger), constant_values=np.nan),
+        )
 
     def _filled(self, own: Floats, others: float) -> Floats:
         values = np.full(len(self.whole.model_space.names), others, own.dtype)
@@ -81,22 +63,22 @@ class Conditional:
 
 def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional | None:
     """None if no model has all of `included`: some explain another, or they pass a cap."""
-    search, design = whole.model_space, whole.gram
-    if len(included) > search.space.max_size:
+    model_space, gram = whole.model_space, whole.gram
+    if len(included) > model_space.space.max_size:
         return None
-    levels = Ragged(search.widths, search.space.columns).take(included)
-    gram = design.block(levels.items, levels.items)
-    rank, lower = independent(gram)
-    if len(rank) > search.space.max_columns or _has_nested(gram, levels, len(rank)):
+    levels = Ragged(model_space.widths, model_space.space.columns).take(included)
+    square = gram.block(levels.items, levels.items)
+    rank, lower = independent(square)
+    if len(rank) > model_space.space.max_columns or _has_nested(square, levels, len(rank)):
         return None
-    settled, problem = np.r_[included, excluded], whole
+    decided, problem = np.r_[included, excluded], whole
     if len(included):
-        removed = [design.terms.columns_of(search.names[at]) for at in settled]
-        rest = np.delete(np.arange(design.terms.width), np.concatenate([design.fixed, *removed]))
+        removed = [gram.terms.columns_of(model_space.names[at]) for at in decided]
+        rest = np.delete(np.arange(gram.terms.width), np.concatenate([gram.fixed, *removed]))
         problem = _absorbed(whole, levels.items[rank], lower, rest)
-    full = len(included) == search.space.max_size or len(rank) == search.space.max_columns
-    kept = np.empty(0, np.int64) if full else np.delete(np.arange(len(search.names)), settled)
-    problem = replace(problem, model_space=search.restricted(problem.gram, kept, included))
+    full = len(included) == model_space.space.max_size or len(rank) == model_space.space.max_columns
+    kept = np.empty(0, np.int64) if full else np.delete(np.arange(len(model_space.names)), decided)
+    problem = replace(problem, model_space=model_space.restricted(problem.gram, kept, included))
     return Conditional(whole, problem, kept, included)
 
 
@@ -109,17 +91,17 @@ def _has_nested(gram: Floats, levels: Ragged, rank: int) -> bool:
 
 def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Problem:
     """What `columns` leave of the response is rescaled to unit length, as the kernels expect."""
-    design = _regressed_out(problem.gram, columns, lower, rest)
+    gram = _regressed_out(problem.gram, columns, lower, rest)
     z = forward_solve(lower, problem.targets[:, columns].T).T
     left = max(1 - float(z[0] @ z[0]), PERFECT_FIT)
     length, targets = math.sqrt(left), np.zeros_like(problem.targets)
-    targets[:, rest] = (problem.targets - z @ design.shared[-len(columns) :])[:, rest] / length
+    targets[:, rest] = (problem.targets - z @ gram.shared[-len(columns) :])[:, rest] / length
     g_prior = problem.g_prior._replace(
         absorbed_columns=len(columns), rss_scale=left, rss_shift=float((z[1:] ** 2).sum())
     )
     return replace(
         problem,
-        gram=design,
+        gram=gram,
         g_prior=g_prior,
         targets=targets,
         scale=problem.scale * length,
@@ -129,23 +111,23 @@ def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Pro
     )
 
 
-def _regressed_out(design: Gram, columns: Ints, lower: Floats, rest: Ints) -> Gram:
+def _regressed_out(gram: Gram, columns: Ints, lower: Floats, rest: Ints) -> Gram:
     """The Schur complement of `columns`, whose Cholesky factor is `lower`, for `rest` alone."""
-    count, width, table = len(columns), design.terms.width, design.unstored
-    size = 8.0 * (len(design.fixed) + count) * (width + design.dot_length) + design.stored.nbytes
+    count, width, table = len(columns), gram.terms.width, gram.unstored
+    size = 8.0 * (len(gram.fixed) + count) * (width + gram.dot_length) + gram.stored.nbytes
     memory.require(size, f"Absorbing {count:,} levels", "Use `screen`, or merge some levels.")
-    shared = np.zeros((len(design.fixed) + count, width))
-    shared[:-count], added = design.shared, shared[-count:]
+    shared = np.zeros((len(gram.fixed) + count, width))
+    shared[:-count], added = gram.shared, shared[-count:]
     added[:, columns], diagonal = lower.T, np.zeros(width)
-    for own in (rest[stripe] for stripe in stripes(len(rest), count + design.dot_length)):
-        added[:, own] = fits = forward_solve(lower, design.block(columns, own))
-        diagonal[own] = design.diagonal[own] - (fits**2).sum(axis=0)
-    reduced = replace(design, fixed=np.r_[design.fixed, columns], shared=shared, diagonal=diagonal)
+    for own in (rest[stripe] for stripe in stripes(len(rest), count + gram.dot_length)):
+        added[:, own] = fits = forward_solve(lower, gram.block(columns, own))
+        diagonal[own] = gram.diagonal[own] - (fits**2).sum(axis=0)
+    reduced = replace(gram, fixed=np.r_[gram.fixed, columns], shared=shared, diagonal=diagonal)
     if table:
         basis = np.vstack([table.basis, forward_solve(lower, table.columns(columns).T)])
         return replace(reduced, rows=replace(table, basis=basis, shared=shared))
-    gram, fits = np.zeros(design.stored.shape), added[:, rest]
+    stored, fits = np.zeros(gram.stored.shape), added[:, rest]
     for stripe in stripes(len(rest), max(len(rest), count)):
-        left = design.block(rest[stripe], rest) - fits[:, stripe].T @ fits
-        gram[np.ix_(rest[stripe], rest)] = left
-    return replace(reduced, stored=gram, diagonal=gram.diagonal().copy(), rows=None)
+        left = gram.block(rest[stripe], rest) - fits[:, stripe].T @ fits
+        stored[np.ix_(rest[stripe], rest)] = left
+    return replace(reduced, stored=stored, diagonal=stored.diagonal().copy(), rows=None)

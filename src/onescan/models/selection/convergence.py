@@ -8,7 +8,7 @@ from onescan.core.arrays import Bools, Ints
 from onescan.core.words import counted, listed
 from onescan.models.cholesky import SINGULAR, independent
 from onescan.models.gram import columns_of
-from onescan.models.selection.clashes import clashes
+from onescan.models.selection.aliased_factors import aliased_factors
 from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT
 from onescan.models.selection.mcmc.diagnostics import ACCURACY, LARGEST_RHAT
 from onescan.models.selection.mcmc.jumps import Jump
@@ -32,7 +32,7 @@ def diagnose(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[s
         reasons.append(f"Interrupted after {sweeps}: these are the draws so far.")
     if reason := _pressure(problem, posterior) or (run and _inaccuracy(problem, posterior, run)):
         reasons.append(reason)
-    for factors in islice(clashes(problem, posterior.estimate.pip), _MOST_CLASHES):
+    for factors in islice(aliased_factors(problem, posterior.pip), _MOST_CLASHES):
         reasons.append(
             f"The factors {listed([posterior.names[at] for at in factors])} are never all in one "
             "model, so their PIPs may be too low: some of their levels, or sums of levels, mark "
@@ -43,7 +43,7 @@ def diagnose(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[s
 
 
 def _inaccuracy(problem: Problem, posterior: Posterior, run: Run) -> str | None:
-    rhat, mcse, names = posterior.estimate.rhat, posterior.estimate.mcse, posterior.names
+    rhat, mcse, names = posterior.rhat, posterior.mcse, posterior.names
     if rhat.max() > LARGEST_RHAT:
         return (
             f"The chains disagree, most on {names[rhat.argmax()]!r} (R-hat {rhat.max():.3g}), so "
@@ -112,7 +112,7 @@ def model_notes(problem: Problem, posterior: Posterior, always: tuple[str, ...])
             "Linear functions of earlier columns, so never in a model with all of those: "
             f"{listed(dependent)}."
         )
-    if 1 - posterior.models.r2[0] <= 2 * PERFECT_FIT:
+    if 1 - posterior.r2[0] <= 2 * PERFECT_FIT:
         notes.append(
             "The best model fits perfectly. Check that no variable is derived from the response."
         )

@@ -11,7 +11,8 @@ from onescan.models.candidates import Candidates
 from onescan.models.cross_validation import CrossValidation, held_out_error, splits
 from onescan.models.families.base import Family
 from onescan.models.gram import Gram, columns_of, gram_of_moments, gram_of_rows
-from onescan.models.selection.fit import Prepared, fit_selection
+from onescan.models.selection.fit import fit_selection
+from onescan.models.selection.problem import problem_of
 from onescan.models.selection.settings import Settings
 from onescan.summary.rows import Rows, centre
 from onescan.summary.summary import Summary
@@ -55,13 +56,14 @@ class Validator:
         candidates = replace(self._candidates, chosen=self._candidates.chosen_without_fold[fold])
         if candidates.count and not candidates.chosen:  # Nothing varies in the training rows.
             return np.zeros(design.terms.width)
-        fit = fit_selection(Prepared(design, candidates, self._family), self._settings)
-        if fit.method.interrupted:
+        problem = problem_of(design, candidates, self._family, self._settings)
+        posterior, model = fit_selection(problem, candidates, self._settings)
+        if posterior.interrupted:
             raise KeyboardInterrupt
-        self.unconverged += bool(fit.doubts)
+        self.unconverged += bool(posterior.diagnostics)
         slopes, variables = (
             np.zeros(design.terms.width),
             self._candidates.always + candidates.chosen,
         )
-        slopes[columns_of(design.terms, variables)] = fit.coefficients.mean[1:]
+        slopes[columns_of(design.terms, variables)] = model.mean[1:]
         return slopes

@@ -1,17 +1,27 @@
-"""Exact enumeration: the tasks' results, merged in a fixed order."""
+"""Exact enumeration: sums over every model, added up task by task in a fixed order."""
 
 import math
+import threading
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from onescan.core import progress
-from onescan.core.arrays import Floats, Ints
+from onescan.core import memory, progress
+from onescan.core.arrays import Bools, Floats
 from onescan.core.errors import Error, TooLargeError
-from onescan.core.ragged import Ragged, joined
 from onescan.core.threads import ordered_map
-from onescan.models.selection.enumeration_tasks import Task, Visited, Walker, model_count
+from onescan.models.selection.enumeration_tasks import (
+    augmented_gram,
+    earlier_sharers,
+    gram_size,
+    model_count,
+    tasks,
+    total_cells,
+    workspace,
+)
+from onescan.models.selection.kernels.enumeration import enumerate_subtree
+from onescan.models.selection.kernels.jit import prepare
 from onescan.models.selection.problem import Problem
 
 LISTED_MODELS = 4096
@@ -20,191 +30,158 @@ _SAMPLED_MODELS = 32768
 _MOST_CANDIDATES = 62
 # Without factors, a model costs about 7 cells: these are 25 and 36 candidates.
 _QUICK_CELLS, _MOST_CELLS = 8 * 2**25, 8 * 2**36
+# `score` is log(Bayes factor × prior), and `priority` is score − log(uniform).
+_MODEL = np.dtype([("mask", "<i8"), ("score", float), ("priority", float), ("relative_rss", float)])
+_LOWEST = -float(np.finfo(float).max)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Enumeration:
-    """The best `listed` models come first, and then a sample of the others.
+    """Sums over some models, each with the weight exp(score − `best`), and a sample of them.
 
-    With `weights`, they give an unbiased estimate of any probability, exact where no model is
-    left out. `mean` and `products` are E[b] and E[b·bᵀ], where b is the candidates' columns' β and
-    then minus the shrinkage s. `variance` is E[σ²], and `noise` E[s·σ²].
+    `moments` is the packed upper triangle of Σ weight · E[b·bᵀ]. There b is β for the candidates'
+    columns, then minus the shrinkage s of each target, then 1.
     """
 
-    pip: Floats
-    mean: Floats
-    products: Floats
+    best: float
+    visited: int
+    moments: Floats
+    # Σ weight · E[σ²], and Σ weight · E[s·σ²].
     variance: float
     noise: float
+    # The weight of each candidate, and of each model size.
+    inclusion: Floats
     sizes: Floats
-    least_unexplained: Floats
-    models: Ragged
-    listed: int
-    probability: Floats
-    weights: Floats
-    unexplained: Floats
-    visited: int
-    # The log of Σ Bayes factor × prior.
-    log_mass: float
+    # By model size.
+    least_rss: Floats
+    # Arrays of `_MODEL`, which have every model that reaches either threshold.
+    models: list[np.ndarray] = field(default_factory=list)
+    least_score: float = _LOWEST
+    least_priority: float = _LOWEST
+
+    @property
+    def mass(self) -> float:
+        """Σ weight."""
+        return float(self.moments[-1])
+
+    @property
+    def log_marginal(self) -> float:
+        """The log of Σ Bayes factor × prior."""
+        return self.best + math.log(self.mass)
+
+    def add(self, other: "Enumeration") -> None:
+        """Take in the sums over other models."""
+        if not other.visited:
+            return
+        best = max(self.best, other.best)
+        mine, theirs = math.exp(self.best - best), math.exp(other.best - best)
+        self.best, self.visited = best, self.visited + other.visited
+        self.moments = theirs * other.moments + mine * self.moments
+        self.variance = theirs * other.variance + mine * self.variance
+        self.noise = theirs * other.noise + mine * self.noise
+        self.inclusion = theirs * other.inclusion + mine * self.inclusion
+        self.sizes = theirs * other.sizes + mine * self.sizes
+        self.least_rss = np.minimum(self.least_rss, other.least_rss)
+        self.models += filter(len, other.models)
+        # The limit on arrays keeps the count of their models quick.
+        if len(self.models) > 256 or sum(map(len, self.models)) > 2 * _SAMPLED_MODELS + 2**14:
+            models, listed, sampled = self._leading()
+            self.models = [models[listed | sampled]]
+
+    def sample(self) -> tuple[np.ndarray, int]:
+        """The most probable models in order, then a priority sample; and the count of the first."""
+        models, listed, sampled = self._leading()
+        first = np.flatnonzero(listed)
+        first = first[np.argsort(-models["score"][first], kind="stable")]
+        return models[np.r_[first, np.flatnonzero(sampled & ~listed)]], len(first)
+
+    def probability(self, scores: Floats | float) -> Floats:
+        probability: Floats = np.exp(scores - self.best) / self.mass
+        return probability
+
+    def _leading(self) -> tuple[np.ndarray, Bools, Bools]:
+        """The models held, and which have top scores and priorities. Raises the thresholds."""
+        models = np.concatenate(self.models)
+        listed, self.least_score = _top(models["score"], LISTED_MODELS)
+        sampled, self.least_priority = _top(models["priority"], LISTED_MODELS + _SAMPLED_MODELS)
+        return models, listed, sampled
 
 
 def is_quick(problem: Problem) -> bool:
     """Whether enumeration takes only seconds."""
-    search = problem.model_space
-    if search.parents or problem.latent is not None or len(search.names) > _MOST_CANDIDATES:
+    model_space, count = problem.model_space, len(problem.model_space.names)
+    if model_space.parents or problem.latent is not None or count > _MOST_CANDIDATES:
         return False
     # Under a cap, states come in short runs that vectorise poorly.
-    slowdown = 1 if search.space.max_size >= len(search.names) else 4
-    return slowdown * Walker(problem).cells() <= _QUICK_CELLS
+    slowdown = 1 if model_space.space.max_size >= count else 4
+    return slowdown * total_cells(problem) <= _QUICK_CELLS
 
 
 def enumerate_models(problem: Problem, threads: int) -> Enumeration:
-    walker, count = _checked_walker(problem), len(problem.model_space.names)
-    walker.prepare(threads)
-    total, best, sample = _Totals(), _Best(LISTED_MODELS), _Best(_SAMPLED_MODELS + LISTED_MODELS)
+    """Visit every model. The result does not depend on the number of threads."""
+    _check_feasible(problem, threads)
+    space, count = problem.model_space.space, len(problem.model_space.names)
+    rows, columns = np.triu_indices(gram_size(problem))
+    gram, sharers = augmented_gram(problem)[rows, columns], earlier_sharers(problem.model_space)
+    stop, per_thread, zero = np.zeros(1, np.int64), threading.local(), np.zeros(1)
+    example = workspace(problem, (0, count), sharers, stop, per_thread)
+    prepare(enumerate_subtree, space, problem.g_prior, 0, 0, example)
+    total = Enumeration(-np.inf, 0, zero, 0.0, 0.0, zero, zero, zero + np.inf)
 
-    def visit(task: Task) -> tuple[Visited, int, _Entries, _Entries]:
-        found = walker.visit(task)
-        # Priority sampling: keep the models with the highest probability / uniform.
-        priorities = np.random.default_rng(task).standard_exponential(len(found.scores))
-        priorities += found.scores
-        visited = np.count_nonzero(found.scores > -np.inf)
-        return (
-            found,
-            int(visited),
-            best.passing(found.scores, found),
-            sample.passing(priorities, found),
+    def visit(task: tuple[int, int]) -> Enumeration:
+        out = workspace(problem, task, sharers, stop, per_thread)
+        root = out.offsets[rows] + (columns - rows) * out.strides[rows]
+        out.grams[root] = gram
+        states, best, variance = enumerate_subtree(space, problem.g_prior, *task, out)
+        scores = out.scores[:states]
+        priorities = np.random.default_rng(task).standard_exponential(states)
+        priorities += scores
+        # A threshold that is out of date only lets through what is dropped later.
+        kept = np.flatnonzero((scores >= total.least_score) | (priorities >= total.least_priority))
+        models = np.empty(len(kept), _MODEL)
+        models["mask"], models["score"] = out.masks[kept], scores[kept]
+        models["priority"] = priorities[kept]
+        models["relative_rss"] = out.grams[out.offsets[len(space.columns)] + kept]
+        return Enumeration(
+            best,
+            int(np.count_nonzero(scores > -np.inf)),
+            out.moments[root],
+            variance,
+            float(out.noise[0]),
+            out.inclusion,
+            out.size_weights,
+            out.least_unexplained,
+            [models],
         )
 
-    models = model_count(count, problem.model_space.space.max_size)
     with (
-        progress.task("Enumerating models", models) as advance,
-        closing(ordered_map(visit, walker.tasks(), threads, walker.stop)) as results,
+        progress.task("Enumerating models", model_count(count, space.max_size)) as advance,
+        closing(ordered_map(visit, tasks(problem), threads, lambda: stop.fill(1))) as parts,
     ):
-        for found, visited, leading, sampled in results:
-            total.add(found, visited)
-            best.add(leading)
-            sample.add(sampled)
-            advance(visited)
-    return _finished(problem, walker, total, best, sample)
+        for part in parts:
+            total.add(part)
+            advance(part.visited)
+    return total
 
 
-def pooled(parts: list[Enumeration]) -> tuple[Enumeration, Floats]:
-    """Enumerations of disjoint sets of models as one, and each set's probability.
-
-    The coefficients' moments are not pooled: they are in each part's own terms.
-    """
-    log_masses = np.array([part.log_mass for part in parts])
-    log_mass = float(np.logaddexp.reduce(log_masses))
-    shares = np.exp(log_masses - log_mass)
-    each = np.repeat(shares, [len(part.models) for part in parts])
-    probability = each * np.concatenate([part.probability for part in parts])
-    order = np.argsort(-probability, kind="stable")
-    whole = replace(
-        parts[0],
-        pip=(shares @ [part.pip for part in parts]).clip(0, 1),
-        sizes=shares @ [part.sizes for part in parts],
-        least_unexplained=np.min([part.least_unexplained for part in parts], axis=0),
-        models=joined([part.models for part in parts]).take(order),
-        listed=min(len(order), LISTED_MODELS),
-        probability=probability[order],
-        weights=(each * np.concatenate([part.weights for part in parts]))[order],
-        unexplained=np.concatenate([part.unexplained for part in parts])[order],
-        visited=sum(part.visited for part in parts),
-        log_mass=log_mass,
-    )
-    return whole, shares
-
-
-def _checked_walker(problem: Problem) -> Walker:
+def _check_feasible(problem: Problem, threads: int) -> None:
     if problem.model_space.parents or problem.latent is not None:
         raise Error('Interactions, survival and probit cannot be enumerated. Use sampler="auto".')
-    count, walker = len(problem.model_space.names), Walker(problem)
-    if count > _MOST_CANDIDATES or walker.cells() > _MOST_CELLS:
+    count, size = len(problem.model_space.names), gram_size(problem)
+    if count > _MOST_CANDIDATES or total_cells(problem) > _MOST_CELLS:
         raise TooLargeError(
             f"{count:,} candidates are too many to enumerate: the limits are {_MOST_CANDIDATES} "
             f'candidates and 2^36 models. Use sampler="auto", fewer columns or a lower max_size.'
         )
-    return walker
+    job = f"Enumerating with {size:,} columns"
+    memory.require(16.0 * size**2 * (threads + 5), job, 'Use sampler="swap".')
 
 
-_Entries = tuple[Floats, Ints, Floats, Floats]
-
-
-class _Best:
-    """The entries (key, mask, score, unexplained) with the highest keys."""
-
-    def __init__(self, most: int) -> None:
-        self._most, self._parts, self._held = most, list[_Entries](), 0
-        self.bar = -np.finfo(float).max
-
-    def passing(self, keys: Floats, found: Visited) -> _Entries:
-        """Workers may see an older bar, which only lets through what is dropped later."""
-        at = np.flatnonzero(keys >= self.bar)
-        return keys[at], found.masks[at], found.scores[at], found.unexplained[at]
-
-    def add(self, entries: _Entries) -> None:
-        if len(entries[0]):
-            self._parts.append(entries)
-            self._held += len(entries[0])
-        if self._held > 2 * self._most:
-            self._parts, self._held = [self.entries()], self._most
-
-    def entries(self) -> _Entries:
-        keys, masks, scores, unexplained = map(np.concatenate, zip(*self._parts, strict=True))
-        at = np.arange(len(keys))
-        if len(keys) >= self._most:
-            self.bar = np.partition(keys, -self._most)[-self._most]
-            above = np.flatnonzero(keys > self.bar)
-            at = np.sort(np.r_[above, np.flatnonzero(keys == self.bar)[: self._most - len(above)]])
-        return keys[at], masks[at], scores[at], unexplained[at]
-
-
-class _Totals:
-    def __init__(self) -> None:
-        self.best, self.visited = -np.inf, 0
-        self.sums: list[Floats] = []
-        self.least_unexplained: Floats = np.array(np.inf)
-
-    def add(self, found: Visited, visited: int) -> None:
-        if not visited:
-            return
-        best = max(self.best, found.best)
-        sums = [math.exp(found.best - best) * own for own in found.sums]
-        for total, earlier in zip(sums, self.sums, strict=False):
-            total += math.exp(self.best - best) * earlier
-        self.sums, self.best, self.visited = sums, best, self.visited + visited
-        self.least_unexplained = np.minimum(self.least_unexplained, found.least_unexplained)
-
-
-def _finished(
-    problem: Problem, walker: Walker, total: _Totals, best: _Best, sample: _Best
-) -> Enumeration:
-    width, mass = len(problem.model_space.space.columns) + 1, total.sums[0][-1]
-    moments, variance, pip, sizes = (own / mass for own in total.sums)
-    moments = walker.square(moments)
-    (_, *leading), (_, *sampled) = best.entries(), sample.entries()
-    order, others = np.argsort(-leading[1], kind="stable"), ~np.isin(sampled[0], leading[0])
-    masks, scores, unexplained = (
-        np.r_[first[order], rest[others]] for first, rest in zip(leading, sampled, strict=True)
-    )
-    probability = np.exp(scores - total.best) / mass
-    weights = probability.copy()
-    weights[len(order) :] = weights[len(order) :].clip(math.exp(sample.bar - total.best) / mass)
-    bits = np.unpackbits(masks.astype("<i8").view(np.uint8), bitorder="little").view(bool)
-    return Enumeration(
-        pip.clip(0, 1),
-        moments[:width, -1],
-        moments[:width, :width],
-        float(variance[0]),
-        float(variance[1]),
-        sizes,
-        total.least_unexplained,
-        Ragged(np.bitwise_count(masks).astype(np.int64), np.flatnonzero(bits) % 64),
-        len(order),
-        probability,
-        weights / weights.sum(),
-        unexplained,
-        total.visited,
-        total.best + math.log(mass),
-    )
+def _top(keys: Floats, count: int) -> tuple[Bools, float]:
+    """Which keys are the `count` largest, taking the first of any ties, and the least of those."""
+    if len(keys) < count:
+        return np.ones(len(keys), bool), _LOWEST
+    least = float(np.partition(keys, -count)[-count])
+    top = keys > least
+    top[np.flatnonzero(keys == least)[: count - np.count_nonzero(top)]] = True
+    return top, least

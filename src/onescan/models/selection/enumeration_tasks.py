@@ -1,18 +1,18 @@
-"""Cutting an enumeration into tasks of bounded size, and running one."""
+"""The tasks of an enumeration, and their working arrays.
+
+A task `(prefix, first_free)` is a subtree of the binary tree of models: those whose candidates
+before `first_free` are the bits of `prefix`.
+"""
 
 import math
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from functools import cache, lru_cache
 
 import numpy as np
 
-from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.enumeration import Subtree, enumerate_subtree
-from onescan.models.selection.kernels.jit import prepare
+from onescan.models.selection.kernels.enumeration import Subtree
 from onescan.models.selection.problem import Problem
 from onescan.models.selection.space import ModelSpace
 
@@ -20,158 +20,106 @@ from onescan.models.selection.space import ModelSpace
 _TASK_CELLS = 2**19
 
 
-class Task(NamedTuple):
-    """The models whose candidates before `first_free` are the bits of `prefix`."""
-
-    prefix: int
-    first_free: int
-
-
-class Visited(NamedTuple):
-    """A task's models. `masks`, `scores` and `unexplained` last until its thread's next task.
-
-    `sums` are the moments, (E[σ²], E[s·σ²]), inclusions and sizes, weighted by exp(score − best).
-    """
-
-    masks: Ints
-    scores: Floats
-    unexplained: Floats
-    best: float
-    sums: list[Floats]
-    least_unexplained: Floats
-
-
-@dataclass(frozen=True)
-class _Shape:
-    """Where a task's entries go, for the upper triangle of [X, targets, 1]."""
-
-    offsets: Ints
-    strides: Ints
-    states: int
-    cells: int
-
-
 @cache
-def model_count(candidates: int, most: int) -> int:
-    return sum(math.comb(candidates, size) for size in range(most + 1))
+def model_count(candidates: int, max_size: int) -> int:
+    return sum(math.comb(candidates, size) for size in range(max_size + 1))
 
 
-def _earlier_sharers(search: ModelSpace) -> Ints:
-    """For each of the search's union columns, a mask of the earlier candidates that have it."""
-    sharers, holders = np.zeros(len(search.space.columns), np.int64), dict[int, int]()
-    for candidate, basis in sorted(search.shared.items()):
-        for at, column in enumerate(basis.tolist(), search.space.starts[candidate]):
+def gram_size(problem: Problem) -> int:
+    """The columns of [X, targets, 1]."""
+    return len(problem.model_space.space.columns) + len(problem.targets) + 1
+
+
+def total_cells(problem: Problem) -> float:
+    """The work of the whole enumeration, in entries eliminated."""
+    space = problem.model_space.space
+    later = gram_size(problem) - space.starts
+    earlier = [model_count(before, space.max_size - 1) for before in range(len(later) - 1)]
+    return float(np.array(earlier, float) @ -np.diff((later - 0.5) ** 3)) / 6
+
+
+def tasks(problem: Problem, prefix: int = 0, first_free: int = 0) -> Iterator[tuple[int, int]]:
+    """Split the tree until each subtree is small, or is one model."""
+    offsets, strides = _layout(problem, prefix, first_free)
+    if offsets[-1] + strides[-1] <= _TASK_CELLS or strides[-1] == 1:
+        yield prefix, first_free
+    else:
+        yield from tasks(problem, prefix, first_free + 1)
+        yield from tasks(problem, prefix | 1 << first_free, first_free + 1)
+
+
+def augmented_gram(problem: Problem) -> Floats:
+    """The Gram matrix of [X, targets, 1] under the empty model. Only the upper triangle is set."""
+    columns, gram = problem.model_space.space.columns, np.zeros((gram_size(problem),) * 2)
+    gram[: len(columns), : len(columns)] = problem.gram.block(columns, columns)
+    gram[: len(columns), len(columns) : -1] = problem.targets[:, columns].T
+    gram[len(columns), len(columns)] = 1
+    return gram
+
+
+def earlier_sharers(model_space: ModelSpace) -> Ints:
+    """For each of the union columns, a mask of the earlier candidates that have it too."""
+    sharers, holders = np.zeros(len(model_space.space.columns), np.int64), dict[int, int]()
+    for candidate, basis in sorted(model_space.shared.items()):
+        for at, column in enumerate(basis.tolist(), model_space.space.starts[candidate]):
             sharers[at] = holders.get(column, 0)
             holders[column] = sharers[at] | 1 << candidate
     return sharers
 
 
-class Walker:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._space = problem, problem.model_space.space
-        self._count = len(problem.model_space.names)
-        self._shapes: dict[tuple[int, int], _Shape] = {}
-        self._per_thread = threading.local()
-        self._stop = np.zeros(1, np.int64)
+def workspace(
+    problem: Problem, task: tuple[int, int], sharers: Ints, stop: Ints, per_thread: threading.local
+) -> Subtree:
+    """A task's arrays. The large ones are reused by the thread's next task, to save page faults."""
+    offsets, strides = _layout(problem, *task)
+    count, max_size = len(problem.model_space.names), problem.model_space.space.max_size
+    cells, states = int(offsets[-1] + strides[-1]), int(strides[-1])
+    size = 2 * cells + 11 * states + 4 * count
+    if len(getattr(per_thread, "memory", ())) < size:
+        per_thread.memory = np.empty(size)
+    ends = np.r_[cells, 2 * cells + states * np.arange(8), size]
+    grams, moments, *by_state, steps, _ = np.split(per_thread.memory, ends)
+    masks, sizes, columns, scores, rss, inverse, noise = by_state
+    return Subtree(
+        offsets,
+        strides,
+        grams,
+        moments,
+        masks.view(np.int64),
+        sizes.view(np.int64),
+        columns.view(np.int64),
+        scores,
+        rss,
+        inverse,
+        noise,
+        steps=steps.view(np.int64).reshape(-1, 4),
+        sharers=sharers,
+        second_share=problem.second_share,
+        inclusion=np.zeros(count),
+        size_weights=np.zeros(max_size + 1),
+        least_unexplained=np.full(max_size + 1, np.inf),
+        stop=stop,
+    )
 
-    def stop(self) -> None:
-        """End the tasks under way. With a wide factor, even one model takes long."""
-        self._stop.fill(1)
 
-    def cells(self) -> float:
-        """The work of the whole enumeration, in entries eliminated."""
-        rows = len(self._space.columns) + len(self._problem.targets) + 1
-        later = rows - self._space.starts
-        earlier = [model_count(before, self._space.max_size - 1) for before in range(self._count)]
-        return float(np.array(earlier, float) @ -np.diff((later - 0.5) ** 3)) / 6
+def _layout(problem: Problem, prefix: int, first_free: int) -> tuple[Ints, Ints]:
+    """`Subtree`'s offsets and strides. The last stride has room for all the task's models."""
+    model_space = problem.model_space
+    room = min(model_space.space.max_size - prefix.bit_count(), len(model_space.names) - first_free)
+    return _cached_layout(
+        tuple(model_space.widths.tolist()), len(problem.targets), first_free, room
+    )
 
-    def prepare(self, threads: int) -> None:
-        rows = len(self._space.columns) + len(self._problem.targets) + 1
-        job, way_out = f"Enumerating with {rows:,} columns", 'Use sampler="swap".'
-        memory.require(16.0 * rows**2 * (threads + 5), job, way_out)
-        columns, self._triangle = self._space.columns, np.triu_indices(rows)
-        gram = np.zeros((rows, rows))
-        gram[: len(columns), : len(columns)] = self._problem.gram.block(columns, columns)
-        gram[: len(columns), len(columns) : -1] = self._problem.targets[:, columns].T
-        gram[len(columns), len(columns)] = 1
-        self._gram, self._sharers = (
-            gram[self._triangle],
-            _earlier_sharers(self._problem.model_space),
-        )
-        out = self._walk_for(self._shape(Task(0, self._count)))
-        prepare(enumerate_subtree, self._space, self._problem.g_prior, 0, 0, out)
 
-    def tasks(self, task: Task = Task(0, 0)) -> Iterator[Task]:  # noqa: B008
-        shape, (prefix, first_free) = self._shape(task), task
-        if shape.cells <= _TASK_CELLS or shape.states == 1:
-            yield task
-        else:
-            yield from self.tasks(Task(prefix, first_free + 1))
-            yield from self.tasks(Task(prefix | 1 << first_free, first_free + 1))
-
-    def visit(self, task: Task) -> Visited:
-        shape, (rows, columns) = self._shape(task), self._triangle
-        out, first_state = (
-            self._walk_for(shape),
-            shape.offsets[rows] + (columns - rows) * shape.strides[rows],
-        )
-        out.grams[first_state] = self._gram
-        states, best, variance = enumerate_subtree(self._space, self._problem.g_prior, *task, out)
-        variances = np.array([variance, out.noise[0]])
-        sums = [out.moments[first_state], variances, out.inclusion, out.size_weights]
-        unexplained = out.grams[shape.offsets[len(self._space.columns)] :][:states]
-        return Visited(
-            out.masks[:states], out.scores[:states], unexplained, best, sums, out.least_unexplained
-        )
-
-    def square(self, moments: Floats) -> Floats:
-        """The symmetric matrix that the first of a task's sums stands for."""
-        square = np.zeros((self._triangle[0][-1] + 1,) * 2)
-        square[self._triangle] = square.T[self._triangle] = moments
-        return square
-
-    def _shape(self, task: Task) -> _Shape:
-        key = task.first_free, self._space.max_size - task.prefix.bit_count()
-        if key not in self._shapes:
-            first_free, most = key
-            # The states that exist as each candidate comes up, and then at the end.
-            states = np.array(
-                [model_count(max(at - first_free, 0), most) for at in range(self._count + 1)], float
-            )
-            widths = self._problem.model_space.widths
-            strides = np.repeat(np.where(widths > 1, states[1:], states[:-1]), widths)
-            strides = np.r_[strides, np.full(len(self._problem.targets) + 1, states[-1])]
-            # Strides that are powers of two would crowd into a few sets of the cache.
-            strides = np.minimum(strides + 8 * (strides > 64), 2**40).astype(np.int64)
-            ends = np.cumsum(strides * np.arange(len(strides), 0, -1))
-            self._shapes[key] = _Shape(np.r_[0, ends[:-1]], strides, int(states[-1]), int(ends[-1]))
-        return self._shapes[key]
-
-    def _walk_for(self, shape: _Shape) -> Subtree:
-        # Each thread keeps its large arrays, since fresh memory costs more than the work in it.
-        size = 2 * shape.cells + 11 * (states := shape.states) + 4 * self._count
-        if len(getattr(self._per_thread, "memory", ())) < size:
-            self._per_thread.memory = np.empty(size)
-        ends = np.r_[shape.cells, 2 * shape.cells + states * np.arange(8), size]
-        grams, moments, *by_state, steps, _ = np.split(self._per_thread.memory, ends)
-        masks, sizes, columns, scores, misfits, inverse, noise = by_state
-        return Subtree(
-            shape.offsets,
-            shape.strides,
-            grams,
-            moments,
-            masks.view(np.int64),
-            sizes.view(np.int64),
-            columns.view(np.int64),
-            scores,
-            misfits,
-            inverse,
-            noise,
-            steps=steps.view(np.int64).reshape(-1, 4),
-            sharers=self._sharers,
-            second_share=self._problem.second_share,
-            inclusion=np.zeros(self._count),
-            size_weights=np.zeros(self._space.max_size + 1),
-            least_unexplained=np.full(self._space.max_size + 1, np.inf),
-            stop=self._stop,
-        )
+@lru_cache(256)
+def _cached_layout(
+    widths: tuple[int, ...], targets: int, first_free: int, room: int
+) -> tuple[Ints, Ints]:
+    # The states that exist as each candidate comes up, and then at the end.
+    counts = [model_count(max(at - first_free, 0), room) for at in range(len(widths) + 1)]
+    states, repeats = np.array(counts, float), np.array(widths, np.int64)
+    strides = np.repeat(np.where(repeats > 1, states[1:], states[:-1]), repeats)
+    strides = np.r_[strides, np.full(targets + 1, states[-1])]
+    # Strides that are powers of two would crowd into a few sets of the cache.
+    strides = np.minimum(strides + 8 * (strides > 64), 2**40).astype(np.int64)
+    return np.r_[0, np.cumsum(strides * np.arange(len(strides), 0, -1))[:-1]], strides

@@ -69,7 +69,7 @@ ModelPrior = NamedPrior | Bernoulli
 
 
 @dataclass(frozen=True)
-class _Form:
+class _Syntax:
     example: str
     # The number of parameters, each above `least`, and what stands for them when omitted.
     count: int = 0
@@ -78,21 +78,21 @@ class _Form:
 
 
 _PRIORS = {
-    "zellner-siow": _Form("zellner-siow"),
-    "g": _Form("g:100", 1),
-    "g:n": _Form("g:n"),
-    "bric": _Form("bric"),
-    "hyper-g": _Form("hyper-g:3", 1, 2, (3,)),
-    "hyper-g/n": _Form("hyper-g/n:3", 1, 2, (3,)),
-    "robust": _Form("robust"),
-    "eb-local": _Form("eb-local"),
-    "bic": _Form("bic"),
-    "marin-robert": _Form("marin-robert:100", 1, 0, (100,)),
+    "zellner-siow": _Syntax("zellner-siow"),
+    "g": _Syntax("g:100", 1),
+    "g:n": _Syntax("g:n"),
+    "bric": _Syntax("bric"),
+    "hyper-g": _Syntax("hyper-g:3", 1, 2, (3,)),
+    "hyper-g/n": _Syntax("hyper-g/n:3", 1, 2, (3,)),
+    "robust": _Syntax("robust"),
+    "eb-local": _Syntax("eb-local"),
+    "bic": _Syntax("bic"),
+    "marin-robert": _Syntax("marin-robert:100", 1, 0, (100,)),
 }
 _MODEL_PRIORS = {
-    "uniform": _Form("uniform"),
-    "bernoulli": _Form("bernoulli:0.01", 1),
-    "beta-binomial": _Form("beta-binomial:1,1", 2, 0, (1, 1)),
+    "uniform": _Syntax("uniform"),
+    "bernoulli": _Syntax("bernoulli:0.01", 1),
+    "beta-binomial": _Syntax("beta-binomial:1,1", 2, 0, (1, 1)),
 }
 
 
@@ -113,37 +113,37 @@ def model_prior(given: object) -> ModelPrior | None:
     return Bernoulli(default=prior.parameters[0]) if prior.name == "bernoulli" else prior
 
 
-def _split(given: object, forms: Mapping[str, _Form]) -> tuple[str, str]:
+def _split(given: object, syntaxes: Mapping[str, _Syntax]) -> tuple[str, str]:
     text = "".join(str(given).lower().replace("_", "-").split())
-    name, _, values = (text, "", "") if text in forms else text.partition(":")
+    name, _, values = (text, "", "") if text in syntaxes else text.partition(":")
     return name, values
 
 
-def _unknown(given: object, option: str, forms: Mapping[str, _Form]) -> Error:
-    name, shown = _split(given, forms)[0], str(given)[:60]
-    for other, its_forms in (("prior", _PRIORS), ("model_prior", _MODEL_PRIORS)):
-        if other != option and name in its_forms:
+def _unknown(given: object, option: str, syntaxes: Mapping[str, _Syntax]) -> Error:
+    name, shown = _split(given, syntaxes)[0], str(given)[:60]
+    for other, its_syntaxes in (("prior", _PRIORS), ("model_prior", _MODEL_PRIORS)):
+        if other != option and name in its_syntaxes:
             return Error(f"{shown!r} is a `{other}`, and was given as `{option}`.")
-    near = difflib.get_close_matches(name[:40], forms, n=1)
-    examples = listed([form.example for form in forms.values()], 12)
-    hint = f"Did you mean {forms[near[0]].example!r}?" if near else f"Use {examples}."
+    near = difflib.get_close_matches(name[:40], syntaxes, n=1)
+    examples = listed([syntax.example for syntax in syntaxes.values()], 12)
+    hint = f"Did you mean {syntaxes[near[0]].example!r}?" if near else f"Use {examples}."
     return Error(f"There is no {option} {shown!r}. {hint}")
 
 
-def _parsed(given: object, option: str, forms: Mapping[str, _Form]) -> NamedPrior:
-    name, values = _split(given, forms)
-    if not isinstance(given, str) or name not in forms:
-        raise _unknown(given, option, forms)
-    form = forms[name]
+def _parsed(given: object, option: str, syntaxes: Mapping[str, _Syntax]) -> NamedPrior:
+    name, values = _split(given, syntaxes)
+    if not isinstance(given, str) or name not in syntaxes:
+        raise _unknown(given, option, syntaxes)
+    syntax = syntaxes[name]
     try:
-        parameters = tuple(map(float, values.split(","))) if values else form.default or ()
+        parameters = tuple(map(float, values.split(","))) if values else syntax.default or ()
     except ValueError:
         parameters = (math.nan,)
-    usable = all(form.least + 1 / _LARGEST < value < _LARGEST for value in parameters)
-    if len(parameters) != form.count or not usable:
-        needs = ("no number", "one number", "two numbers")[form.count]
-        needs += f" above {form.least:g}" if form.count else ""
-        raise Error(f"{option} {given[:60]!r} takes {needs}, as in {form.example!r}.")
+    usable = all(syntax.least + 1 / _LARGEST < value < _LARGEST for value in parameters)
+    if len(parameters) != syntax.count or not usable:
+        needs = ("no number", "one number", "two numbers")[syntax.count]
+        needs += f" above {syntax.least:g}" if syntax.count else ""
+        raise Error(f"{option} {given[:60]!r} takes {needs}, as in {syntax.example!r}.")
     return NamedPrior(name, parameters)
 
 

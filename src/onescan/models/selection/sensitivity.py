@@ -1,4 +1,4 @@
-"""One set of candidates under a grid of priors."""
+"""Prior sensitivity: one set of candidates under a grid of priors."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,10 @@ from itertools import product
 from onescan.core import progress
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
-from onescan.models.selection.fit import Method, Prepared, solve
+from onescan.core.records import Record
+from onescan.models.candidates import Candidates
+from onescan.models.families.base import Family
+from onescan.models.selection.fit import fit_posterior, problems
 from onescan.models.selection.priors import Bernoulli, CoefficientPrior, ModelPrior, NamedPrior
 from onescan.models.selection.settings import Settings
 
@@ -24,13 +27,13 @@ class Grid:
     priors: Sequence[CoefficientPrior] | None
     model_priors: Sequence[ModelPrior | None] | None
 
-    def settings(self, base: Settings, data: Prepared) -> Iterator[tuple[str, Settings]]:
+    def settings(self, base: Settings, candidates: Candidates) -> Iterator[tuple[str, Settings]]:
         """Each point's label and settings."""
         if self.priors is None and self.model_priors is None:
             yield "default", base
-            priors = [prior for prior in _fixed_gs(data.design.n) if prior != base.prior]
-            yield from Grid(priors, None).settings(base, data)
-            yield from Grid(None, _model_priors(data)).settings(base, data)
+            priors = [prior for prior in _fixed_gs(candidates.data.n) if prior != base.prior]
+            yield from Grid(priors, None).settings(base, candidates)
+            yield from Grid(None, _model_priors(candidates)).settings(base, candidates)
             return
         priors = [base.prior] if self.priors is None else [*self.priors]
         model_priors = [base.model_prior] if self.model_priors is None else self.model_priors
@@ -40,39 +43,40 @@ class Grid:
             yield " & ".join(parts), replace(base, prior=prior, model_prior=model_prior)
 
 
-@stored("sensitivity-point")
+@stored("sensitivity-point", doubts="diagnostics")
 @dataclass(frozen=True, eq=False)
 class Point:
     """What one pair of priors gives. `size_r2` is NaN for a size that was not seen."""
 
     label: str
-    method: Method
+    # A "selection-method": the priors, the sampler and its run.
+    method: Record
     pip: Floats
     mcse: float
     size_probability: Floats
     size_r2: Floats
-    doubts: tuple[str, ...]
+    diagnostics: tuple[str, ...]
 
 
-def points(data: Prepared, base: Settings, grid: Grid) -> Iterator[Point]:
-    """Ctrl-C during sampling ends the grid, and keeps what is done."""
-    asked, seen = list(grid.settings(base, data)), Counter[str]()
-    with progress.task("Trying priors", len(asked)) as advance:
-        for label, settings in asked:
+def points(candidates: Candidates, family: Family, base: Settings, grid: Grid) -> Iterator[Point]:
+    """The posterior at each point of the grid. Ctrl-C in sampling keeps the points so far."""
+    labels, settings = zip(*grid.settings(base, candidates), strict=True)
+    posed, seen = problems(candidates, family, settings, base.threads), Counter[str]()
+    with progress.task("Trying priors", len(labels)) as advance:
+        for label, posterior in zip(labels, map(fit_posterior, posed, settings), strict=True):
             seen[label] += 1
-            point = _point(f"{label} ({seen[label]})" if seen[label] > 1 else label, data, settings)
-            yield point
-            if point.method.interrupted:
+            yield Point(
+                f"{label} ({seen[label]})" if seen[label] > 1 else label,
+                posterior.method_record(),
+                posterior.pip,
+                float(posterior.mcse.max()),
+                posterior.size_probability,
+                posterior.size_r2,
+                posterior.diagnostics,
+            )
+            if posterior.interrupted:
                 return
             advance(1)
-
-
-def _point(label: str, data: Prepared, settings: Settings) -> Point:
-    solution = solve(data, settings)
-    found = solution.posterior
-    pip, mcse = found.estimate.pip, float(found.estimate.mcse.max())
-    sizes = found.size_probability, found.size_r2
-    return Point(label, solution.method, pip, mcse, *sizes, solution.doubts)
 
 
 def _fixed_gs(n: float) -> list[CoefficientPrior]:
@@ -80,8 +84,8 @@ def _fixed_gs(n: float) -> list[CoefficientPrior]:
     return [tenth, NamedPrior("g:n"), *larger]
 
 
-def _model_priors(data: Prepared) -> list[ModelPrior]:
-    count, n = data.candidates.count + data.candidates.product_count, data.design.n
+def _model_priors(candidates: Candidates) -> list[ModelPrior]:
+    count, n = candidates.count + candidates.product_count, candidates.data.n
     sizes = (size for size in _EXPECTED_SIZES if size < min(count / 2, n / 4))
     priors: list[ModelPrior] = [Bernoulli(default=_rounded(size / count)) for size in sizes]
     if count <= min(n - 3, _MOST_CANDIDATES_FOR_FLAT_PRIORS):

@@ -1,4 +1,4 @@
-"""The set of models to search: each candidate's columns, the prior over models, and the cap."""
+"""The model space: each candidate's columns, the prior over models, and the size cap."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,10 +10,9 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.names import Names
 from onescan.core.threads import interruptible
 from onescan.models.candidates import Candidates
-from onescan.models.cholesky import independent
 from onescan.models.gram import Gram, levels_of
+from onescan.models.selection.aliased_levels import shared_bases
 from onescan.models.selection.kernels.state import Space
-from onescan.models.selection.overlaps import shared_bases
 from onescan.models.selection.priors import Bernoulli, ModelPrior, NamedPrior
 
 _EXPECTED_SIZE = 5
@@ -21,7 +20,7 @@ _EXPECTED_SIZE = 5
 
 @dataclass(frozen=True, eq=False)
 class ModelSpace:
-    """A `Space` with its names. `parents` gives the candidates that each product holds in."""
+    """The kernels' `Space`, with names. A product brings its `parents` into any model."""
 
     space: Space
     names: tuple[str, ...]
@@ -31,7 +30,7 @@ class ModelSpace:
     count: int
     # The size cap, if it is the default one and rules any model out.
     default_cap: int | None
-    # For the factors that overlap in part, columns of the same span that they have in common.
+    # For each factor with aliased levels, a basis of its span that has the shared columns.
     shared: Mapping[int, Ints]
     # The absorbed factors, which the sizes and caps here do not count.
     absorbed: int = 0
@@ -51,23 +50,23 @@ class ModelSpace:
 
     @property
     def union_columns(self) -> Ints:
-        """Columns for the space under which a model is possible just if their union is regular."""
+        """`space.columns` with the shared bases: a model is possible if its union has full rank."""
         starts, columns = self.space.starts, self.space.columns.copy()
         for at, basis in self.shared.items():
             columns[starts[at] : starts[at + 1]] = basis
         return columns
 
-    def for_sampling(self, design: Gram) -> "ModelSpace":
+    def for_sampling(self, gram: Gram) -> "ModelSpace":
         if not self.shared:
             return self
         columns = self.union_columns
-        blocks, _ = _blocks(design, self.space.starts, columns)
+        blocks, _ = _blocks(gram, self.space.starts, columns)
         return replace(self, space=self.space._replace(columns=columns, blocks=blocks))
 
-    def restricted(self, design: Gram, kept: Ints, included: Ints) -> "ModelSpace":
+    def restricted(self, gram: Gram, kept: Ints, included: Ints) -> "ModelSpace":
         """The `kept` candidates, under the prior given that the `included` ones are in the model.
 
-        `design` has those absorbed.
+        `gram` has those absorbed.
         """
         space, size = self.space, len(included)
         names = tuple(map(self.names.__getitem__, kept.tolist()))
@@ -76,57 +75,52 @@ class ModelSpace:
             for at, held in self.parents.items()
             if len(kept)
         }
-        starts, columns, extra = _columns(design, names, parents)
-        max_columns = _most_columns(design, extra)
+        starts, columns, extra = _columns(gram, names, parents)
+        max_columns = _most_columns(gram, extra)
         max_size = min(space.max_size - size, len(kept), max_columns)
         size_prior = space.size_prior[size : size + max_size + 2] + space.log_odds[included].sum()
-        blocks, odds = _blocks(design, starts, columns), space.log_odds[kept]
+        blocks, odds = _blocks(gram, starts, columns), space.log_odds[kept]
         space = Space(starts, columns, *blocks, extra, odds, size_prior, max_size, max_columns)
-        cap, shared = self.default_cap and self.default_cap - size, _shared(design, names, space)
+        cap, shared = self.default_cap and self.default_cap - size, _shared(gram, names, space)
         return ModelSpace(space, names, parents, self.model_prior, self.count, cap, shared, size)
 
 
-def search_of(
-    design: Gram, candidates: Candidates, prior: ModelPrior | None, max_size: int | None
+def model_space_of(
+    gram: Gram, candidates: Candidates, prior: ModelPrior | None, max_size: int | None
 ) -> ModelSpace:
     names, parents = candidates.chosen, _parents(candidates)
-    starts, columns, extra = _columns(design, names, parents)
-    max_size, max_columns, default_cap = _caps(design, extra, max_size)
+    starts, columns, extra = _columns(gram, names, parents)
+    max_size, max_columns, default_cap = _caps(gram, extra, max_size)
     count = candidates.count + candidates.product_count
     log_odds = _own_log_odds(prior, candidates, parents)
     prior = prior or NamedPrior("beta-binomial", (1, max(1, count / _EXPECTED_SIZE)))
     size_prior = _size_prior(prior, count, max_size)
-    blocks = _blocks(design, starts, columns)
+    blocks = _blocks(gram, starts, columns)
     space = Space(starts, columns, *blocks, extra, log_odds, size_prior, max_size, max_columns)
-    return ModelSpace(
-        space, names, parents, prior, count, default_cap, _shared(design, names, space)
-    )
+    return ModelSpace(space, names, parents, prior, count, default_cap, _shared(gram, names, space))
 
 
-def _shared(design: Gram, names: tuple[str, ...], space: Space) -> dict[int, Ints]:
+def _shared(gram: Gram, names: tuple[str, ...], space: Space) -> dict[int, Ints]:
     factors = np.flatnonzero(space.extra_columns).tolist()
     own = {at: space.columns[space.starts[at] : space.starts[at + 1]] for at in factors}
-    levels = {at: np.array(design.terms.columns_of(names[at])) for at in factors}
-    return shared_bases(design, own, levels)
+    levels = {at: np.array(gram.terms.columns_of(names[at])) for at in factors}
+    return shared_bases(gram, own, levels)
 
 
 def _parents(candidates: Candidates) -> dict[int, tuple[int, ...]]:
-    place = (
-        {name: at for at, name in enumerate(candidates.chosen)}
-        if candidates.data.terms.products
-        else {}
-    )
+    products = candidates.data.terms.products
+    place = {name: at for at, name in enumerate(candidates.chosen)} if products else {}
     return {
         place[name]: tuple(dict.fromkeys(place[parent] for parent in pair if parent in place))
-        for name, pair in candidates.data.terms.products.items()
+        for name, pair in products.items()
         if name in place
     }
 
 
-def _caps(design: Gram, extra: Ints, asked: int | None) -> tuple[int, int, int | None]:
+def _caps(gram: Gram, extra: Ints, asked: int | None) -> tuple[int, int, int | None]:
     """The most variables and columns in a model, and the default cap if that is what binds."""
-    count, free = len(extra), design.n - 1 - len(design.fixed)
-    max_columns = _most_columns(design, extra)
+    count, free = len(extra), gram.n - 1 - len(gram.fixed)
+    max_columns = _most_columns(gram, extra)
     # Half the degrees of freedom, of which a typical candidate may take several.
     half = max(1, int(free / (1 + np.median(extra)) // 2))
     crowded = count + extra.sum() > max_columns
@@ -134,22 +128,22 @@ def _caps(design: Gram, extra: Ints, asked: int | None) -> tuple[int, int, int |
     return min(asked or default_cap or count, count, max_columns), max_columns, default_cap
 
 
-def _most_columns(design: Gram, extra: Ints) -> int:
-    return int(min(design.n - 3 - len(design.fixed), len(extra) + extra.sum()))
+def _most_columns(gram: Gram, extra: Ints) -> int:
+    return int(min(gram.n - 3 - len(gram.fixed), len(extra) + extra.sum()))
 
 
 def _columns(
-    design: Gram, names: tuple[str, ...], parents: Mapping[int, tuple[int, ...]]
+    gram: Gram, names: tuple[str, ...], parents: Mapping[int, tuple[int, ...]]
 ) -> tuple[Ints, Ints, Ints]:
     """`Space`'s starts, columns and extra_columns."""
-    terms = design.terms
+    terms = gram.terms
     first = terms.starts[terms.positions(names)]
     several = {at: first[[*held, at]] for at, held in parents.items()}
     extra = np.zeros(len(names), np.int64)
     for at in np.flatnonzero(first >= len(terms.numbers)).tolist():
         # A level that `always` or the other levels explain would make the whole factor singular.
         levels = levels_of(terms, names[at])
-        kept = levels[independent(design.block(levels, levels))[0]]
+        kept = gram.independent(levels)
         several[at] = kept if len(kept) else first[[at]]
         extra[at] = len(several[at]) - 1
     widths = np.ones(len(names), np.int64)
@@ -161,14 +155,15 @@ def _columns(
     return starts, columns, extra
 
 
-def _blocks(design: Gram, starts: Ints, columns: Ints) -> tuple[Floats, Ints]:
+def _blocks(gram: Gram, starts: Ints, columns: Ints) -> tuple[Floats, Ints]:
+    """`Space`'s blocks and block_starts."""
     widths = np.diff(starts)
     block_starts, blocks = np.zeros(len(widths), np.int64), [np.empty(0)]
     for width in np.unique(widths[widths > 1]):
         alike = np.flatnonzero(widths == width)
         block_starts[alike] = sum(map(len, blocks)) + width**2 * np.arange(len(alike))
         own = columns[starts[alike, None] + np.arange(width)]
-        blocks.append(interruptible(partial(design.blocks, own)).ravel())
+        blocks.append(interruptible(partial(gram.blocks, own)).ravel())
     return np.concatenate(blocks), block_starts
 
 
@@ -188,6 +183,7 @@ def _size_prior(prior: ModelPrior, count: int, max_size: int) -> Floats:
 def _own_log_odds(
     prior: ModelPrior | None, candidates: Candidates, parents: Mapping[int, tuple[int, ...]]
 ) -> Floats:
+    """What each candidate adds to a model's log prior, besides the prior on its size."""
     names = candidates.chosen
     log_odds = np.zeros(len(names))
     if prior is None and candidates.product_count > candidates.count:

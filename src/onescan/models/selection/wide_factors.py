@@ -1,4 +1,4 @@
-"""Deciding the factors that are too wide for the kernels, where they cost levels³ at each visit.
+"""Factors with so many levels that the kernels, at levels³ for each visit, would be slow.
 
 A stratum is the models that have one given set of the wide factors. A search over strata finds
 those that hold any of the posterior. A factor that is in all of them is absorbed, one that is in
@@ -17,7 +17,7 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.progress import Advance
 from onescan.core.ragged import Ragged
 from onescan.core.words import listed
-from onescan.models.cholesky import forward_solve, independent
+from onescan.models.cholesky import forward_solve
 from onescan.models.selection.absorption import Conditional, conditional
 from onescan.models.selection.kernels.state import Space
 from onescan.models.selection.posterior.averaging import log_bayes_factors
@@ -87,9 +87,9 @@ class Comparison:
 
 
 def wide_factors(problem: Problem) -> Ints:
-    design, widths = problem.gram, problem.model_space.space.extra_columns + 1
+    gram, widths = problem.gram, problem.model_space.space.extra_columns + 1
     # Absorbing takes passes over held rows, which only a far wider factor repays.
-    least = max(_MOST_NARROW_COLUMNS, np.cbrt(design.dot_length * design.terms.width / 10))
+    least = max(_MOST_NARROW_COLUMNS, np.cbrt(gram.dot_length * gram.terms.width / 10))
     return np.flatnonzero(widths > least)
 
 
@@ -97,8 +97,8 @@ def compare(problem: Problem, wide: Ints, solver: Solver) -> Comparison:
     """`solver` gives the posterior within a stratum, and may be rough."""
     with progress.task("Comparing wide factors") as advance:
         strata = _Strata(problem, wide, solver, advance)
-        strata.climb(frozenset())
-        strata.climb(strata.needed_in_full_model())
+        strata.stepwise(frozenset())
+        strata.stepwise(strata.needed_in_full_model())
         strata.try_the_rest()
         contenders = strata.contenders()
     assert strata.leader is not None
@@ -124,7 +124,7 @@ class _Strata:
         full = frozenset(self._wide.tolist())
         return frozenset(at for at in sorted(full) if self._upper(full) >= self._upper(full - {at}))
 
-    def climb(self, stratum: Stratum) -> None:
+    def stepwise(self, stratum: Stratum) -> None:
         """Stepwise search: add or drop each factor in turn, until none improves the bound."""
         start = None
         while stratum != start:
@@ -166,15 +166,15 @@ class _Strata:
     def _is_open(self, stratum: Stratum) -> bool:
         if stratum in self._uppers or len(stratum) > self._problem.model_space.space.max_size:
             return False
-        return self._ceiling(stratum) >= self.best - MARGIN
+        return self._full_model_bound(stratum) >= self.best - MARGIN
 
     def _upper(self, stratum: Stratum) -> float:
         if stratum not in self._uppers:
-            self._uppers[stratum] = self._measured(stratum)
+            self._uppers[stratum] = self._estimated_upper(stratum)
             self._advance(1)
         return self._uppers[stratum]
 
-    def _measured(self, stratum: Stratum) -> float:
+    def _estimated_upper(self, stratum: Stratum) -> float:
         included = _array(stratum)
         given = conditional(self._problem, included, np.setdiff1d(self._wide, included))
         if given is None:
@@ -182,34 +182,37 @@ class _Strata:
         at_a_cap = len(given.kept) + len(self._wide) < len(self._problem.model_space.names)
         if not at_a_cap and (fit := _full_fit(given)):
             self._fits[stratum] = fit
-        if (ceiling := self._ceiling(stratum)) < self.best - MARGIN:
-            return ceiling
+        if (bound := self._full_model_bound(stratum)) < self.best - MARGIN:
+            return bound
         found = self._solver(given.problem)
         if (mode := log_posterior_of_mode(given.problem, found)) > self.best:
             self.best, self.leader = mode, given
         # log Σ posterior = E[log posterior] + entropy, which is at most that of the PIPs.
-        return mode + _entropy(found.estimate.pip)
+        return mode + _entropy(found.pip)
 
-    def _ceiling(self, stratum: Stratum) -> float:
+    def _full_model_bound(self, stratum: Stratum) -> float:
         """A rigorous bound: no model fits better than the full model of a stratum that holds it."""
         if not (fits := [fit for other, fit in self._fits.items() if stratum <= other]):
             return np.inf
-        search, included, fit = self._problem.model_space, _array(stratum), max(fits)
-        levels, narrow = search.widths[included].sum(), np.delete(search.widths, self._wide)
+        model_space, included, fit = self._problem.model_space, _array(stratum), max(fits)
+        levels, narrow = (
+            model_space.widths[included].sum(),
+            np.delete(model_space.widths, self._wide),
+        )
         # For a given fit, the Bayes factor peaks at the fewest columns or, if robust, at the most.
-        ks = np.array([levels - fit.aliased, levels + narrow.sum()]).clip(0, search.capacity)
+        ks = np.array([levels - fit.aliased, levels + narrow.sum()]).clip(0, model_space.capacity)
         bayes_factor = log_bayes_factors(self._problem, ks, np.full(2, fit.relative_rss)).max()
-        return float(bayes_factor + _most_log_prior(search.space, included, len(narrow)))
+        return float(bayes_factor + _most_log_prior(model_space.space, included, len(narrow)))
 
 
 def log_posterior_of_mode(problem: Problem, found: Posterior) -> float:
     """The log of Bayes factor × prior for the most probable model."""
-    search, members = problem.model_space, found.models.members.take(np.zeros(1, np.int64)).items
-    columns = Ragged(search.widths, search.union_columns).take(members).items
+    model_space, members = problem.model_space, found.models.take(np.zeros(1, np.int64)).items
+    columns = Ragged(model_space.widths, model_space.union_columns).take(members).items
     k, fits = _least_squares(problem, np.unique(columns))
-    misfit = np.array([1 - fits @ problem.target_weights[0]])
-    prior = search.space.size_prior[len(members)] + search.space.log_odds[members].sum()
-    return float(log_bayes_factors(problem, np.array([k]), misfit)[0] + prior)
+    rss = np.array([1 - fits @ problem.target_weights[0]])
+    prior = model_space.space.size_prior[len(members)] + model_space.space.log_odds[members].sum()
+    return float(log_bayes_factors(problem, np.array([k]), rss)[0] + prior)
 
 
 def _full_fit(given: Conditional) -> _FullFit | None:
@@ -232,8 +235,8 @@ def _most_log_prior(space: Space, included: Ints, count: int) -> float:
 
 def _least_squares(problem: Problem, columns: Ints) -> tuple[int, Floats]:
     """The rank of `columns`, and the sum of squares that they explain of each target."""
-    kept, lower = independent(problem.gram.block(columns, columns))
-    return len(kept), (forward_solve(lower, problem.targets[:, columns[kept]].T) ** 2).sum(axis=0)
+    kept, lower = problem.gram.cholesky(columns)
+    return len(kept), (forward_solve(lower, problem.targets[:, kept].T) ** 2).sum(axis=0)
 
 
 def _entropy(pip: Floats) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.mcmc.chains import Batch
 
@@ -20,18 +19,11 @@ _FEWEST_SWEEPS = 50
 _DOUBTFUL = 0.05
 
 
-@stored("inclusion")
 @dataclass(frozen=True, eq=False)
 class PipEstimate:
     pip: Floats
     mcse: Floats
     rhat: Floats
-
-    @property
-    def own_errors(self) -> Floats:
-        """The errors without the part that all have, which allows for what the run never saw."""
-        own: Floats = np.sqrt(self.mcse**2 - self.mcse.min(initial=1) ** 2)
-        return own
 
     def is_within(self, accuracy: float) -> bool:
         """Also if each PIP were at the far end of its Wilson interval. One that rests on a few

@@ -1,4 +1,4 @@
-"""Absolute correlations between candidates, given `always`: from the design, and as saved.
+"""Absolute correlations between candidates, given `always`: from the Gram matrix, and as saved.
 
 Between factors, the correlation is the largest between any two of their levels.
 """
@@ -73,8 +73,8 @@ def correlations_of(problem: Problem, candidates: Ints, omitted: float) -> Corre
     return Correlations(candidates, columns.sizes, _NOTHING, factor, omitted)
 
 
-def largest_rank(design: Gram) -> float:
-    return len(design.rows) if design.rows else design.n
+def largest_rank(gram: Gram) -> float:
+    return len(gram.rows) if gram.rows else gram.n
 
 
 def between(problem: Problem, first: Ints, second: Ints) -> np.ndarray:
@@ -104,9 +104,9 @@ def _stripes(widths: Ints) -> Iterator[slice]:
     return (slice(*ends) for ends in pairwise([*firsts, len(widths)]))
 
 
-def _signed(design: Gram, rows: Ints, columns: Ints) -> Floats:
-    down, across = (np.sqrt(np.maximum(design.diagonal[at], 1e-300)) for at in (rows, columns))
-    signed: Floats = design.block(rows, columns) / across / down[:, None]
+def _signed(gram: Gram, rows: Ints, columns: Ints) -> Floats:
+    down, across = (np.sqrt(np.maximum(gram.diagonal[at], 1e-300)) for at in (rows, columns))
+    signed: Floats = gram.block(rows, columns) / across / down[:, None]
     return signed
 
 
@@ -119,22 +119,23 @@ def _largest(signed: Floats, rows: Ragged, columns: Ragged) -> Floats:
     return found
 
 
-def _cholesky_factor(design: Gram, columns: Ints) -> Floats:
+def _cholesky_factor(gram: Gram, columns: Ints) -> Floats:
     """Blocked, pivoted Cholesky: F, columns × rank, such that F·Fᵀ is their correlation matrix.
 
-    It sees only correlations, so it holds nothing else about the rows.
+    This is compression, and needs pivoting to be stable where the columns far outnumber the rank.
+    It sees only correlations, so a saved result holds nothing else about the rows.
     """
     factor, residual = np.empty((len(columns), 0)), np.ones(len(columns))
     while (largest := residual.max()) > _RANK_TOLERANCE:
         # Spread out, since neighbours in order of PIP may be copies of each other.
         tried = np.flatnonzero(residual >= largest / 100)
         tried = tried[:: -(-len(tried) // _PIVOTS_PER_PASS)]
-        square = _signed(design, columns[tried], columns[tried]) - factor[tried] @ factor[tried].T
+        square = _signed(gram, columns[tried], columns[tried]) - factor[tried] @ factor[tried].T
         kept, lower = _pivoted(square, max(largest / 1e4, _RANK_TOLERANCE / 200))
         pivots, inverse = tried[kept], np.linalg.inv(lower)
         added = np.empty((len(columns), len(pivots)))
         for part in _stripes(np.ones(len(columns), np.int64)):
-            left = _signed(design, columns[part], columns[pivots]) - factor[part] @ factor[pivots].T
+            left = _signed(gram, columns[part], columns[pivots]) - factor[part] @ factor[pivots].T
             added[part] = left @ inverse.T
         residual -= np.einsum("ij,ij->i", added, added)
         residual[pivots if len(pivots) else tried] = 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.posterior.inclusion import Posterior
+from onescan.models.selection.posterior.neighbours import own_errors
 
 # From this PIP, a candidate is in enough of the recorded models to be judged by them.
 WELL_SAMPLED = 0.01
@@ -18,11 +19,11 @@ class Coverage:
     """Members are places among the candidates whose correlations were kept."""
 
     def __init__(self, posterior: Posterior) -> None:
-        candidates, models = posterior.correlations.candidates, posterior.models
-        self._weights, self._draws = models.weights, len(posterior.draws)
-        self._holders = holders = models.members.holders(candidates)
-        self._mcse = posterior.estimate.own_errors[candidates]
-        self.pip = posterior.estimate.pip[candidates]
+        candidates = posterior.correlations.candidates
+        self._weights, self._draws = posterior.weights, len(posterior.draws)
+        self._holders = holders = posterior.models.holders(candidates)
+        self._mcse = own_errors(posterior.mcse)[candidates]
+        self.pip = posterior.pip[candidates]
         self.frequency = np.bincount(holders.owners, self._weights[holders.items], len(holders))
 
     def overlaps(self, members: Ints) -> Floats:

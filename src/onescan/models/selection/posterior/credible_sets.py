@@ -28,7 +28,7 @@ class CredibleSet(NamedTuple):
 @single_threaded_blas()
 def credible_sets(posterior: Posterior, level: float, min_correlation: float) -> list[CredibleSet]:
     """The sets that a greedy search finds, in order of their seeds' PIPs."""
-    pip = posterior.estimate.pip
+    pip = posterior.pip
     alone = np.flatnonzero(pip >= level)
     alone = alone[np.argsort(-pip[alone], kind="stable")]
     singletons = [CredibleSet(np.array([at]), min(float(pip[at]), 1.0), 1.0) for at in alone]
@@ -42,7 +42,7 @@ def none_exists(posterior: Posterior, level: float, min_correlation: float) -> b
     A set lies among the neighbours of each of its members, so it covers no more than they do.
     `min_correlation` must be at least that for which the correlations were kept.
     """
-    if posterior.estimate.pip.max() >= level:
+    if posterior.pip.max() >= level:
         return False
     if 1 - posterior.size_probability[0] < level:
         return True
@@ -60,7 +60,7 @@ class _SetSearch:
     def __init__(self, posterior: Posterior, level: float, min_correlation: float) -> None:
         self._posterior, self._correlations = posterior, posterior.correlations
         self._level, self._min_correlation = level, np.float64(min_correlation)
-        self._pip = posterior.estimate.pip[self._correlations.candidates]
+        self._pip = posterior.pip[self._correlations.candidates]
 
     @cached_property
     def _coverage(self) -> Coverage:

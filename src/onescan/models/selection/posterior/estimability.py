@@ -1,7 +1,7 @@
-"""Which relations the new rows of an averaged model must keep.
+"""Estimability: the linear relations that an averaged model's new rows must satisfy.
 
-Each model has full rank, so collinear candidates are weighed as rivals, and a row that parts them
-gets a wide interval. Only `always` columns and overlapping factors are aliased within a model.
+Each model has full rank, so collinear candidates compete, and a row on which they differ gets a
+wide interval. Only `always` columns, and factors with aliased levels, are aliased within a model.
 """
 
 from functools import partial
@@ -11,34 +11,40 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.threads import interruptible
-from onescan.models.cholesky import independent
 from onescan.models.gram import Gram, columns_of
+from onescan.models.relations import Relations, relations_of
 from onescan.models.selection.posterior.inclusion import Posterior
 
 
 class Aliasing(NamedTuple):
-    """The design's columns, and each aliased one's standardised slopes on the kept, and 1 − R²."""
+    """Each aliased column's regression on the kept columns: standardised slopes, and 1 − R²."""
 
     aliased: Ints
     kept: Ints
     slopes: Floats
-    unexplained: Floats
+    relative_rss: Floats
+
+    def relations(self, gram: Gram, columns: Ints, places: Ints) -> Relations | None:
+        """The relations among `columns`, where the Gram matrix's column j is at `places[j]`."""
+        mean, spread = gram.mean[columns], gram.lengths[columns] / np.sqrt(gram.n)
+        aliased, kept = places[self.aliased], places[self.kept]
+        return relations_of(mean, spread, aliased, kept, self.slopes, self.relative_rss)
 
 
-def aliasing_of(design: Gram, always: tuple[str, ...], posterior: Posterior) -> Aliasing | None:
-    """Among the `always` columns and the factors of the median model."""
-    likely = (posterior.names[at] for at in np.flatnonzero(posterior.estimate.pip > 0.5))
-    factors = tuple(name for name in likely if name in design.terms.levels)
-    if not always and len(factors) < 2:
+def aliasing_of(gram: Gram, posterior: Posterior) -> Aliasing | None:
+    """Any aliasing among the `always` columns and the factors of the median probability model."""
+    likely = (posterior.names[at] for at in np.flatnonzero(posterior.pip > 0.5))
+    factors = tuple(name for name in likely if name in gram.terms.levels)
+    if not gram.always and len(factors) < 2:
         return None
-    levels = columns_of(design.terms, factors)
-    kept = np.r_[design.fixed, levels[independent(design.block(levels, levels))[0]]]
-    aliased = np.setdiff1d(np.r_[columns_of(design.terms, always), levels], kept)
+    levels = columns_of(gram.terms, factors)
+    kept = np.r_[gram.fixed, gram.independent(levels)]
+    aliased = np.setdiff1d(np.r_[columns_of(gram.terms, gram.always), levels], kept)
     if not len(aliased):
         return None
 
     def correlations(columns: Ints) -> Floats:
-        return design.block(kept, columns) + design.shared[:, kept].T @ design.shared[:, columns]
+        return gram.block(kept, columns) + gram.shared[:, kept].T @ gram.shared[:, columns]
 
     across = correlations(aliased)
     slopes = interruptible(partial(np.linalg.solve, correlations(kept), across))

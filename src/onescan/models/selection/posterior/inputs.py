@@ -1,78 +1,80 @@
-"""What an averaged model asks of new rows."""
+"""The averaged model, cut down to the variables that it needs of new rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain, compress
 
 import numpy as np
 
-from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.arrays import Bools
+from onescan.core.ragged import Ragged
 from onescan.models.candidates import Candidates
-from onescan.models.columns import FittedColumns
-from onescan.models.gram import Gram
+from onescan.models.columns import binary_variables, imputed_values
+from onescan.models.gram import Gram, columns_of
 from onescan.models.linear_map import LinearMap
-from onescan.models.relations import Relations, relations_of
-from onescan.models.selection.posterior.estimability import Aliasing
+from onescan.models.selection.posterior.estimability import aliasing_of
+from onescan.models.selection.posterior.inclusion import Posterior
+from onescan.models.selection.posterior.predictive import AveragedModel
+from onescan.summary.terms import Terms
 
 # With more variables, those that no draw used are not asked for.
-_MOST_IDLE_VARIABLES = 1000
+_MOST_UNUSED_VARIABLES = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """The terms are `columns` less `centre`, and then `products` of those."""
+def for_prediction(
+    model: AveragedModel, gram: Gram, posterior: Posterior, candidates: Candidates
+) -> AveragedModel:
+    """From a model of all the Gram matrix's columns to one of the table's own variables.
 
-    columns: FittedColumns
-    centre: Floats
-    products: Mapping[str, tuple[str, str]]
-    # For each term, its column in the design, and that column less its mean where the term is 0.
-    term_columns: Ints
-    shift: Floats
+    Its terms are those variables' columns less `centre`, and then products of those.
+    """
+    variables, slopes = gram.always + posterior.names, model.mean[1:]
+    used = slopes != 0
+    used[model.nonzero.items] = True
+    if aliasing := aliasing_of(gram, posterior):
+        used[aliasing.aliased] = used[aliasing.kept] = True
+    terms, products = _needed(gram.terms, variables, used)
+    own, row_counts = terms.places_in(gram.terms), candidates.data.row_counts
+    mean, centre = gram.mean[own], gram.mean[own]
+    for parent in chain.from_iterable(products.values()):
+        centre[terms.position[parent]] = gram.terms.centres[parent]
+    # Each term's column in the Gram matrix, and that column less its mean where the term is 0.
+    columns = np.r_[own, [gram.terms.position[name] for name in products]].astype(np.int64)
+    shift = np.r_[centre, np.zeros(len(products))] - gram.mean[columns]
+    term_of = np.full(gram.terms.width, -1)
+    term_of[columns] = np.arange(len(columns))
+    linear = LinearMap(
+        terms,
+        centre,
+        slopes[columns, None],
+        model.linear.intercept + shift @ slopes[columns],
+        model.linear.outputs,
+        imputed_values(terms, mean, row_counts, candidates.imputes),
+        tuple((terms.position[a], terms.position[b]) for a, b in products.values()),
+        aliasing.relations(gram, own, term_of) if aliasing else None,
+    )
+    nonzero = Ragged(model.nonzero.sizes, term_of[model.nonzero.items])
+    shifts = np.bincount(nonzero.owners, model.slopes * shift[nonzero.items], len(nonzero))
+    shown = np.r_[0, 1 + columns_of(gram.terms, variables)]
+    return replace(
+        model,
+        labels=tuple(map(model.labels.__getitem__, shown.tolist())),
+        mean=model.mean[shown],
+        sd=model.sd[shown],
+        linear=linear,
+        intercepts=model.intercepts + shifts,
+        nonzero=nonzero.compact(),
+        binary=binary_variables(terms, gram.n, mean, gram.lengths[own] ** 2, row_counts),
+        product_names=tuple(products),
+    )
 
-    def relations(self, aliasing: Aliasing) -> Relations | None:
-        order = np.argsort(self.term_columns)
-        aliased, kept = (
-            order[np.searchsorted(self.term_columns, of, sorter=order)] for of in aliasing[:2]
-        )
-        spread = np.sqrt(self.columns.squares / self.columns.weight)
-        return relations_of(
-            self.columns.mean, spread, aliased, kept, aliasing.slopes, aliasing.unexplained
-        )
 
-    def linear_map(
-        self, at_the_means: Floats, slopes: Floats, aliasing: Aliasing | None
-    ) -> LinearMap:
-        """`slopes` has an entry for each of the design's columns."""
-        terms, own = self.columns.terms, slopes[self.term_columns]
-        pairs = tuple((terms.position[a], terms.position[b]) for a, b in self.products.values())
-        intercept, fills = at_the_means + self.shift @ own, self.columns.fills()
-        relations = None if aliasing is None else self.relations(aliasing)
-        return LinearMap(
-            terms, self.centre, own[:, None], intercept, ("prediction",), fills, pairs, relations
-        )
-
-
-def inputs_of(
-    design: Gram, candidates: Candidates, variables: tuple[str, ...], used: Bools, imputes: bool
-) -> Inputs:
-    """`used` marks the design's columns that have any effect on a prediction."""
-    terms = design.terms
-    if len(variables) > _MOST_IDLE_VARIABLES or candidates.data.terms.products:
+def _needed(
+    terms: Terms, variables: tuple[str, ...], used: Bools
+) -> tuple[Terms, dict[str, tuple[str, str]]]:
+    """The table's variables that predictions need, and the products, given the `used` columns."""
+    if len(variables) > _MOST_UNUSED_VARIABLES or terms.products:
         needed = np.logical_or.reduceat(used, terms.starts[:-1])
         variables = tuple(compress(variables, needed[terms.positions(variables)].tolist()))
-    products = {
-        name: candidates.data.terms.products[name]
-        for name in variables
-        if name in candidates.data.terms.products
-    }
-    parents = dict.fromkeys(chain.from_iterable(products.values()))
-    kept = terms.keep(dict.fromkeys(name for name in variables if name not in products) | parents)
-    own = kept.places_in(terms)
-    squares, row_counts = design.lengths[own] ** 2, candidates.data.row_counts
-    columns = FittedColumns(kept, design.n, design.mean[own], squares, row_counts, imputes)
-    centre = columns.mean.copy()
-    for parent in parents:
-        centre[kept.position[parent]] = candidates.data.terms.centres[parent]
-    term_columns = np.r_[own, [terms.position[name] for name in products]].astype(np.int64)
-    shift = np.r_[centre, np.zeros(len(products))] - design.mean[term_columns]
-    return Inputs(columns, centre, products, term_columns, shift)
+    products = {name: terms.products[name] for name in variables if name in terms.products}
+    plain = (name for name in variables if name not in products)
+    return terms.keep(dict.fromkeys(chain(plain, *products.values()))), products

@@ -1,4 +1,4 @@
-"""What the posterior says of two variables at once."""
+"""Joint inclusion probabilities of pairs of variables."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _PAIRED_PIP, _MOST_PAIRED = 0.02, 100
 
 
 class Pairs(NamedTuple):
-    """The chance that both are in, that chance if they were independent, and their correlation."""
+    """P(both are in), the product of their PIPs, and the correlation of their indicators."""
 
     first: Ints
     second: Ints
@@ -22,10 +22,10 @@ class Pairs(NamedTuple):
 
 
 def together(posterior: Posterior, variables: Ints) -> Floats:
-    """The chance that both of each two variables are in, with their own on the diagonal."""
+    """The joint inclusion probability of each two variables, with their own on the diagonal."""
     from scipy import sparse
 
-    weights, holders = posterior.models.weights, posterior.models.members.holders(variables)
+    weights, holders = posterior.weights, posterior.models.holders(variables)
     cells = np.sqrt(weights[holders.items]), holders.items, holders.starts
     roots = sparse.csr_array(cells, (len(variables), len(weights)))
     both: Floats = (roots @ roots.T).toarray()
@@ -33,15 +33,18 @@ def together(posterior: Posterior, variables: Ints) -> Floats:
 
 
 def pairs(posterior: Posterior) -> Pairs:
-    """Pairs of the variables that are in doubt, the most strongly associated first."""
-    pip = posterior.estimate.pip
-    doubtful = np.flatnonzero((pip > _PAIRED_PIP) & (pip < 1 - _PAIRED_PIP))
-    doubtful = doubtful[likeliest(pip[doubtful], _MOST_PAIRED)]
-    both = together(posterior, doubtful)
-    chance = both.diagonal()
-    apart, spread = np.outer(chance, chance), np.sqrt(np.maximum(chance * (1 - chance), 1e-12))
+    """Pairs of the variables whose inclusion is uncertain, the most strongly associated first."""
+    pip = posterior.pip
+    uncertain = np.flatnonzero((pip > _PAIRED_PIP) & (pip < 1 - _PAIRED_PIP))
+    uncertain = uncertain[likeliest(pip[uncertain], _MOST_PAIRED)]
+    both = together(posterior, uncertain)
+    marginal = both.diagonal()
+    apart, spread = (
+        np.outer(marginal, marginal),
+        np.sqrt(np.maximum(marginal * (1 - marginal), 1e-12)),
+    )
     association = ((both - apart) / np.outer(spread, spread)).clip(-1, 1)
-    first, second = np.triu_indices(len(doubtful), 1)
+    first, second = np.triu_indices(len(uncertain), 1)
     order = np.argsort(-np.abs(association[first, second]), kind="stable")
     at = first[order], second[order]
-    return Pairs(doubtful[at[0]], doubtful[at[1]], both[at], apart[at], association[at])
+    return Pairs(uncertain[at[0]], uncertain[at[1]], both[at], apart[at], association[at])

@@ -10,7 +10,6 @@ import numpy as np
 
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.models.cholesky import SINGULAR
-from onescan.models.selection.mcmc.diagnostics import PipEstimate
 from onescan.models.selection.posterior import correlations
 from onescan.models.selection.posterior.correlations import Correlations
 from onescan.models.selection.problem import Problem
@@ -49,16 +48,23 @@ def likeliest(pip: Floats, count: int) -> Ints:
     return places[np.argsort(-pip[places], kind="stable")[:count]]
 
 
-def kept_correlations(problem: Problem, estimate: PipEstimate) -> Correlations:
-    pip = np.where(estimate.pip < _CERTAIN, estimate.pip, 0)
+def own_errors(mcse: Floats) -> Floats:
+    """Monte Carlo errors without their common floor, which allows for what the run never saw."""
+    own: Floats = np.sqrt(mcse**2 - mcse.min(initial=1) ** 2)
+    return own
+
+
+def kept_correlations(problem: Problem, pip: Floats, mcse: Floats) -> Correlations:
+    uncertain = pip < _CERTAIN
+    pip = np.where(uncertain, pip, 0)
     widths = problem.model_space.space.extra_columns + 1
     leaders = likeliest(pip, MOST_LEADERS)
     leaders = leaders[(np.cumsum(widths[leaders]) <= _MOST_LEADING_COLUMNS) & (pip[leaders] > 0)]
     tail = pip.copy()
     tail[leaders] = 0
     spacing = max(_PROBE_SPACING, tail.sum() / _MOST_PROBES)
-    anchors, least = _anchors(problem, pip, estimate.own_errors, leaders, tail, spacing)
-    scanned = (tail >= least) & (estimate.pip < _CERTAIN)
+    anchors, least = _anchors(problem, pip, own_errors(mcse), leaders, tail, spacing)
+    scanned = (tail >= least) & uncertain
     scanned[leaders] = False
     found = _neighbours_among(problem, anchors, np.flatnonzero(scanned))
     unseen = min(tail.sum() - tail[found].sum(), _OMITTED_SPACINGS * spacing)

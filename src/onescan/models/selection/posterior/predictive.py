@@ -1,15 +1,16 @@
-"""The distribution of a new row's response: a normal for each posterior draw."""
+"""The averaged model, and its posterior predictive distribution: a normal for each draw."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
 from onescan.core.ragged import Ragged
+from onescan.core.records import Record
 from onescan.models.linear_map import LinearMap
 from onescan.models.relations import Relations
 from onescan.summary.rows import stripes
@@ -18,16 +19,70 @@ from onescan.summary.terms import Terms
 _MOST_STEPS = 60
 
 
-@stored("predictive", terms="nonzero")
-@dataclass(frozen=True, eq=False)
-class Predictive:
-    """`linear` gives the posterior mean. Each draw has `slopes` for its own list of the terms."""
+@stored("averaged-coefficients")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AveragedModel:
+    """The coefficients' posterior, averaged over models, in the data's units."""
 
+    # By coefficient, the intercept first.
+    labels: tuple[str, ...]
+    mean: Floats
+    sd: Floats
+    # √E[σ²]
+    sigma: float
+    # The posterior mean of a row's response.
     linear: LinearMap
+    # Posterior draws. Each has `slopes` for its own `nonzero` terms of `linear`.
     intercepts: Floats
     nonzero: Ragged
     slopes: Floats
-    sigma: Floats
+    sigmas: Floats
+    # The 0/1 variables, and the names of the products, which are the last terms of `linear`.
+    binary: tuple[str, ...] = ()
+    product_names: tuple[str, ...] = ()
+
+    def to_record(self) -> Record:
+        return Record(
+            "averaged-coefficients",
+            labels=self.labels,
+            mean=self.mean,
+            sd=self.sd,
+            sigma=self.sigma,
+            predictive=Record(
+                "predictive",
+                linear=self.linear,
+                intercepts=self.intercepts,
+                terms=self.nonzero,
+                slopes=self.slopes,
+                sigma=self.sigmas,
+            ),
+            binary=self.binary,
+            product_names=self.product_names,
+        )
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        fields = dict(record.fields)
+        draws = fields.pop("predictive")
+        return cls(
+            **fields,
+            linear=draws.linear,
+            intercepts=draws.intercepts,
+            nonzero=draws.terms,
+            slopes=draws.slopes,
+            sigmas=draws.sigma,
+        )
+
+    def given_inclusion(self) -> Iterator[tuple[str, str, Floats]]:
+        """Each term's label, its variable, and its draws from the models that have it."""
+        terms = self.linear.terms
+        labels = (*terms.labels, *self.product_names)
+        widths = np.diff(terms.starts)
+        variables = (*np.repeat(np.array(terms.variables, object), widths), *self.product_names)
+        order = np.argsort(self.nonzero.items, kind="stable")
+        nonzero, starts = np.unique(self.nonzero.items[order], return_index=True)
+        for term, slopes in zip(nonzero, np.split(self.slopes[order], starts[1:]), strict=False):
+            yield labels[term], variables[term], slopes
 
     @cached_property
     def _sparse(self) -> Any:
@@ -43,25 +98,25 @@ class Predictive:
         return means
 
     def above(self, means: Floats, value: float | Floats) -> Floats:
-        """Each row's chance of a response above `value`."""
+        """Each row's probability of a response above `value`."""
         from scipy.special import ndtr
 
-        chance: Floats = ndtr((means - value) / self.sigma[:, None]).mean(axis=0)
-        return chance
+        probability: Floats = ndtr((means - value) / self.sigmas[:, None]).mean(axis=0)
+        return probability
 
-    def quantile(self, means: Floats, chance: float) -> Floats:
-        """Newton's method from the matching normal, bisecting wherever it leaves its bracket."""
+    def quantile(self, means: Floats, probability: float) -> Floats:
+        """The predictive quantile, by Newton's method safeguarded with bisection."""
         from scipy.special import ndtri
 
-        sigma = self.sigma[:, None]
-        each = means + sigma * ndtri(chance)
+        sigma = self.sigmas[:, None]
+        each = means + sigma * ndtri(probability)
         low, high = each.min(axis=0), each.max(axis=0)
         spread = np.sqrt(means.var(axis=0) + np.mean(sigma**2))
-        value: Floats = np.clip(means.mean(axis=0) + spread * ndtri(chance), low, high)
+        value: Floats = np.clip(means.mean(axis=0) + spread * ndtri(probability), low, high)
         rows = np.flatnonzero(np.isfinite(value))
         for _ in range(_MOST_STEPS):
             own, now = means[:, rows], value[rows]
-            excess = 1 - self.above(own, now) - chance
+            excess = 1 - self.above(own, now) - probability
             density = np.mean(np.exp(-(((now - own) / sigma) ** 2) / 2) / sigma, axis=0)
             high[rows] = np.where(excess > 0, now, high[rows])
             low[rows] = np.where(excess > 0, low[rows], now)
@@ -76,47 +131,47 @@ class Predictive:
 
 @dataclass(frozen=True, eq=False)
 class DrawScorer:
-    """Scores rows with a picklable function from (predictive, draws × rows) to outputs × rows."""
+    """Scores rows with a picklable function from (model, draws × rows) to outputs × rows."""
 
-    predictive: Predictive
+    model: AveragedModel
     outputs: tuple[str, ...]
-    function: Callable[[Predictive, Floats], Floats]
+    function: Callable[[AveragedModel, Floats], Floats]
 
     @property
     def terms(self) -> Terms:
-        return self.predictive.linear.terms
+        return self.model.linear.terms
 
     @property
     def fills(self) -> Mapping[str, float]:
-        return self.predictive.linear.fills
+        return self.model.linear.fills
 
     @property
     def relations(self) -> Relations | None:
-        return self.predictive.linear.relations
+        return self.model.linear.relations
 
     def __call__(self, matrix: Floats) -> Floats:
         scores = np.empty((len(self.outputs), matrix.shape[1]))
-        for stripe in stripes(matrix.shape[1], 8 * len(self.predictive.sigma)):
-            means = self.predictive.means(matrix[:, stripe])
-            scores[:, stripe] = self.function(self.predictive, means)
+        for stripe in stripes(matrix.shape[1], 8 * len(self.model.sigmas)):
+            means = self.model.means(matrix[:, stripe])
+            scores[:, stripe] = self.function(self.model, means)
         return scores
 
 
-def mean_between(predictive: Predictive, means: Floats, chances: tuple[float, ...]) -> Floats:
-    return np.array([means.mean(axis=0), *(predictive.quantile(means, at) for at in chances)])
+def mean_between(model: AveragedModel, means: Floats, quantiles: tuple[float, ...]) -> Floats:
+    return np.array([means.mean(axis=0), *(model.quantile(means, at) for at in quantiles)])
 
 
-def median_time(predictive: Predictive, means: Floats, chances: tuple[float, ...]) -> Floats:
+def median_time(model: AveragedModel, means: Floats, quantiles: tuple[float, ...]) -> Floats:
     with np.errstate(over="ignore"):
-        return np.exp([predictive.quantile(means, at) for at in (0.5, *chances)])
+        return np.exp([model.quantile(means, at) for at in (0.5, *quantiles)])
 
 
-def chance_of_one(predictive: Predictive, means: Floats, chances: tuple[float, ...]) -> Floats:
+def probability_of_one(model: AveragedModel, means: Floats, quantiles: tuple[float, ...]) -> Floats:
     from scipy.special import ndtr
 
-    bounds = (ndtr(np.quantile(means, at, axis=0)) for at in chances)
-    return np.array([predictive.above(means, 0.0), *bounds])
+    bounds = (ndtr(np.quantile(means, at, axis=0)) for at in quantiles)
+    return np.array([model.above(means, 0.0), *bounds])
 
 
-def survival_at(predictive: Predictive, means: Floats, times: tuple[float, ...]) -> Floats:
-    return np.array([predictive.above(means, np.log(time) if time else -np.inf) for time in times])
+def survival_at(model: AveragedModel, means: Floats, times: tuple[float, ...]) -> Floats:
+    return np.array([model.above(means, np.log(time) if time else -np.inf) for time in times])

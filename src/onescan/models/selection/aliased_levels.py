@@ -1,7 +1,7 @@
-"""Factors whose spans overlap in part, as when both are "Unknown" on the same rows.
+"""Partial aliasing between factors, as when two of them are "Unknown" on the same rows.
 
 Their own columns are singular together. A model's columns are the union of its candidates', so
-they can be in one model if each is given the very same column for what they share.
+they can be in one model if each gets the very same column for the aliased level.
 """
 
 from collections import defaultdict
@@ -22,38 +22,38 @@ _SAME_SIGNATURE = 1e-7
 Columns = Mapping[int, Ints]
 
 
-def shared_bases(design: Gram, own: Columns, levels: Columns) -> dict[int, Ints]:
-    """For each factor that overlaps another, other columns with the same span as its `own`.
+def shared_bases(gram: Gram, own: Columns, levels: Columns) -> dict[int, Ints]:
+    """For each partly aliased factor, other columns with the same span as its `own`.
 
     `levels` includes the baselines. The last column of a basis is in no other. So a factor that
     others explain wholly is still singular with them, and a sampler can tell whether it is in.
     """
     if len(own) < 2:
         return {}
-    levels = {at: its[design.diagonal[its] >= SINGULAR] for at, its in levels.items()}
-    first_copy = _first_copies(design, np.concatenate([*levels.values()]))
+    levels = {at: its[gram.diagonal[its] >= SINGULAR] for at, its in levels.items()}
+    first_copy = _first_copies(gram, np.concatenate([*levels.values()]))
     parts = {at: set(first_copy[its].tolist()) for at, its in levels.items()}
-    wanted = _wanted(parts, _spanned(design, own, parts))
+    wanted = _wanted(parts, _spanned(gram, own, parts))
     while True:
         lent = set(chain.from_iterable(wanted.values()))
-        bases = {at: _basis(design, wanted[at], levels[at], lent, len(own[at])) for at in wanted}
+        bases = {at: _basis(gram, wanted[at], levels[at], lent, len(own[at])) for at in wanted}
         if not (needed := {int(basis[-1]) for basis in bases.values()} & lent):
             return bases
         wanted = {at: columns - needed for at, columns in wanted.items()}
 
 
-def _first_copies(design: Gram, columns: Ints) -> Ints:
-    """For each of these columns of the design, the first that is the same but for scale."""
-    rng, first_copy = np.random.default_rng(0), np.arange(design.terms.width)
-    probe = np.zeros(design.terms.width)
+def _first_copies(gram: Gram, columns: Ints) -> Ints:
+    """For each of these columns, the first that is the same but for scale."""
+    rng, first_copy = np.random.default_rng(0), np.arange(gram.terms.width)
+    probe = np.zeros(gram.terms.width)
     probe[columns] = rng.normal(size=len(columns))
     # Copies have the same product with any vector, so sorting by one brings them together.
-    signatures = np.abs(design.products_with(probe))[columns]
-    signatures /= np.sqrt(design.diagonal[columns])
+    signatures = np.abs(gram.products_with(probe))[columns]
+    signatures /= np.sqrt(gram.diagonal[columns])
     order = np.argsort(signatures)
     columns = columns[order]
     close = np.flatnonzero(np.diff(signatures[order]) < _SAME_SIGNATURE)
-    squares = design.blocks(np.column_stack([columns[close], columns[close + 1]]))
+    squares = gram.blocks(np.column_stack([columns[close], columns[close + 1]]))
     left = squares[:, 1, 1] - squares[:, 0, 1] ** 2 / squares[:, 0, 0]
     starts = np.delete(np.arange(len(columns)), close[left < SINGULAR] + 1)
     counts = np.diff(starts, append=len(columns))
@@ -61,17 +61,17 @@ def _first_copies(design: Gram, columns: Ints) -> Ints:
     return first_copy
 
 
-def _spanned(design: Gram, own: Columns, parts: dict[int, set[int]]) -> dict[int, set[int]]:
+def _spanned(gram: Gram, own: Columns, parts: dict[int, set[int]]) -> dict[int, set[int]]:
     """For each factor, all the factors' levels that it explains."""
     distinct = np.array(sorted(set().union(*parts.values())))
     if len(distinct) > _MOST_CROSSED:
         return parts
-    products = design.block(np.concatenate([*own.values()]), distinct)
+    products = gram.block(np.concatenate([*own.values()]), distinct)
     ends, spanned = np.cumsum([len(columns) for columns in own.values()]), {}
     for (at, columns), rows in zip(own.items(), np.split(products, ends[:-1]), strict=True):
-        kept, lower = independent(design.block(columns, columns))
+        kept, lower = independent(gram.block(columns, columns))
         fits = forward_solve(lower, rows[kept])
-        left = design.diagonal[distinct] - (fits**2).sum(axis=0)
+        left = gram.diagonal[distinct] - (fits**2).sum(axis=0)
         spanned[at] = parts[at].union(distinct[left < SINGULAR].tolist())
     return spanned
 
@@ -91,11 +91,7 @@ def _wanted(parts: dict[int, set[int]], spanned: dict[int, set[int]]) -> dict[in
     return {at: wanted[at] for at in parts if parts[at] & lent or at in wanted}
 
 
-def _basis(design: Gram, wanted: set[int], levels: Ints, lent: set[int], width: int) -> Ints:
-    shared = _independent(design, np.array(sorted(wanted), np.int64))[: width - 1]
+def _basis(gram: Gram, wanted: set[int], levels: Ints, lent: set[int], width: int) -> Ints:
+    shared = gram.independent(np.array(sorted(wanted), np.int64))[: width - 1]
     rest = sorted(levels.tolist(), key=lent.__contains__)
-    return _independent(design, np.r_[shared, rest])[:width]
-
-
-def _independent(design: Gram, columns: Ints) -> Ints:
-    return columns[independent(design.block(columns, columns))[0]]
+    return gram.independent(np.r_[shared, rest])[:width]

@@ -1,4 +1,4 @@
-"""Factors that an overlap keeps out of one model, because they cannot share a column for it."""
+"""Aliasing that `aliased_levels.py` cannot resolve, and that keeps factors out of one model."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,64 +17,66 @@ _LEAST_PIP = 0.05
 _MOST_PAIRED, _MOST_COLUMNS = 20, 2000
 
 
-def clashes(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
+def aliased_factors(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
     """Sets of factors that are singular together though each adds to the rest.
 
-    Each is a factor and some of the likely ones that bar it.
+    Each is a factor and some of the likely ones that it is aliased with.
     """
-    search = problem.model_space
-    factors = np.flatnonzero(search.space.extra_columns)
+    model_space = problem.model_space
+    factors = np.flatnonzero(model_space.space.extra_columns)
     if len(factors) < 2:
         return
-    bases, seen = Ragged(search.widths, search.union_columns), set()
+    bases, seen = Ragged(model_space.widths, model_space.union_columns), set()
     likely = factors[np.argsort(-pip[factors], kind="stable")][: (pip[factors] >= _LEAST_PIP).sum()]
     alone = ([factor] for factor in likely[:_MOST_PAIRED].tolist())
     for held in (*alone, _one_model(problem, bases, likely)):
-        for factor in _barred(problem, bases, _union(bases, held), np.setdiff1d(factors, held)):
-            clash = _dependent(problem, bases, _without_nested(problem, [*held, factor]))
-            if clash and clash not in seen:
-                seen.add(clash)
-                yield clash
+        for factor in _aliased_with(
+            problem, bases, _union(bases, held), np.setdiff1d(factors, held)
+        ):
+            aliased = _dependent(problem, bases, _without_nested(problem, [*held, factor]))
+            if aliased and aliased not in seen:
+                seen.add(aliased)
+                yield aliased
 
 
 def _one_model(problem: Problem, bases: Ragged, ranked: Ints) -> list[int]:
-    """The leading factors, less those that earlier ones bar."""
+    """The leading factors, less those that are aliased with earlier ones."""
     room = min(problem.model_space.space.max_columns, _MOST_COLUMNS)
     ranked = ranked[np.cumsum(bases.sizes[ranked]) <= room]
     columns = np.array([*dict.fromkeys(bases.take(ranked).items)], np.int64)
-    kept = columns[independent(problem.gram.block(columns, columns))[0]]
+    kept = problem.gram.independent(columns)
     return [factor for factor in ranked.tolist() if np.isin(_union(bases, [factor]), kept).all()]
 
 
 def _dependent(problem: Problem, bases: Ragged, factors: list[int]) -> tuple[int, ...]:
+    """The factors that take part in a linear dependence."""
     columns = _union(bases, factors)
     dependent = columns[(_null_space(problem, columns) ** 2).sum(axis=1) > SINGULAR]
     return tuple(at for at in sorted(factors) if np.isin(_union(bases, [at]), dependent).any())
 
 
-def _barred(problem: Problem, bases: Ragged, held: Ints, factors: Ints) -> Iterator[int]:
+def _aliased_with(problem: Problem, bases: Ragged, held: Ints, factors: Ints) -> Iterator[int]:
     """The factors that have room beside the `held` columns, and yet are singular with them."""
-    design, widths = problem.gram, bases.sizes[factors]
+    gram, widths = problem.gram, bases.sizes[factors]
     if not len(held):
         return
-    kept, lower = independent(design.block(held, held))
-    held, inverse = held[kept], inverse_of(lower)
+    held, lower = gram.cholesky(held)
+    inverse = inverse_of(lower)
     for width in np.unique(
         widths[len(held) + widths <= problem.model_space.space.max_columns]
     ).tolist():
         alike = factors[widths == width]
-        for stripe in stripes(len(alike), width * (width + len(held) + design.dot_length)):
+        for stripe in stripes(len(alike), width * (width + len(held) + gram.dot_length)):
             columns = bases.take(alike[stripe]).items.reshape(-1, width)
-            lost = interruptible(partial(_lost_rank, design, held, inverse, columns))
+            lost = interruptible(partial(_lost_rank, gram, held, inverse, columns))
             yield from alike[stripe][lost > np.isin(columns, held).sum(axis=1)].tolist()
 
 
-def _lost_rank(design: Gram, held: Ints, inverse: Floats, columns: Ints) -> Ints:
+def _lost_rank(gram: Gram, held: Ints, inverse: Floats, columns: Ints) -> Ints:
     """The nullity of each row of `columns` given `held`, whose Cholesky factor has this inverse."""
-    fits = (inverse @ design.block(held, columns.ravel())).T.reshape(*columns.shape, len(held))
-    lost: Ints = (np.linalg.eigvalsh(design.blocks(columns) - fits @ fits.mT) < SINGULAR).sum(
-        axis=1
-    )
+    fits = (inverse @ gram.block(held, columns.ravel())).T.reshape(*columns.shape, len(held))
+    eigenvalues = np.linalg.eigvalsh(gram.blocks(columns) - fits @ fits.mT)
+    lost: Ints = (eigenvalues < SINGULAR).sum(axis=1)
     return lost
 
 
@@ -91,12 +93,12 @@ def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
 
 def _null_space(problem: Problem, columns: Ints) -> Floats:
     """An orthonormal basis, from each dependent column's regression on the independent ones."""
-    gram = problem.gram.block(columns, columns)
-    kept, lower = independent(gram)
+    square = problem.gram.block(columns, columns)
+    kept, lower = independent(square)
     dependent, inverse = np.delete(np.arange(len(columns)), kept), inverse_of(lower)
     basis = np.zeros((len(columns), len(dependent)))
     basis[dependent] = -np.eye(len(dependent))
-    basis[kept] = interruptible(lambda: inverse.T @ (inverse @ gram[np.ix_(kept, dependent)]))
+    basis[kept] = interruptible(lambda: inverse.T @ (inverse @ square[np.ix_(kept, dependent)]))
     return interruptible(lambda: np.linalg.qr(basis).Q)
 
 
