@@ -13,6 +13,7 @@ from rich.console import Console
 import onescan
 import onescan.sklearn
 from onescan.cli.app import app
+from onescan.results.draws import Draws
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 INTRODUCTION = """# Reference
@@ -21,7 +22,7 @@ Look up a [function](#functions), a [class](#classes), an [error](#errors) or a
 [command](#commands). `make docs` writes this page from the docstrings and `--help`."""
 
 # Members that serve other modules, not users.
-INTERNAL = {"excerpt", "excerpts", "keep", "member", "moments", "respelt", "text", "with_names"}
+INTERNAL = {"headline", "keep", "linear_map", "moments", "respelt", "text", "with_names"}
 
 # A name and its meaning.
 Row = tuple[str, str]
@@ -31,6 +32,7 @@ def page() -> str:
     public = {name: getattr(onescan, name) for name in sorted(onescan.__all__)}
     public |= {f"sklearn.{n}": getattr(onescan.sklearn, n) for n in onescan.sklearn.__all__}
     classes = {name: thing for name, thing in public.items() if inspect.isclass(thing)}
+    classes["Draws"] = Draws  # Not exported, but what `Selection.draws` is.
     errors = {name: kind for name, kind in classes.items() if issubclass(kind, Exception)}
     parts = [INTRODUCTION, "## Functions"]
     listed: dict[Row, str] = {}
@@ -56,12 +58,10 @@ def _function(name: str, function: object, listed: dict[Row, str]) -> Iterator[s
 
 
 def _class(name: str, kind: type, listed: dict[Row, str]) -> Iterator[str]:
-    docstring, title = _docstring(kind), f"onescan.{name}"
+    docstring, title = _docstring(kind), f"The {name} class"
     rows = dict(_parameters(docstring))
-    own = (base for base in kind.__mro__ if base.__module__.startswith("onescan"))
-    for member in sorted({n for base in own for n in vars(base) if not n.startswith("_")}):
-        value = inspect.getattr_static(kind, member)
-        if member in {*rows, *INTERNAL} or value.__doc__ in (None, type(value).__doc__):
+    for member, value in sorted(_documented_members(kind).items()):
+        if member in rows:
             continue
         about = _docstring(value)
         arguments = (f"`{argument}`: {meaning}" for argument, meaning in _parameters(about))
@@ -70,6 +70,18 @@ def _class(name: str, kind: type, listed: dict[Row, str]) -> Iterator[str]:
         rows[label] = "<br>".join([_prose(about), *arguments, *returns])
     yield from (f"### {title}", _prose(docstring))
     yield from _table("Member", [*rows.items()], title, listed)
+
+
+def _documented_members(kind: type) -> dict[str, object]:
+    """Public methods and properties. One with no docstring takes that of its base class."""
+    return {
+        name: value
+        for base in reversed(kind.__mro__)
+        if base.__module__.startswith("onescan")
+        for name, value in vars(base).items()
+        if not name.startswith("_") and name not in INTERNAL
+        if value.__doc__ not in (None, type(value).__doc__)
+    }
 
 
 def _commands(words: list[str], listed: dict[Row, str]) -> Iterator[str]:
@@ -113,7 +125,7 @@ def _table(heading: str, rows: list[Row], title: str, listed: dict[Row, str]) ->
     if lines:
         yield "\n".join([f"| {heading} | Meaning |", "|---|---|", *lines])
     yield " ".join(
-        f"As for [{section}](#{anchor(section)}): {_names(own, [*listed])}."
+        f"As for [{section.replace('The', 'the')}](#{anchor(section)}): {_names(own, [*listed])}."
         for section, own in repeated.items()
     )
 
