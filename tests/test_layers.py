@@ -45,6 +45,7 @@ def test_imports_flow_one_way(layer):
     ("code", "unneeded"),
     [
         ("pass", {"numpy", "pandas", "pyarrow", "numba", "duckdb"}),
+        ("onescan.regress([[1, 2], [3, 5], [4, 4], [0, 1]], 'x0')", {"numba"}),
         ("onescan.summarize([[1, 2], [3, 5]])", {"scipy", "numba", "duckdb", "sqlglot"}),
     ],
 )

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.words import counted
-from onescan.models.cholesky import cholesky, inverse_of, standardise
+from onescan.models.cholesky import PANEL, cholesky, standardise
 from onescan.models.relations import ALIASED
 from onescan.summary.moments import Moments, rounding_error
 
@@ -42,7 +42,10 @@ class LeastSquares:
 
     def whitener(self) -> Floats:
         """W, such that WᵀW inverts the kept columns' cross-products."""
-        inverse = inverse_of(self.factor)
+        inverse = np.eye(len(self.kept))
+        for start in range(0, len(inverse), 2 * PANEL):  # Faster than `cholesky.inverse_of`.
+            panel = inverse[start:, start : start + 2 * PANEL]
+            panel[:] = solve_triangular(self.factor[start:, start:], panel, lower=True)
         inverse /= self.lengths[self.kept]
         return inverse
 

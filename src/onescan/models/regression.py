@@ -21,12 +21,12 @@ from onescan.summary.summary import Summary
 from onescan.summary.terms import Terms
 
 
-@stored("linear-fit")
+@stored("linear-fit", unexplained="relative_rss")
 @dataclass(frozen=True, eq=False)
 class LinearFit:
     """Ordinary least squares. `slopes` has one for each predictor column, 0 unless it is `kept`.
 
-    WᵀW, for W the `whitener`, inverts the kept columns' cross-products. `unexplained` is 1 − R²,
+    WᵀW, for W the `whitener`, inverts the kept columns' cross-products. `relative_rss` is 1 − R²,
     and is 0 if it was below `resolution`.
     """
 
@@ -37,7 +37,7 @@ class LinearFit:
     kept: Ints
     slopes: Floats
     whitener: Floats
-    unexplained: float
+    relative_rss: float
     resolution: float
     # Each aliased column, with the columns that it is a combination of.
     dependencies: Mapping[str, tuple[str, ...]]
@@ -52,7 +52,7 @@ class LinearFit:
 
     @property
     def sigma(self) -> float:
-        return float(np.sqrt(self.unexplained * self.y_squares / self.df))
+        return float(np.sqrt(self.relative_rss * self.y_squares / self.df))
 
     @cached_property
     def linear_map(self) -> LinearMap:
@@ -97,8 +97,8 @@ class LinearFit:
 
     def _over_noise(self, effects: Floats) -> Floats:
         """Effects over σ, for y of length 1. A perfect fit gives ±∞, or 0 within rounding error."""
-        ratios: Floats = effects / np.sqrt((self.unexplained or self.resolution) / self.df)
-        if self.unexplained:
+        ratios: Floats = effects / np.sqrt((self.relative_rss or self.resolution) / self.df)
+        if self.relative_rss:
             return ratios
         return np.where(np.abs(ratios) > 1, np.copysign(np.inf, ratios), 0.0)
 

@@ -68,12 +68,12 @@ class Regression(Predictor):
     @property
     def r2(self) -> float:
         """R², the share of the response's variance that the model explains."""
-        return 1 - self.fit.unexplained
+        return 1 - self.fit.relative_rss
 
     @property
     def adjusted_r2(self) -> float:
         """R² adjusted for the number of predictors: 1 − (1 − R²)(n − 1) / df."""
-        return 1 - self.fit.unexplained * (self.n - 1) / self.df
+        return 1 - self.fit.relative_rss * (self.n - 1) / self.df
 
     @property
     def sigma(self) -> float:
@@ -182,12 +182,12 @@ class Regression(Predictor):
                 "digit, and a column marked as aliased may not be. Drop some of them, or centre "
                 "a variable before you take its powers."
             )
-        if not self.fit.unexplained:
+        if not self.fit.relative_rss:
             notes.append(
                 f"The fit is perfect to within rounding, so the standard errors are 0. "
                 f"Check that no predictor is derived from {self.y!r}."
             )
-        elif self.fit.unexplained < _NEARLY_PERFECT * self.fit.resolution:
+        elif self.fit.relative_rss < _NEARLY_PERFECT * self.fit.resolution:
             notes.append("The residuals are near rounding error, so sigma and se have few digits.")
         return tuple(notes)
 

@@ -24,7 +24,7 @@ from onescan.summary.rows import stripes
 class Conditional:
     """`problem` has the `kept` candidates of `whole`. Of the others, just `included` are in.
 
-    None is kept if the included ones reach a cap.
+    No candidate is kept if the included ones reach a cap.
     """
 
     whole: Problem
@@ -34,7 +34,7 @@ class Conditional:
 
     def lifted(self, posterior: Posterior) -> Posterior:
         """The same posterior over the whole problem's candidates, but for its correlations."""
-        pip = self._filled(posterior.pip, 0)
+        pip = self._expanded(posterior.pip, 0)
         pip[self.included] = 1
         # An exact posterior has every size up to the cap, so that strata can be pooled.
         size, sizes = len(self.included), len(posterior.size_r2)
@@ -43,14 +43,14 @@ class Conditional:
             posterior,
             names=self.whole.model_space.names,
             pip=pip,
-            mcse=self._filled(posterior.mcse, 0),
-            rhat=self._filled(posterior.rhat, 1),
+            mcse=self._expanded(posterior.mcse, 0),
+            rhat=self._expanded(posterior.rhat, 1),
             models=self._models(posterior.models).compact(),
             size_probability=np.pad(posterior.size_probability, (size, larger)),
             size_r2=np.pad(posterior.size_r2, (size, larger), constant_values=np.nan),
         )
 
-    def _filled(self, own: Floats, others: float) -> Floats:
+    def _expanded(self, own: Floats, others: float) -> Floats:
         values = np.full(len(self.whole.model_space.names), others, own.dtype)
         values[self.kept] = own
         return values
@@ -62,7 +62,7 @@ class Conditional:
 
 
 def conditional(whole: Problem, included: Ints, excluded: Ints) -> Conditional | None:
-    """None if no model has all of `included`: some explain another, or they pass a cap."""
+    """The conditional problem, or None if `included` has a nested factor or exceeds a cap."""
     model_space, gram = whole.model_space, whole.gram
     if len(included) > model_space.space.max_size:
         return None
@@ -90,7 +90,7 @@ def _has_nested(gram: Floats, levels: Ragged, rank: int) -> bool:
 
 
 def _absorbed(problem: Problem, columns: Ints, lower: Floats, rest: Ints) -> Problem:
-    """What `columns` leave of the response is rescaled to unit length, as the kernels expect."""
+    """Partial out `columns`, and rescale the residual to unit length, as the kernels expect."""
     gram = _regressed_out(problem.gram, columns, lower, rest)
     z = forward_solve(lower, problem.targets[:, columns].T).T
     left = max(1 - float(z[0] @ z[0]), PERFECT_FIT)

@@ -40,7 +40,7 @@ def aliased_factors(problem: Problem, pip: Floats) -> Iterator[tuple[int, ...]]:
 
 
 def _one_model(problem: Problem, bases: Ragged, ranked: Ints) -> list[int]:
-    """The leading factors, less those that are aliased with earlier ones."""
+    """The most probable factors, less those that are aliased with earlier ones."""
     room = min(problem.model_space.space.max_columns, _MOST_COLUMNS)
     ranked = ranked[np.cumsum(bases.sizes[ranked]) <= room]
     columns = np.array([*dict.fromkeys(bases.take(ranked).items)], np.int64)
@@ -81,7 +81,7 @@ def _lost_rank(gram: Gram, held: Ints, inverse: Floats, columns: Ints) -> Ints:
 
 
 def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
-    """Less any factor that the others explain wholly, since a model loses nothing without it."""
+    """Drop any factor that is nested in the others, since a model loses nothing without it."""
     own = [problem.model_space.own_columns(factor) for factor in factors]
     ends = np.cumsum([*map(len, own)])
     null_space = _null_space(problem, np.concatenate(own))
@@ -92,7 +92,7 @@ def _without_nested(problem: Problem, factors: list[int]) -> list[int]:
 
 
 def _null_space(problem: Problem, columns: Ints) -> Floats:
-    """An orthonormal basis, from each dependent column's regression on the independent ones."""
+    """An orthonormal basis of the null space, from each aliased column's regression."""
     square = problem.gram.block(columns, columns)
     kept, lower = independent(square)
     dependent, inverse = np.delete(np.arange(len(columns)), kept), inverse_of(lower)

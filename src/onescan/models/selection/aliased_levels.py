@@ -43,7 +43,7 @@ def shared_bases(gram: Gram, own: Columns, levels: Columns) -> dict[int, Ints]:
 
 
 def _first_copies(gram: Gram, columns: Ints) -> Ints:
-    """For each of these columns, the first that is the same but for scale."""
+    """For each of these columns, the first that is proportional to it."""
     rng, first_copy = np.random.default_rng(0), np.arange(gram.terms.width)
     probe = np.zeros(gram.terms.width)
     probe[columns] = rng.normal(size=len(columns))
@@ -86,12 +86,13 @@ def _wanted(parts: dict[int, set[int]], spanned: dict[int, set[int]]) -> dict[in
         for at in sharing:
             if any(not (parts[at] <= spanned[b] or parts[b] <= spanned[at]) for b in sharing):
                 wanted[at].add(column)
-    # A factor whose level others borrow must know not to end on it.
+    # A factor whose level others share needs a basis too, so that this level is not its last.
     lent = set(chain.from_iterable(wanted.values()))
     return {at: wanted[at] for at in parts if parts[at] & lent or at in wanted}
 
 
 def _basis(gram: Gram, wanted: set[int], levels: Ints, lent: set[int], width: int) -> Ints:
+    """`width` independent columns: the `wanted` ones, then levels that are not `lent` first."""
     shared = gram.independent(np.array(sorted(wanted), np.int64))[: width - 1]
     rest = sorted(levels.tolist(), key=lent.__contains__)
     return gram.independent(np.r_[shared, rest])[:width]

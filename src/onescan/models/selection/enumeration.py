@@ -26,6 +26,8 @@ from onescan.models.selection.problem import Problem
 
 LISTED_MODELS = 4096
 _SAMPLED_MODELS = 32768
+# Past either limit, the models held are pruned to those.
+_MOST_HELD, _MOST_ARRAYS = 2 * (LISTED_MODELS + _SAMPLED_MODELS), 256
 # A model is a 64-bit mask.
 _MOST_CANDIDATES = 62
 # Without factors, a model costs about 7 cells: these are 25 and 36 candidates.
@@ -83,8 +85,7 @@ class Enumeration:
         self.sizes = theirs * other.sizes + mine * self.sizes
         self.least_rss = np.minimum(self.least_rss, other.least_rss)
         self.models += filter(len, other.models)
-        # The limit on arrays keeps the count of their models quick.
-        if len(self.models) > 256 or sum(map(len, self.models)) > 2 * _SAMPLED_MODELS + 2**14:
+        if len(self.models) > _MOST_ARRAYS or sum(map(len, self.models)) > _MOST_HELD:
             models, listed, sampled = self._leading()
             self.models = [models[listed | sampled]]
 

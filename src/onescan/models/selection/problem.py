@@ -46,7 +46,7 @@ class Problem:
     targets: Floats
     centre: float
     scale: float
-    # The share of the response's variance that the `always` columns leave.
+    # The response's relative RSS on the fixed columns.
     unexplained: float
     fixed_mean: Floats
     fixed_share: float = 1.0

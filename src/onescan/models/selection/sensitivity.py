@@ -16,7 +16,7 @@ from onescan.models.selection.priors import Bernoulli, CoefficientPrior, ModelPr
 from onescan.models.selection.settings import Settings
 
 _EXPECTED_SIZES = (1, 5, 20)
-# Past this, a flat prior over models or sizes is no choice that anyone would defend.
+# With more candidates, a flat prior over models or sizes is implausible, and is not tried.
 _MOST_CANDIDATES_FOR_FLAT_PRIORS = 100
 
 

@@ -28,7 +28,7 @@ from onescan.models.selection.problem import Problem
 MARGIN = 50.0
 _MOST_NARROW_COLUMNS = 100
 _MOST_BOUNDED_COLUMNS = 3000
-# Beyond the stepwise search. So with up to six wide factors, no stratum is overlooked.
+# Limits on the strata beyond the stepwise search. With up to six wide factors, all are considered.
 _MOST_TRIED, _MOST_CONSIDERED = 64, 4096
 # With more strata in contention, the search starts again without the factors that they differ in.
 _MOST_CONTENDERS = 32
@@ -69,6 +69,7 @@ class Comparison:
                 yield self._given(included, np.setdiff1d(self.wide, included))
 
     def given_the_decided(self) -> Conditional:
+        """The problem given only the factors that all contenders agree on."""
         return self._given(self.included, self.excluded) if self.contenders[1:] else self.leader
 
     def notes(self) -> tuple[str, ...]:
@@ -87,6 +88,7 @@ class Comparison:
 
 
 def wide_factors(problem: Problem) -> Ints:
+    """The candidates that are worth absorbing."""
     gram, widths = problem.gram, problem.model_space.space.extra_columns + 1
     # Absorbing takes passes over held rows, which only a far wider factor repays.
     least = max(_MOST_NARROW_COLUMNS, np.cbrt(gram.dot_length * gram.terms.width / 10))
@@ -94,7 +96,7 @@ def wide_factors(problem: Problem) -> Ints:
 
 
 def compare(problem: Problem, wide: Ints, solver: Solver) -> Comparison:
-    """`solver` gives the posterior within a stratum, and may be rough."""
+    """Find the strata in contention. `solver` gives a stratum's posterior, and may be rough."""
     with progress.task("Comparing wide factors") as advance:
         strata = _Strata(problem, wide, solver, advance)
         strata.stepwise(frozenset())
@@ -109,7 +111,7 @@ def compare(problem: Problem, wide: Ints, solver: Solver) -> Comparison:
 
 
 class _Strata:
-    """Each stratum's log of Σ Bayes factor × prior is bounded above, as it is first needed."""
+    """A search over strata, by upper bounds on each one's log Σ Bayes factor × prior."""
 
     def __init__(self, problem: Problem, wide: Ints, solver: Solver, advance: Advance) -> None:
         self._problem, self._wide, self._solver, self._advance = problem, wide, solver, advance
@@ -120,7 +122,7 @@ class _Strata:
         self.leader: Conditional | None = None
 
     def needed_in_full_model(self) -> Stratum:
-        """A start from the other end, since factors may be of use only together."""
+        """A start for backward selection, since factors may be of use only together."""
         full = frozenset(self._wide.tolist())
         return frozenset(at for at in sorted(full) if self._upper(full) >= self._upper(full - {at}))
 
@@ -137,7 +139,7 @@ class _Strata:
                     stratum -= {factor}
 
     def try_the_rest(self) -> None:
-        """The strata that no bound rules out yet, smallest first."""
+        """Evaluate the strata that no bound rules out yet, smallest first."""
         wide = self._wide.tolist()
         every = chain.from_iterable(combinations(wide, size) for size in range(len(wide) + 1))
         considered = map(frozenset, islice(every, _MOST_CONSIDERED))
@@ -157,7 +159,7 @@ class _Strata:
                 self._upper(neighbour)
 
     def _neighbours(self, stratum: Stratum) -> Iterator[Stratum]:
-        """With a factor added, dropped, or swapped for another."""
+        """The strata with a factor added, dropped, or swapped for another."""
         wide = self._wide.tolist()
         yield from (stratum ^ {factor} for factor in wide)
         others = [factor for factor in wide if factor not in stratum]

@@ -16,7 +16,7 @@ WELL_SAMPLED = 0.01
 
 
 class Coverage:
-    """Members are places among the candidates whose correlations were kept."""
+    """Estimates of coverage. Members index the candidates whose correlations were kept."""
 
     def __init__(self, posterior: Posterior) -> None:
         candidates = posterior.correlations.candidates

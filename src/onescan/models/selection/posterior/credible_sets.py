@@ -55,7 +55,7 @@ def none_exists(posterior: Posterior, level: float, min_correlation: float) -> b
 
 
 class _SetSearch:
-    """Sets of two or more. Members are places among the candidates with correlations."""
+    """Greedy search for sets of two or more. Members index the candidates with correlations."""
 
     def __init__(self, posterior: Posterior, level: float, min_correlation: float) -> None:
         self._posterior, self._correlations = posterior, posterior.correlations

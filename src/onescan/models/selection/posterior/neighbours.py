@@ -55,6 +55,7 @@ def own_errors(mcse: Floats) -> Floats:
 
 
 def kept_correlations(problem: Problem, pip: Floats, mcse: Floats) -> Correlations:
+    """The correlations of the likeliest candidates, and of the anchors' neighbours."""
     uncertain = pip < _CERTAIN
     pip = np.where(uncertain, pip, 0)
     widths = problem.model_space.space.extra_columns + 1

@@ -92,7 +92,7 @@ class AveragedModel:
         return sparse.csr_array((self.slopes, self.nonzero.items, self.nonzero.starts), shape)
 
     def means(self, matrix: Floats) -> Floats:
-        """draws × rows, moved together so that they average to the exact posterior mean."""
+        """Each draw's linear predictor, draws × rows, recentred on the exact posterior mean."""
         means: Floats = self._sparse @ self.linear.centred_terms(matrix) + self.intercepts[:, None]
         means += self.linear(matrix) - means.mean(axis=0)
         return means
