@@ -1,8 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DATA := examples/wpbc.csv
+LOWEST := .venv/lowest
+# The tests that lean most on other libraries.
+CORE := $(filter-out tests/test_docs.py,$(wildcard tests/test_*.py)) tests/plots tests/text \
+	tests/where/test_text_cells.py tests/selection/test_answers.py tests/stress/test_format_1.py \
+	tests/databases/test_writing.py tests/arrays/test_tiledb_writing.py
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-lowest lint docs
 
 demo: .venv/.plain
 	$(BIN)/onescan pca $(DATA) --columns 'mean_*' --scale --components 2
@@ -12,6 +17,10 @@ demo: .venv/.plain
 # Tests of an engine that is not installed are skipped.
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The core tests, with the oldest version of each library that pyproject.toml allows.
+test-lowest: $(LOWEST)/bounds.txt
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/cache $(LOWEST)/bin/pytest -n 2 --dist loadfile $(CORE)
 
 lint: .venv/.all
 	$(BIN)/ruff check .
@@ -30,6 +39,15 @@ docs: .venv/.all
 .venv/.plain .venv/.dev .venv/.all: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '$(PACKAGE)'
 	@touch $@
+
+# Every lower bound becomes an exact version. Spark is left out for its size.
+$(LOWEST)/bounds.txt: pyproject.toml | $(BIN)/pip
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed 's/\[binary]//' $< | grep -oE '[a-z0-9-]+>=[0-9.]+' \
+		| awk -F '>=' '!seen[$$1]++ { print $$1 "==" $$2 }' >$@.new
+	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check --constraint $@.new \
+		--editable '.[test,arviz,mysql,postgres,tiledb]'
+	mv $@.new $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("onescan needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'

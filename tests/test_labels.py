@@ -71,7 +71,7 @@ def test_a_model_from_text_predicts_from_numbers_and_from_text():
     assert list(fit.coefficients.index[1:]) == ["state[06]", "state[10]"]
     for types in ({}, {"state": str}, {"state": float}, {"state": "category"}):
         rows = pd.read_csv(CASES / "codes.csv", dtype=types)
-        assert_allclose(fit.predict(rows), rows.groupby("state").y.transform("mean"))
+        assert_allclose(fit.predict(rows), rows.groupby("state", observed=True).y.transform("mean"))
 
 
 @pytest.mark.parametrize("swapped", [False, True])

@@ -203,6 +203,7 @@ def test_values_that_sql_lacks_are_stored_as_they_print(store):
             "noon": pd.to_datetime(["2020-01-01 12:00"] * 2).tz_localize("Asia/Tokyo"),
         }
     )
+    frame["noon"] = frame.noon.dt.as_unit("ns")
     onescan.write(frame, store.location, name := store.new_name())
     rows = store.run(f"SELECT * FROM {name}")
     assert rows.iloc[0, :5].tolist() == [

@@ -124,5 +124,5 @@ def _widened(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(type_):
         return column.cast(pa.float64())
     if pa.types.is_timestamp(type_) and type_.tz:  # MariaDB would drop the zone.
-        return column.cast(pa.timestamp(type_.unit, "UTC"))
+        return column.cast(pa.timestamp("us", "UTC"), safe=False)
     return column.cast(pa.int64()) if pa.types.is_integer(type_) else column

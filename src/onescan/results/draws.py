@@ -107,7 +107,7 @@ class Draws:
         rows = np.maximum(drawn.sizes, 1)
         codes = np.full(rows.sum(), -1)
         codes[np.repeat(drawn.sizes > 0, rows)] = drawn.items
-        variables = pd.array(self.posterior.names, dtype="str").take(codes, allow_fill=True)
+        variables = pd.Series(self.posterior.names).reindex(codes).array
         chain, sweep = np.repeat(self.chain, rows), np.repeat(self.sweep, rows)
         return pd.DataFrame({"chain": chain, "sweep": sweep, "variable": variables})
 

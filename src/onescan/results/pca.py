@@ -71,7 +71,7 @@ class PCA(LinearResult):
     @property
     def variances(self) -> "pd.Series[float]":
         """Each component's variance, which is its eigenvalue."""
-        return pd.Series(self.fit.variances, index=self._names, name="variance")
+        return pd.Series(self.fit.variances, index=self._names, name="variance", copy=True)
 
     @property
     def explained(self) -> "pd.Series[float]":
@@ -90,7 +90,7 @@ class PCA(LinearResult):
     def loadings(self) -> pd.DataFrame:
         """The eigenvectors, as variables × components. Each column has length 1."""
         labels = list(self.fit.columns.terms.labels)
-        return pd.DataFrame(self.fit.directions, labels, self._names)
+        return pd.DataFrame(self.fit.directions, labels, self._names, copy=True)
 
     @property
     def linear_map(self) -> LinearMap:

@@ -1,6 +1,7 @@
 """Arrow's types and batches as schemas and blocks."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -142,6 +143,14 @@ def plain(column: pa.Array) -> pa.Array:
         column = column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
         return pc.if_else(pc.is_nan(column), None, column)
     return column
+
+
+def composed(texts: pa.Array) -> pa.Array:
+    """Text in Unicode's form NFC. Before PyArrow 26, `utf8_normalize` gives NFD in its place."""
+    coded = texts.dictionary_encode()
+    distinct = coded.dictionary.to_numpy(zero_copy_only=False)
+    normal = [unicodedata.normalize("NFC", text) for text in distinct]
+    return pa.array(normal, texts.type).take(coded.indices)
 
 
 def in_utc(batch: pa.RecordBatch) -> pa.RecordBatch:

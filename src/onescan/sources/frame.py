@@ -190,9 +190,9 @@ def _arrow(column: "pd.Series[Any]") -> pa.ChunkedArray:
         column = pd.Series(np.asarray(column))
     inner = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if isinstance(inner, pd.IntervalDtype | pd.PeriodDtype):
-        column = column.astype("str")
+        column = column.astype("string")
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Values of several types.
-        cells = pa.array(column.astype("str"), from_pandas=True)
+        cells = pa.array(column.astype("string"), from_pandas=True)
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

@@ -55,7 +55,7 @@ def scores(
         bar = ax.figure.colorbar(dots, ax=ax, location="top", aspect=40)
         bar.set_label(short(classes.name), **PLAIN)
     else:
-        named = classes.iloc[: len(x)].astype("str").fillna("(missing)")
+        named = classes.iloc[: len(x)].astype("string").fillna("(missing)")
         _scatter_classes(ax, x, y, named, size, alpha)
     notes = [f"a random {len(x):,} of {rows:,} rows"] * (len(x) < rows)
     notes += ["darker cells hold more rows"] * binned

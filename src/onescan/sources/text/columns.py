@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.words import listed
+from onescan.sources.arrow import composed
 from onescan.sources.base import Kind
 from onescan.sources.text.dialect import Dialect
 from onescan.sources.text.notation import MISSING, QUOTED_NA, Cell, Notation, is_numeric
@@ -119,7 +120,7 @@ def _are_initials(examples: pa.Array) -> bool:
 def _text(cells: pa.Array, missing: list[str]) -> pa.Array:
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         # macOS may store an accent apart from its letter, which nobody types so.
-        cells = pc.utf8_normalize(cells, "NFC")
+        cells = composed(cells)
     cells = pc.if_else(pc.is_in(cells, pa.array(missing)), None, cells)
     quoted = pc.equal(cells, QUOTED_NA)
     return pc.if_else(quoted, "NA", cells) if pc.any(quoted).as_py() else cells
