@@ -91,7 +91,8 @@ def common_type(terms: Sequence[Term]) -> Type:
 def _test(engine: Engine, term: Term, left: Sql, sign: str, right: Sql, positive: bool) -> Sql:
     column = term.column
     if positive and column and left.text == engine.value(column).text != column.ref:
-        return fill("({} {} {} AND {} IS NOT NULL)", column.ref, sign, right, left)
+        present = "{0} < ''" if is_loose(engine, term) else "{1} IS NOT NULL"
+        return fill("({} {} {} AND {})", column.ref, sign, right, fill(present, column.ref, left))
     return fill("({} {} {})", left, sign, right)
 
 

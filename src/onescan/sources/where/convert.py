@@ -65,14 +65,16 @@ def is_loose(engine: Engine, term: Term) -> bool:
 
 
 def _without_words(engine: Engine, term: Term) -> Term:
-    if term.column is None or term.whole is None or not is_loose(engine, term) or term.sql.checks:
+    if term.column is None or not is_loose(engine, term) or term.sql.checks:
         return term
     # SQLite ranks text above every number, so an index finds it at once.
     value = engine.value(term.column)
     word = fill("({} >= '' AND {} IS NOT NULL)", term.column.ref, value)
     cell, complaint = replace(term, sql=value), _complaint(term, Type.NUMBER)
-    sql, whole = (checked(one, cell, word, complaint) for one in (term.sql, term.whole))
-    return replace(term, sql=sql, whole=whole)
+    sql, whole, exact = (
+        one and checked(one, cell, word, complaint) for one in (term.sql, term.whole, term.exact)
+    )
+    return replace(term, sql=sql or term.sql, whole=whole, exact=exact)
 
 
 def _from_literal(engine: Engine, term: Term, type_: Type) -> Term:
@@ -115,13 +117,18 @@ def _from_text(engine: Engine, term: Term, type_: Type) -> Term | None:
     if type_ is Type.NUMBER and column and column.number:
         double = engine("without nan", column.number)
         is_whole = fill("{} = {}", double, engine("trunc", double))
-        return Term(type_, double, whole=when(is_whole, fill("CAST({} AS BIGINT)", double)))
+        integer = when(is_whole, fill("CAST({} AS BIGINT)", double))
+        return Term(type_, double, whole=integer, exact=Sql(column.number))
     if type_ is Type.DATE and column and column.wall_clock:
-        return Term(type_, Sql(column.wall_clock), utc=Sql(column.wall_clock))
+        return Term(type_, Sql(column.wall_clock), utc=Sql(column.utc or column.wall_clock))
     if (read := try_reading(engine, term, type_)) is None:
         return None
     blanks = joined(", ", map(engine.quoted, literals.BLANKS))
     fails = fill("({} IS NULL AND {} NOT IN {})", read.sql, engine("bytes", term.sql), blanks)
+    if type_ is Type.DATE and "plainly a date" in engine.operations:
+        text = Sql(column.ref) if column else term.sql
+        fails = fill("(NOT {} AND {})", engine("plainly a date", text), fails)
+        read = Term(type_, engine("valid wall clock", text), utc=engine("valid utc", text))
 
     def sure(sql: Sql) -> Sql:
         return checked(sql, term, fails, _complaint(term, type_, engine.dialect))

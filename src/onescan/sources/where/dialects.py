@@ -13,6 +13,7 @@ PORTABLE = {
     "double literal": "CAST('{0}' AS DOUBLE)",
     "whole": "CAST({0} AS DECIMAL(38, 0))",
     "whole mod": "({0} % {1})",
+    "still whole": "{0}",
     "without nan": "{0}",
     "text": "{0}",
     "bytes": "{0}",
@@ -155,20 +156,22 @@ _MYSQL = _COMMON | {
 }
 
 # A timestamp is text of one width. The functions named onescan_* are in sqlite.py.
-_PLAIN_DATE = (
-    "CASE WHEN length({0}) = 10 AND date({0}) = {0} THEN {0} || ' 00:00:00.000000' "
-    "WHEN datetime({0}) = {0} THEN {0} || '.000000' ELSE %s({0}) END"
+_DATE = (
+    "CASE WHEN {0} GLOB '????-??-?? ??:??:??' THEN {0} || '.000000' "
+    "WHEN {0} GLOB '????-??-??' THEN {0} || ' 00:00:00.000000' "
+    "WHEN {0} GLOB '????-??-??T??:??:??' THEN replace({0}, 'T', ' ') || '.000000' "
+    "WHEN {0} GLOB '????-??-?? ??:??:??.??????' AND substr({0}, 21) NOT GLOB '*[^0-9]*' "
+    "THEN {0} ELSE %s({0}) END"
 )
-# Whole numbers that overflow become doubles. abs() of this one raises an error instead.
-_CHECKED = "CASE WHEN typeof({0}) = 'real' OR typeof({1}) = 'real' THEN abs(-9223372036854775808) "
 _MICROSECONDS = "(strftime('%s', substr({0}, 1, 19)) * 1000000 + substr({0}, 21))"
 _SQLITE = _COMMON | {
     "double": "CAST({0} AS REAL)",
     # Its own reading of a decimal may be off in the last bit.
     "double literal": "onescan_number('{0}')",
     "whole": "{0}",
-    "whole mod": _CHECKED + "ELSE {0} % {1} END",
-    "whole div": _CHECKED + "ELSE {0} / {1} END",
+    "whole div": "({0} / {1})",
+    # An integer that overflows becomes a double. abs() of this one raises an error instead.
+    "still whole": "CASE typeof({0}) WHEN 'real' THEN abs(-9223372036854775808) ELSE {0} END",
     # Its own make log10(1000) less than 3.
     "log10": "onescan_log10({0})",
     "log2": "onescan_log2({0})",
@@ -182,8 +185,13 @@ _SQLITE = _COMMON | {
     },
     "read number": "onescan_number({0})",
     "read whole": "onescan_whole({0})",
-    "read wall clock": _PLAIN_DATE % "onescan_wall_clock",
-    "read utc": _PLAIN_DATE % "onescan_utc",
+    "read wall clock": "onescan_wall_clock({0})",
+    "read utc": "onescan_utc({0})",
+    # Shortcuts that spare most cells a call to Python.
+    "plainly a date": "(julianday({0}) IS NOT NULL AND instr({0}, '-') = 5 "
+    "AND length({0}) IN (10, 19, 26))",
+    "valid wall clock": _DATE % "onescan_wall_clock",
+    "valid utc": _DATE % "onescan_utc",
     "parse time": "onescan_time({0})",
     "timestamp": "({0} || '.000000')",
     "timestamp literal": "'{0}'",

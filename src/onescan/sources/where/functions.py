@@ -23,7 +23,6 @@ from onescan.sources.where.terms import (
     coalesce,
     fill,
     joined,
-    when,
 )
 
 # Gives the term of any node.
@@ -153,8 +152,7 @@ def _cast(engine: Engine, node: exp.Expr, visit: Visit) -> Term | None:
         text = convert(engine, term, Type.TEXT)
         read = try_reading(engine, text, type_) or NULL
         if term.column and term.type is Type.NUMBER:
-            stored = when(fill("{} < ''", term.column.ref), term.sql)
-            read = replace(read, sql=coalesce(stored, read.sql))
+            read = replace(read, sql=coalesce(term.sql, read.sql))
         term = read
     term = convert(engine, term, type_)
     if to.is_type(*exp.DataType.INTEGER_TYPES):

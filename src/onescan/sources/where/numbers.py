@@ -8,27 +8,33 @@ from onescan.sources.where.terms import Engine, Sql, Term, Type, coalesce, fill,
 
 def arithmetic(engine: Engine, sign: str, left: Term, right: Term) -> Term:
     left, right = number(engine, left), number(engine, right)
-    if sign in ("+", "-", "*"):
-        double = fill("({} {} {})", left.sql, sign, right.sql)
+    # SQLite's own +, - and * are exact for two integers, but its / drops their remainder.
+    is_exact = left.exact and right.exact and (sign in "+-*" or engine.dialect != "sqlite")
+    x, y = ((term.exact if is_exact else None) or term.sql for term in (left, right))
+    if sign in "+-*":
+        double = engine("double", fill("({} {} {})", x, sign, y))
     else:
-        double = fill("({} / NULLIF({}, 0))", left.sql, right.sql)
+        double = fill("({} / NULLIF({}, 0))", x, y)
         if sign != "/":
             double = engine("trunc", double)
         if sign == "%":
-            double = fill("({} - {} * {})", left.sql, right.sql, double)
+            double = fill("({} - {} * {})", x, y, double)
     double = engine("without nan", double)
     if sign == "/" or not (left.whole and right.whole):
         return Term(Type.NUMBER, double)
-    divisor = fill("NULLIF({}, 0)", right.whole)
+    dividend = left.whole if left.exact else engine("still whole", left.whole)
+    divisor = right.whole if right.exact else engine("still whole", right.whole)
+    divisor = fill("NULLIF({}, 0)", divisor)
     if sign == "%":
-        whole = engine("whole mod", left.whole, divisor)
+        whole = engine("whole mod", dividend, divisor)
     elif sign == "//":
-        whole = engine("whole div", engine("whole", left.whole), divisor)
+        whole = engine("whole div", engine("whole", dividend), divisor)
     else:
         whole = fill("({} {} {})", engine("whole", left.whole), sign, right.whole)
     if left.is_whole and right.is_whole:
         return engine.whole(whole)
-    return Term(Type.NUMBER, coalesce(engine("double", whole), double), whole=whole)
+    sql = double if is_exact else coalesce(engine("double", whole), double)
+    return Term(Type.NUMBER, sql, whole=whole)
 
 
 def absolute(engine: Engine, term: Term) -> Term:

@@ -13,8 +13,9 @@ from sqlglot import exp
 from onescan.core.arrays import Ints
 from onescan.core.errors import Error
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, Value
+from onescan.sources.where.cells import operand_of
 from onescan.sources.where.condition import Condition, columns_of, parse_condition
-from onescan.sources.where.literals import EXACT_BELOW, PLAIN_WHOLE
+from onescan.sources.where.literals import PLAIN_WHOLE
 from onescan.sources.where.local import local_engine, type_in
 from onescan.sources.where.terms import Operand
 from onescan.sources.where.translate import Fault, translate
@@ -160,10 +161,9 @@ class _Sieve:
 
         arrays, operands = {"place": np.arange(count)}, {}
         for place, (name, kind) in enumerate(self._kinds.items()):
-            operand = Operand(
-                f"c{place}", cells[name].type, kind, pads_whole_numbers=name in self._padded
-            )
-            operands[name] = _registered(operand, cells[name], arrays)
+            operand, own = operand_of(cells[name], f"c{place}", kind)
+            operands[name] = replace(operand, pads_whole_numbers=name in self._padded)
+            arrays |= own
         try:
             table = local_engine().from_arrow(pa.table(arrays))
             if (key := tuple(operands.values())) not in self._translations:
@@ -175,26 +175,3 @@ class _Sieve:
             return np.asarray(table.filter(test).project("place").fetchnumpy()["place"])
         except duckdb.Error as error:
             raise self._condition.failed(error) from None
-
-
-def _registered(operand: Operand, cells: pa.Array, arrays: dict[str, pa.Array]) -> Operand:
-    """Adds the cells to `arrays`, and any reading of them that Arrow makes faster than SQL."""
-    other = f"{operand.ref}_read"
-    if getattr(cells.type, "tz", None):
-        arrays[other] = pc.local_timestamp(cells).cast(pa.timestamp("us"), safe=False)
-        cells = cells.cast(pa.timestamp("us", "UTC"), safe=False).view(pa.timestamp("us"))
-        operand = replace(operand, wall_clock=other, type=cells.type)
-    elif pa.types.is_decimal256(cells.type):  # DuckDB has no such type.
-        cells, operand = cells.cast(pa.string()), replace(operand, type=pa.string())
-    elif cells.type == pa.string():
-        with contextlib.suppress(pa.ArrowInvalid):
-            if operand.kind is Kind.NUMBER:
-                arrays[other] = numbers = cells.cast(pa.float64())
-                if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_BELOW:
-                    operand = replace(operand, number=other)
-            else:
-                cells[:16].cast(pa.timestamp("us"))  # A cast that fails still reads every cell.
-                arrays[other] = cells.cast(pa.timestamp("us"))
-                operand = replace(operand, wall_clock=other)
-    arrays[operand.ref] = cells
-    return operand

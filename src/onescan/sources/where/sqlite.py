@@ -36,8 +36,8 @@ def _whole(text: str) -> int | None:
     return whole if abs(whole) < 2**63 else None
 
 
-def _wall_clock(text: str) -> str | None:
-    moment = read_date(text)
+def _wall_clock(cell: object) -> str | None:
+    moment = read_date(str(cell))
     return utc_text(moment.replace(tzinfo=None)) if moment else None
 
 
@@ -57,7 +57,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lower": lambda text: pc.utf8_lower(pa.scalar(text)).as_py(),
     "upper": lambda text: pc.utf8_upper(pa.scalar(text)).as_py(),
     "wall_clock": _wall_clock,
-    "utc": lambda text: (moment := read_date(text)) and utc_text(moment),
+    "utc": lambda cell: (moment := read_date(str(cell))) and utc_text(moment),
     "time": lambda text: None if (time := read_time(text)) is None else time // MICROSECOND,
     "add": _add,
 }

@@ -13,7 +13,7 @@ from sqlglot import exp
 from onescan.sources.arrow import kind_of
 from onescan.sources.base import Kind
 from onescan.sources.where.dialects import NATIVE, operations_of
-from onescan.sources.where.literals import DAY, MICROSECOND, utc_text
+from onescan.sources.where.literals import DAY, EXACT_BELOW, MICROSECOND, utc_text
 
 
 class Mismatch(Exception):
@@ -29,8 +29,10 @@ class Operand:
     kind: Kind = Kind.TEXT
     # `ref` with NULL for a missing value, where more than NaN stands for one.
     value: str | None = None
-    # Its wall clock, if `ref` is the same instant in UTC, or is text with no offset.
+    # Its wall clock, if `ref` is text or is the same instant in UTC.
     wall_clock: str | None = None
+    # The instant of text that has offsets.
+    utc: str | None = None
     # The column in the session's zone, where only that form has an index.
     local_time: str | None = None
     # Its numerals as doubles, if all are valid and none is too long for one.
@@ -81,6 +83,8 @@ class Term:
     # A number's exact value if it is whole, and otherwise NULL, which `is_whole` rules out.
     whole: Sql | None = None
     is_whole: bool = False
+    # A number in a form that is quick to read, and that loses no digit. It may be NaN.
+    exact: Sql | None = None
     # A date's instant. One without it is compared with wall clocks.
     utc: Sql | None = None
     is_zoned: bool = False
@@ -147,9 +151,12 @@ class Engine:
         elif isinstance(value, int | float | Decimal):
             value = Decimal(str(value))
             term = Term(Type.NUMBER, self.double(float(value)))
-            digits = 2**63 if self.dialect == "sqlite" else 10**38
+            is_sqlite = self.dialect == "sqlite"
+            digits = 2**63 if is_sqlite else 10**38
             if value.copy_abs() < digits and value == int(value):
                 term = replace(term, whole=fill("({})", int(value)), is_whole=True)
+            if value.copy_abs() < EXACT_BELOW:
+                term = replace(term, exact=term.whole if is_sqlite and term.whole else term.sql)
         elif isinstance(value, date):
             value = value if isinstance(value, datetime) else datetime.combine(value, time())
             sql = self("timestamp literal", utc_text(value))
@@ -176,7 +183,8 @@ class Engine:
         if self.dialect == "sqlite" and column.kind is Kind.NUMBER:
             # Each of its cells has a type of its own.
             whole = when(fill("typeof({}) = 'integer'", column.ref), Sql(column.ref))
-            return Term(Type.NUMBER, self("double", value), whole=whole)
+            exact = when(fill("{} < ''", column.ref), Sql(column.ref))
+            return Term(Type.NUMBER, self("double", exact), whole=whole, exact=exact)
         if kind_of(type_) is Kind.TEXT:
             return Term(Type.TEXT, self("text", value), kind=column.kind)
         if types.is_boolean(type_):
@@ -184,7 +192,7 @@ class Engine:
         if types.is_integer(type_):
             return self.whole(value)
         if types.is_float64(type_):
-            return Term(Type.NUMBER, self("double", value))
+            return Term(Type.NUMBER, self("double", value), exact=Sql(column.ref))
         if types.is_floating(type_):
             return Term(Type.NUMBER, self("shortest decimal", value))
         if types.is_decimal(type_):
