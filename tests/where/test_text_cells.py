@@ -94,6 +94,17 @@ def test_a_word_among_numbers(put, place):
     assert picked(data, "bit > 4 AND v = 12345678901234568") == []
 
 
+@pytest.mark.parametrize("place", ["csv", "sqlite"])
+@pytest.mark.parametrize(
+    "ends", [("Z", "Z"), ("-05:00", "+01:00"), ("+05:00", "-05"), (".250000", ".0-0500")]
+)
+def test_the_ends_of_timestamps(put, place, ends):
+    cells = [f"2024-01-31 23:30:15{end}" for end in ends]
+    data, instants = put(place, cells), pd.to_datetime(cells, utc=True, format="ISO8601")
+    assert picked(data, "v BETWEEN '2024-01-31 23:30:15' AND '2024-01-31 23:30:16'") == [0, 1]
+    assert 1 in picked(data, f"v = '{instants[1]}'")
+
+
 def test_a_word_in_one_of_sqlites_columns_of_numbers(sqlite):
     sqlite.run("CREATE TABLE t (bit, v)")
     sqlite.run("INSERT INTO t VALUES (1, 1), (2, 'high'), (4, 2.5), (8, ''), (16, 'NA'), (32, 3)")

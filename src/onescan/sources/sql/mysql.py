@@ -32,6 +32,8 @@ _TYPES = {
 # A FLOAT is sent with only six digits, and a TIMESTAMP in the session's time zone.
 _VIA = {
     _FIELD.BIT: "UBIGINT",
+    # A YEAR would take 20 to mean 2020.
+    _FIELD.YEAR: "UBIGINT",
     _FIELD.FLOAT: "DOUBLE",
     _FIELD.TIMESTAMP: "DATETIME",
 }

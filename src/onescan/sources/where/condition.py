@@ -74,6 +74,9 @@ def parse_condition(text: str, names: Names) -> Condition:
             raise Error(f"where={text!r} {fault}")
     for column in list(root.find_all(exp.Column)):
         _resolve(column, names)
+    for test in list(root.find_all(exp.In)):
+        if field := test.args.get("field"):  # Without brackets, IN looks inside a list or a text.
+            test.replace(exp.Contains(this=field, expression=test.this))
     tree = root.transform(_stop_clock, datetime.now(UTC), copy=False).unnest()
     return Condition(text.strip(), tuple(tree.flatten()) if isinstance(tree, exp.And) else (tree,))
 

@@ -98,8 +98,8 @@ def _as_text(engine: Engine, term: Term) -> Term | None:
     """Only where every source spells the value alike."""
     if term.column is not None and is_loose(engine, term):
         return Term(Type.TEXT, engine("as text", engine.value(term.column)))
-    if term.whole is not None and term.is_whole:
-        return Term(Type.TEXT, engine("as text", term.whole))
+    if term.whole is not None and term.is_whole:  # The cast drops MySQL's ZEROFILL.
+        return Term(Type.TEXT, engine("as text", engine("whole", term.whole)))
     if term.type is Type.BOOLEAN:
         return Term(
             Type.TEXT, fill("CASE WHEN {0} THEN 'true' WHEN NOT {0} THEN 'false' END", term.sql)
