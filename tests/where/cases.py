@@ -166,6 +166,11 @@ PORTABLE = {
     # Kinds of number.
     "k <> '2'": lambda r: r.k != 2,
     "k > '3'": lambda r: r.k > 3,
+    "k < '0'": lambda r: r.k < 0,
+    "k IN (1, 21, 1000) AND x NOT IN (0, 150)": lambda r: r.k in (1, 1000),
+    "cost IN (7, 100) OR dose IN (0, 16777217) OR zip IN (9, 1002)": lambda r: (
+        r.get("cost") in (7, 100) or r.get("dose") == 0 or int(r.zip) in (9, 1002)
+    ),
     "x = '150'": lambda r: r.x == 150,
     "k > 2.5": lambda r: r.k > 2.5,
     "k > x": lambda r: r.k > r.x,

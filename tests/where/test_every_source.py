@@ -81,6 +81,16 @@ def stored(store):
     return connection, name
 
 
+def assert_picks_from_numerals(data):
+    """Where a source has no types, a quoted number could also mean the order of text."""
+    ambiguous = ("k > '3'", "big > '9007199254740992'")
+    assert_picks(data, {where: EVERY[where] for where in EVERY if where not in ambiguous})
+    for where in ambiguous:
+        with pytest.raises(onescan.Error, match="ranks differently as a number and as text"):
+            picked(data, where)
+        assert picked(data, where.replace("'", "")) == expected(EVERY[where])
+
+
 def test_the_conditions_tell_rows_apart():
     assert all(0 < len(expected(test)) < len(TABLE) for test in EVERY.values())
 
@@ -119,7 +129,7 @@ def test_parquet_in_partitions(tmp_path):
 def test_csv(tmp_path):
     with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([COLUMNS, *rows()])
-    assert_picks(onescan.source(tmp_path / "a.csv"), EVERY)
+    assert_picks_from_numerals(onescan.source(tmp_path / "a.csv"))
 
 
 def test_workbook(tmp_path):
@@ -134,7 +144,7 @@ def test_workbook(tmp_path):
     for row in [COLUMNS, *rows()]:
         book.active.append([*map(cell, row)])
     book.save(tmp_path / "a.xlsx")
-    assert_picks(onescan.source(tmp_path / "a.xlsx"), EVERY)
+    assert_picks_from_numerals(onescan.source(tmp_path / "a.xlsx"))
 
 
 def test_a_join():

@@ -16,7 +16,14 @@ from onescan.core.words import listed
 from onescan.sources.arrow import columns_to_read, in_utc, parts_of, schema_of
 from onescan.sources.base import Part, Request, Schema, Source
 from onescan.sources.options import Opening
-from onescan.sources.where import Condition, Operand, parse_condition, translate, type_in
+from onescan.sources.where import (
+    Condition,
+    Operand,
+    filter_relation,
+    parse_condition,
+    translate,
+    type_in,
+)
 
 Connect = Callable[[], AbstractContextManager[Any]]
 Relation = Callable[[Any], duckdb.DuckDBPyRelation]
@@ -101,10 +108,8 @@ class DuckSource(Source):
         def relation(connection: Any) -> duckdb.DuckDBPyRelation:
             rows = self._relation(connection)
             try:
-                test, faults = translate(parsed, "duckdb", operands, partial(type_in, rows))
-                for fault in faults:
-                    fault.raise_for(rows.filter(fault.rows).project(fault.cell).limit(1).fetchall())
-                return rows.filter(test)
+                test, checks = translate(parsed, "duckdb", operands, partial(type_in, rows))
+                return filter_relation(rows, test, checks)
             except duckdb.Error as error:
                 raise parsed.failed(error) from None
 

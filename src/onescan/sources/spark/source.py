@@ -72,16 +72,16 @@ class SparkSource(Source):
         return tuple(condition.remark for condition in self.conditions)
 
     def filtered(self, condition: str) -> Source:
-        """Spark takes the terms that it judges as others do, and the executors sift by the rest."""
+        """Spark takes the conjuncts that it judges as others do; executors apply the rest."""
         parsed, frame, rest = parse_condition(condition, self.names), self.frame, []
-        for term in parsed.terms:
-            if test := self._test(replace(parsed, terms=(term,))):
+        for conjunct in parsed.conjuncts:
+            if test := self._test(replace(parsed, conjuncts=(conjunct,))):
                 with explained(self.title):
                     frame = frame.where(test)
             else:
-                rest.append(term)
+                rest.append(conjunct)
         if rest:
-            return Filtered(replace(self, frame=frame), replace(parsed, terms=tuple(rest)))
+            return Filtered(replace(self, frame=frame), replace(parsed, conjuncts=tuple(rest)))
         title = parsed.title_of(self.title)
         return replace(self, frame=frame, title=title, conditions=(*self.conditions, parsed))
 
@@ -133,11 +133,11 @@ class SparkSource(Source):
             for name in condition.columns
         }
         try:
-            test, faults = translate(condition, "spark", operands)
+            test, checks = translate(condition, "spark", operands)
         except Untranslatable:
             return None
         # Spark expands ${…} even inside quotes.
-        return None if faults or "${" in test else test
+        return None if checks or "${" in test else test
 
 
 def _unpickled(pickled: bytes) -> list[Block]:

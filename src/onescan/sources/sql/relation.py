@@ -1,5 +1,6 @@
 """The table or query that a user means, as something to select from."""
 
+import contextlib
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from onescan.core.errors import DataError, Error
 from onescan.core.words import listed
 from onescan.sources.arrow import check_unique, kind_of
 from onescan.sources.base import Kind
-from onescan.sources.sql.session import Column, Session, subquery
-from onescan.sources.where import Condition, Operand, translate, type_in
+from onescan.sources.sql.session import Column, Row, Session, subquery
+from onescan.sources.where import Check, Condition, Operand, translate, type_in
 from onescan.sources.where.dialects import NATIVE
 from onescan.sources.where.sqlite import add_functions
 
@@ -36,17 +37,28 @@ class Relation:
         for condition in conditions:
             operands = {name: _operand(self.columns[name], session) for name in condition.columns}
             type_of = partial(_type_in, session, source) if session.dialect == "duckdb" else None
-            test, faults = translate(condition, session.dialect, operands, type_of)
+            test, checks = translate(condition, session.dialect, operands, type_of)
             if session.dialect == "sqlite" and any(
-                "onescan_" in sql for sql in (test, *(one.rows for one in faults))
+                "onescan_" in sql for sql in (test, *(one.fails for one in checks))
             ):
                 add_functions(session.connection)
-            for fault in faults if checked else ():
-                cells = exp.select(exp.var(fault.cell)).from_(source).where(exp.var(fault.rows))
-                fault.raise_for(session.rows(cells.limit(1)))
+            for check in checks if checked else ():
+                check.raise_for(_first_failure(check, session, source))
             title = condition.title_of(title)
             source = exp.select("*").from_(source).where(exp.var(test)).subquery("t")
         return Relation(title, source, self.columns)
+
+
+def _first_failure(check: Check, session: Session, source: exp.Expr) -> list[Row]:
+    def first(fails: str) -> list[Row]:
+        cells = exp.select(exp.var(check.cell)).from_(source).where(exp.var(fails))
+        return session.rows(cells.limit(1))
+
+    if check.fails_or_raises:
+        # Each driver has its own errors. One that is not about a cell comes again below.
+        with contextlib.suppress(Exception), session.transaction(writing=False):
+            return first(check.fails_or_raises)
+    return first(check.fails)
 
 
 def _operand(column: Column, session: Session) -> Operand:

@@ -1,20 +1,23 @@
 """A SQL condition on rows, with one meaning on every source.
 
-`condition` checks the text. `translate` types its tree from the columns, and writes it for an
-engine from the operations in `dialects`. `sieve` applies it to sources that have no engine.
+`condition` parses the text. `translate` turns its tree into typed `expression`s, through `compare`,
+`functions` and `convert`, and writes them from the operations that `dialects` lists for an engine.
+`sieve` applies the condition in DuckDB, for sources that have no engine.
 """
 
 from onescan.sources.where.condition import Condition, parse_condition
-from onescan.sources.where.local import type_in
+from onescan.sources.where.expression import Check, Operand
+from onescan.sources.where.native import filter_relation, type_in
 from onescan.sources.where.sieve import Filtered, filter_rows, possible_rows
-from onescan.sources.where.terms import Operand
 from onescan.sources.where.translate import Untranslatable, translate
 
 __all__ = [
+    "Check",
     "Condition",
     "Filtered",
     "Operand",
     "Untranslatable",
+    "filter_relation",
     "filter_rows",
     "parse_condition",
     "possible_rows",

@@ -1,64 +1,122 @@
-"""Comparisons: which type two terms are compared in, and in a form that an index can serve."""
+"""Comparisons: the type in which they are made, and a form that an index can serve."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, time
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from onescan.sources.base import Kind
-from onescan.sources.where import literals
 from onescan.sources.where.convert import (
     ISO_ADVICE,
     TRUTHS,
     checked,
+    checked_date,
     convert,
-    date_complaint,
+    format_advice,
     is_loose,
+    is_not_blank,
+    number,
     try_reading,
+    unreadable,
 )
-from onescan.sources.where.terms import (
+from onescan.sources.where.dates import by_day, days_of
+from onescan.sources.where.expression import (
     Engine,
+    Expression,
     Mismatch,
     Operand,
     Sql,
-    Term,
     Type,
     coalesce,
-    fill,
+    compose,
     joined,
+    when,
+)
+from onescan.sources.where.literals import (
+    CODE,
+    DAY,
+    EXACT_BELOW,
+    NUMERAL,
+    OTHER_DATE,
+    PLAIN_WHOLE,
+    TIME,
+    TWELVE_HOUR,
+    YEAR_FIRST,
+    read_date,
+    read_number,
+    read_time,
+    utc_text,
 )
 
-# Ways to compare two terms. The first that does not give NULL decides.
+# Ways to compare two expressions. The first that does not give NULL decides.
 Pairs = list[tuple[Sql, Sql]]
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_AS_TEXT = "To compare it as text, write CAST({} AS VARCHAR)"
+# As in 2024, 2024-01 or 1/31.
+_START_OF_DATE = "[12][0-9]{3}|[0-9]{1,2}[-/]"
 
 
-def compare(engine: Engine, sign: str, left: Term, right: Term, positive: bool = False) -> Sql:
+def compare(
+    engine: Engine, sign: str, left: Expression, right: Expression, positive: bool = False
+) -> Sql:
     """`positive` says that NULL and false have the same effect here, as under no NOT."""
     if left.constant is not None and right.constant is None:
         sign, left, right = _MIRRORED.get(sign, sign), right, left
     if sign == "=":
         return is_in(engine, left, [right], positive)
+    if sign != "<>":
+        return in_range(engine, left, {sign: right}, positive)
+    if left.type is Type.TEXT:
+        return compose("(NOT {})", is_in(engine, left, [right]))
+    return _compared(engine, sign, left, right, positive)
+
+
+def in_range(
+    engine: Engine, expr: Expression, bounds: Mapping[str, Expression], positive: bool
+) -> Sql:
+    """`bounds` holds a lower one, an upper one or both, each under its sign."""
+    are_alike = len({type(one.constant) for one in bounds.values()}) == 1
+    if len(bounds) > 1 and (expr.constant is not None or not are_alike):
+        tests = (compare(engine, sign, expr, one, positive) for sign, one in bounds.items())
+        return joined(" AND ", tests)
+    texts = [one.constant for one in bounds.values() if isinstance(one.constant, str)]
+    is_code = partial(re.fullmatch, f"{NUMERAL}|{CODE}")
+    if (expr.type, expr.kind) == (Type.TEXT, Kind.NUMBER) and texts and all(map(is_code, texts)):
+        return _range_of_numerals(engine, expr, bounds, positive)
+    tests = (_compared(engine, sign, expr, one, positive) for sign, one in bounds.items())
+    test, days = joined(" AND ", tests), days_of(expr, [*bounds.values()])
+    if not days:
+        return test
+    ends = {sign[0]: day for sign, day in zip(bounds, days, strict=True)}
+    return by_day(engine, expr, test, ends.get(">"), ends.get("<"), positive, is_range=True)
+
+
+def _compared(
+    engine: Engine, sign: str, left: Expression, right: Expression, positive: bool
+) -> Sql:
     pairs = _pairs(engine, left, right, ordering=sign != "<>")
     test = coalesce(*(_test(engine, left, one, sign, other, positive) for one, other in pairs))
     column = left.column
     if positive and column and column.local_time and right.constant is not None and sign != "<>":
         # No zone is a day from UTC.
-        slack = literals.DAY if "<" in sign else -literals.DAY
+        slack = DAY if "<" in sign else -DAY
         bound = engine("add duration", pairs[0][1], slack)
-        return fill(
+        return compose(
             "({} {} {} AND {})", column.local_time, sign, coalesce(bound, pairs[0][1]), test
         )
     return test
 
 
-def is_in(engine: Engine, left: Term, choices: Sequence[Term], positive: bool = False) -> Sql:
+def is_in(
+    engine: Engine, left: Expression, choices: Sequence[Expression], positive: bool = False
+) -> Sql:
     groups: dict[tuple[object, ...], list[Pairs]] = {}
     for place, choice in enumerate(choices):
         pairs = _pairs(engine, left, choice, ordering=False)
@@ -75,48 +133,70 @@ def is_in(engine: Engine, left: Term, choices: Sequence[Term], positive: bool = 
         if positive and left.column and ways[0][0] == engine("bytes", left.sql):
             test = _with_index(engine, left.column, choices, test)
         tests.append(test)
-    return joined(" OR ", tests or [Sql("1 = 0")])
+    test = joined(" OR ", tests)
+    if days := days_of(left, choices):
+        return by_day(engine, left, test, min(days), max(days), positive, is_range=False)
+    return test
 
 
-def is_missing(engine: Engine, term: Term) -> Sql:
-    return fill("({} IS NULL)", engine.value(term.column) if term.column else term.sql)
+def is_in_integers(
+    engine: Engine, left: Expression, integers: Sequence[int], positive: bool
+) -> Sql | None:
+    """`is_in` with no work for each of thousands of ids, if all are compared in the same way."""
+    largest = max(integers)
+    if largest >= EXACT_BELOW or left.type not in (Type.NUMBER, Type.TEXT):
+        return None
+    if left.constant is not None or (left.column and pa.types.is_float32(left.column.type)):
+        return None
+    ((value, _),) = _pairs(engine, left, engine.constant(largest), ordering=False)
+    return _test(engine, left, value, "IN", Sql(f"({', '.join(map(str, integers))})"), positive)
 
 
-def common_type(terms: Sequence[Term]) -> Type:
+def is_missing(engine: Engine, expr: Expression) -> Sql:
+    return compose("({} IS NULL)", engine.value(expr.column) if expr.column else expr.sql)
+
+
+def common_type(exprs: Sequence[Expression]) -> Type:
     """Text gives way to any other type, and true and false to numbers."""
     order = (Type.OTHER, Type.DATE, Type.NUMBER, Type.DURATION, Type.BOOLEAN, Type.TEXT, Type.NULL)
-    return min((term.type for term in terms), key=order.index)
+    return min((expr.type for expr in exprs), key=order.index)
 
 
-def _test(engine: Engine, term: Term, left: Sql, sign: str, right: Sql, positive: bool) -> Sql:
-    column = term.column
+def _test(
+    engine: Engine, expr: Expression, left: Sql, sign: str, right: Sql, positive: bool
+) -> Sql:
+    column = expr.column
     if positive and column and left.text == engine.value(column).text != column.ref:
-        present = "{0} < ''" if is_loose(engine, term) else "{1} IS NOT NULL"
-        return fill("({} {} {} AND {})", column.ref, sign, right, fill(present, column.ref, left))
-    return fill("({} {} {})", left, sign, right)
+        present = "{0} < ''" if is_loose(engine, expr) else "{1} IS NOT NULL"
+        return compose(
+            "({} {} {} AND {})", column.ref, sign, right, compose(present, column.ref, left)
+        )
+    return compose("({} {} {})", left, sign, right)
 
 
-def _with_index(engine: Engine, column: Operand, choices: Sequence[Term], exact: Sql) -> Sql:
+def _with_index(engine: Engine, column: Operand, choices: Sequence[Expression], exact: Sql) -> Sql:
     """Any collation finds the equal text, and perhaps more."""
     texts = [choice.constant for choice in choices]
-    if not all(isinstance(text, str) and not literals.read_date(text) for text in texts):
+    if not all(isinstance(text, str) for text in texts):
+        return exact
+    if any(read_date(text) or re.fullmatch(TIME, text) for text in texts):
         return exact
     listed = [choice.sql for choice in choices]
     if engine.dialect == "sqlite":
-        listed += [fill("{} + 0", one) for one in listed]
+        listed += [compose("{} + 0", one) for one in listed]
     # MySQL refuses letters that the column's character set lacks.
     if engine.dialect == "mysql" and not all(text.isascii() for text in texts):
         return exact
     # The others refuse text that an enum or a UUID cannot be.
     ref = column.ref if engine.dialect in ("sqlite", "mysql") else engine("text", column.ref)
-    return fill("({} IN {} AND {})", ref, joined(", ", listed), exact)
+    return compose("({} IN {} AND {})", ref, joined(", ", listed), exact)
 
 
-def _pairs(engine: Engine, left: Term, right: Term, ordering: bool) -> Pairs:
+def _pairs(engine: Engine, left: Expression, right: Expression, ordering: bool) -> Pairs:
     if Type.NULL in (left.type, right.type):
         return [(Sql("NULL"), Sql("1"))]
     type_ = common_type([left, right])
-    is_word = isinstance(right.constant, str) and literals.read_number(right.constant) is None
+    is_word = isinstance(right.constant, str) and read_number(right.constant) is None
     if is_word and not ordering and is_loose(engine, left) and right.constant.lower() not in TRUTHS:
         left, type_ = convert(engine, left, Type.TEXT), Type.TEXT
     if type_ is Type.TEXT:
@@ -128,7 +208,7 @@ def _pairs(engine: Engine, left: Term, right: Term, ordering: bool) -> Pairs:
     return _typed_pairs(engine, left, right, type_)
 
 
-def _typed_pairs(engine: Engine, left: Term, right: Term, type_: Type) -> Pairs:
+def _typed_pairs(engine: Engine, left: Expression, right: Expression, type_: Type) -> Pairs:
     left, right = convert(engine, left, type_), convert(engine, right, type_)
     if left.column and right.constant is not None:
         stored = _stored(engine, left.column, right)
@@ -140,16 +220,16 @@ def _typed_pairs(engine: Engine, left: Term, right: Term, type_: Type) -> Pairs:
         return [(left.sql, right.sql)]
     if left.is_whole and right.is_whole:
         return [(left.whole, right.whole)]
-    if right.constant is not None and abs(right.constant) < literals.EXACT_BELOW:
+    if right.constant is not None and abs(right.constant) < EXACT_BELOW:
         return [(left.sql, right.sql)]
     return [(left.whole, right.whole), (left.sql, right.sql)]
 
 
-def _stored(engine: Engine, column: Operand, term: Term) -> Sql | None:
+def _stored(engine: Engine, column: Operand, expr: Expression) -> Sql | None:
     """The constant as something to compare the unconverted column with."""
-    type_, value = column.type, term.constant
+    type_, value = column.type, expr.constant
     if isinstance(value, datetime) and column.wall_clock is None:
-        text = literals.utc_text(value)
+        text = utc_text(value)
         if getattr(type_, "tz", None):
             return engine("instant literal", text)
         if pa.types.is_date(type_) and datetime.fromisoformat(text).time() == time():
@@ -157,9 +237,9 @@ def _stored(engine: Engine, column: Operand, term: Term) -> Sql | None:
     if not isinstance(value, Decimal):
         return None
     if engine.dialect == "sqlite":
-        return term.whole or term.sql
+        return expr.whole or expr.sql
     if pa.types.is_float64(type_):
-        return term.sql
+        return expr.sql
     if pa.types.is_float32(type_):
         return engine.double(_float32_threshold(float(value)))
     if pa.types.is_decimal(type_) and value.is_finite():
@@ -181,7 +261,7 @@ def _float32_threshold(value: float) -> float:
     return math.nextafter(float(nearest), math.copysign(math.inf, value - shortest))
 
 
-def _text_pairs(engine: Engine, left: Term, right: Term, ordering: bool) -> Pairs:
+def _text_pairs(engine: Engine, left: Expression, right: Expression, ordering: bool) -> Pairs:
     """Text may spell numbers or dates, which have an order and an equality of their own."""
     exact = engine("bytes", left.sql), engine("bytes", right.sql)
     kinds = (left.kind, right.kind)
@@ -195,7 +275,7 @@ def _text_pairs(engine: Engine, left: Term, right: Term, ordering: bool) -> Pair
         return _typed_pairs(engine, left, right, Type.DATE)
     if kinds == (Kind.NUMBER, Kind.NUMBER):
         return _typed_pairs(engine, left, right, Type.NUMBER)
-    one, other = (try_reading(engine, term, Type.DATE) for term in (left, right))
+    one, other = (try_reading(engine, expr, Type.DATE) for expr in (left, right))
     assert one and other and one.utc and other.utc
     if ordering:
         exact = _no_other_dates(engine, left, exact[0]), _no_other_dates(engine, right, exact[1])
@@ -203,39 +283,81 @@ def _text_pairs(engine: Engine, left: Term, right: Term, ordering: bool) -> Pair
 
 
 def _literal_pairs(
-    engine: Engine, left: Term, right: Term, ordering: bool, exact: tuple[Sql, Sql]
+    engine: Engine, left: Expression, right: Expression, ordering: bool, exact: tuple[Sql, Sql]
 ) -> Pairs:
     text, is_dated = right.constant, ordering or left.kind is Kind.DATE
-    if left.column and left.column.pads_whole_numbers and literals.PLAIN_WHOLE.fullmatch(text):
+    if left.column and left.column.pads_whole_numbers and PLAIN_WHOLE.fullmatch(text):
         return _typed_pairs(engine, left, right, Type.NUMBER)
-    if is_dated and literals.read_time(text) is not None:
+    if is_dated and read_time(text) is not None:
         return _typed_pairs(engine, left, right, Type.DURATION)
-    if literals.read_date(text):
+    if re.fullmatch(TIME, text):
+        # Text such as 1:100 is no time, so it is unequal. But 9:00 AM might be this time.
+        times = try_reading(engine, left, Type.DURATION)
+        assert times
+        fails = when(compose("{} IS NULL", times.sql), engine("matches", left.sql, TWELVE_HOUR))
+        words = checked(exact[0], left, fails, partial(_as_written, engine, left, Type.DURATION))
+        return [*_typed_pairs(engine, times, right, Type.DURATION), (words, exact[1])]
+    if read_date(text):
         if is_dated:
             return _typed_pairs(engine, left, right, Type.DATE)
         # A word is no date, so it is unequal. Anything with a digit might be this date.
         dates = try_reading(engine, left, Type.DATE)
         assert dates
-        fails = fill("({} IS NULL AND {})", dates.sql, engine("matches", left.sql, ".*[0-9].*"))
-        words = checked(exact[0], left, fails, _as_written(engine, left))
+        fails = compose("({} IS NULL AND {})", dates.sql, engine("matches", left.sql, ".*[0-9].*"))
+        complaint = partial(_as_written, engine, left, Type.DATE)
+        words = checked_date(engine, exact[0], left, fails, complaint)
         return [*_typed_pairs(engine, dates, right, Type.DATE), (words, exact[1])]
-    looks_dated = re.fullmatch(f"{literals.OTHER_DATE}|{literals.ISO_DATE}", text)
+    looks_dated = re.fullmatch(f"{OTHER_DATE}|{YEAR_FIRST}", text)
+    is_time = re.fullmatch(TWELVE_HOUR, text)
+    advice = "Write times as '23:30'" if is_time else ISO_ADVICE
     if ordering and (looks_dated or left.kind is Kind.DATE):
-        raise Mismatch(f"{text!r} is not {Type.DATE}. {ISO_ADVICE}")
+        raise Mismatch(
+            f"{text!r} is not {'a time like 23:30' if is_time else Type.DATE}. {advice}. "
+            f"{format_advice(engine, left, text)}{_AS_TEXT.format(left.name)}"
+        )
     if looks_dated:
-        fails = engine("matches", left.sql, literals.ISO_DATE)
-        complaint = f"is not spelt like {text!r}. {ISO_ADVICE}"
-        return [(checked(exact[0], left, fails, complaint), exact[1])]
-    if ordering and text[:1].isdigit():
+        fails = engine("matches", left.sql, TIME if is_time else YEAR_FIRST)
+        misspelt = f"is not spelt like {text!r}. {advice}"
+        return [(checked(exact[0], left, fails, lambda _: misspelt), exact[1])]
+    if ordering and re.match(_START_OF_DATE, text):
         return [(_no_other_dates(engine, left, exact[0]), exact[1])]
     return [exact]
 
 
-def _no_other_dates(engine: Engine, term: Term, sql: Sql) -> Sql:
-    fails = engine("matches", term.sql, literals.OTHER_DATE)
-    return checked(sql, term, fails, _as_written(engine, term))
+def _no_other_dates(engine: Engine, expr: Expression, sql: Sql) -> Sql:
+    fails = engine("matches", expr.sql, OTHER_DATE)
+    return checked_date(engine, sql, expr, fails, partial(_as_written, engine, expr, Type.DATE))
 
 
-def _as_written(engine: Engine, term: Term) -> str:
-    complaint = date_complaint(term, engine.dialect)
-    return f"{complaint}. To compare it as text, write CAST({term.name} AS VARCHAR)"
+def _as_written(engine: Engine, expr: Expression, type_: Type, cell: object) -> str:
+    return f"{unreadable(engine, expr, type_, cell)}. {_AS_TEXT.format(expr.name)}"
+
+
+def _range_of_numerals(
+    engine: Engine, expr: Expression, bounds: Mapping[str, Expression], positive: bool
+) -> Sql:
+    """A file does not say whether its numerals are numbers or codes, so both orders must agree."""
+    cell = engine("bytes", expr.sql)
+    tests = (compose("{} {} {}", cell, sign, one.sql) for sign, one in bounds.items())
+    as_text = when(is_not_blank(engine, expr), joined(" AND ", tests))
+    if any(read_number(one.constant) is None for one in bounds.values()):
+        return as_text
+    is_read = expr.column and expr.column.number
+    numbers = number(engine, expr) if is_read else try_reading(engine, expr, Type.NUMBER)
+    assert numbers
+    as_number = joined(
+        " AND ", (compare(engine, sign, numbers, one) for sign, one in bounds.items())
+    )
+    # V10 can only be a code. A word matters if it would be picked, and 1,000 or <0.5 always does.
+    stray = compose(
+        "CASE WHEN {} THEN {} ELSE NOT {} END",
+        engine("matches", expr.sql, "[^0-9]*"),
+        as_text if positive else compose("{} IS NOT NULL", as_text),
+        engine("matches", expr.sql, CODE),
+    )
+    fails = coalesce(compose("{} <> {}", as_text, as_number), stray)
+    complaint = (
+        "ranks differently as a number and as text. For the order of numbers, write "
+        f"TRY_CAST({expr.name} AS DOUBLE). {_AS_TEXT.format(expr.name)}"
+    )
+    return checked(as_text, expr, fails, lambda _: complaint)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
 import sqlglot
 from sqlglot import exp
@@ -22,14 +23,14 @@ _LOCAL = {
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """A checked condition: all of `terms` hold. Their columns are spelt as the table has them."""
+    """A checked condition: the AND of `conjuncts`, with columns spelt as the table has them."""
 
     text: str
-    terms: tuple[exp.Expr, ...]
+    conjuncts: tuple[exp.Expr, ...]
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
-        return columns_of(self.terms)
+        return columns_of(self.conjuncts)
 
     def title_of(self, table: str) -> str:
         """How messages name the rows of `table` that meet it."""
@@ -69,15 +70,21 @@ def parse_condition(text: str, names: Names) -> Condition:
     if len(trees) != 1 or "\0" in text:
         raise Error(f"where={text!r} is not one SQL condition, such as age > 60. {_QUOTING}")
     root = exp.paren(trees[0])
-    for node in root.walk():
+    nodes = [node for node in root.walk() if not isinstance(node, exp.Literal)]
+    for node in nodes:
         if fault := _fault(node, names):
             raise Error(f"where={text!r} {fault}")
-    for column in list(root.find_all(exp.Column)):
-        _resolve(column, names)
-    for test in list(root.find_all(exp.In)):
-        if field := test.args.get("field"):  # Without brackets, IN looks inside a list or a text.
-            test.replace(exp.Contains(this=field, expression=test.this))
-    tree = root.transform(_stop_clock, datetime.now(UTC), copy=False).unnest()
+    now = datetime.now(UTC)
+    for node in nodes:
+        if isinstance(node, exp.Column):
+            _resolve(node, names)
+        elif (stopped := _stop_clock(node, now)) is not node:
+            node.replace(stopped)
+    for node in nodes:
+        # Without brackets, IN looks inside a list or a text.
+        if isinstance(node, exp.In) and (field := node.args.get("field")):
+            node.replace(exp.Contains(this=field, expression=node.this))
+    tree = root.unnest()
     return Condition(text.strip(), tuple(tree.flatten()) if isinstance(tree, exp.And) else (tree,))
 
 

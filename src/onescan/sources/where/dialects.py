@@ -106,7 +106,16 @@ _POSTGRES = _STANDARD | {
         f'THEN {case}({{0}} COLLATE "C") ELSE translate({{0}}, {{1}}, {{2}}) END'
         for case in ("lower", "upper")
     },
-    "parse timestamp": "CAST(substring({0} COLLATE \"C\" FROM '{1}') AS TIMESTAMP)",
+    # The cast ignores an offset, but would round a seventh decimal.
+    "parse timestamp": "CAST(CASE WHEN {0} COLLATE \"C\" LIKE '%._______%' "
+    "THEN substring({0} COLLATE \"C\" FROM '{1}') ELSE {0} END AS TIMESTAMP)",
+    # Five times as fast as a pattern, but a day that does not exist raises an error.
+    "casts as a date": "CASE WHEN {0} COLLATE \"C\" LIKE '____-__-__' "
+    'THEN {0}::date::text = {0} COLLATE "C" '
+    "WHEN {0} COLLATE \"C\" LIKE '____-__-__ __:__:__' "
+    'THEN {0}::timestamp::text = {0} COLLATE "C" '
+    "WHEN {0} COLLATE \"C\" LIKE '____-__-__T__:__:__' "
+    "THEN {0}::timestamp::text = replace({0} COLLATE \"C\", 'T', ' ') END",
     "parse time": _EPOCH.format("CAST({0} AS TIME)"),
     "timestamp text": "to_char({0}, 'YYYY-MM-DD HH24:MI:SS')",
     "duration": _EPOCH.format("{0}"),
@@ -163,6 +172,13 @@ _DATE = (
     "WHEN {0} GLOB '????-??-?? ??:??:??.??????' AND substr({0}, 21) NOT GLOB '*[^0-9]*' "
     "THEN {0} ELSE %s({0}) END"
 )
+# julianday() turns 30 February into a day in March, so only a real date comes back the same.
+_PLAIN_DATE = (
+    "({0} >= '0001-' AND CASE length({0}) WHEN 10 THEN date(julianday({0})) = {0} "
+    "WHEN 19 THEN datetime(julianday({0})) IN ({0}, replace({0}, 'T', ' ')) "
+    "WHEN 26 THEN datetime(julianday(substr({0}, 1, 19))) || '.' = substr({0}, 1, 20) "
+    "AND substr({0}, 21) NOT GLOB '*[^0-9]*' END)"
+)
 _MICROSECONDS = "(strftime('%s', substr({0}, 1, 19)) * 1000000 + substr({0}, 21))"
 _SQLITE = _COMMON | {
     "double": "CAST({0} AS REAL)",
@@ -185,14 +201,17 @@ _SQLITE = _COMMON | {
     },
     "read number": "onescan_number({0})",
     "read whole": "onescan_whole({0})",
-    "read wall clock": "onescan_wall_clock({0})",
-    "read utc": "onescan_utc({0})",
-    # Shortcuts that spare most cells a call to Python.
-    "plainly a date": "(julianday({0}) IS NOT NULL AND instr({0}, '-') = 5 "
-    "AND length({0}) IN (10, 19, 26))",
+    # The tests in SQL spare most cells a call to Python.
+    **{
+        f"read {name}": f"CASE WHEN {_PLAIN_DATE} THEN {_DATE % slow} ELSE {slow}({{0}}) END"
+        for name, slow in (("wall clock", "onescan_wall_clock"), ("utc", "onescan_utc"))
+    },
+    "plainly a date": _PLAIN_DATE,
     "valid wall clock": _DATE % "onescan_wall_clock",
     "valid utc": _DATE % "onescan_utc",
-    "parse time": "onescan_time({0})",
+    "read time": "CASE WHEN time(julianday({0})) = {0} "
+    "THEN strftime('%s', '1970-01-01 ' || {0}) * 1000000 "
+    "WHEN instr({0}, ':') THEN onescan_time({0}) END",
     "timestamp": "({0} || '.000000')",
     "timestamp literal": "'{0}'",
     "timestamp text": "substr({0}, 1, 19)",

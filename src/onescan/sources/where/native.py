@@ -1,9 +1,14 @@
-"""Functions that only DuckDB has. It is given arguments that are the same from every source."""
+"""DuckDB, which filters rows for sources that have no engine, and has functions that others lack.
+
+Those functions are given arguments that are the same from every source.
+"""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from sqlglot import exp
@@ -11,7 +16,19 @@ from sqlglot import exp
 from onescan.sources.base import Kind
 from onescan.sources.where.condition import function_name
 from onescan.sources.where.convert import convert
-from onescan.sources.where.terms import Check, Engine, Mismatch, Operand, Sql, Term, Type, fill
+from onescan.sources.where.expression import (
+    Check,
+    Engine,
+    Expression,
+    Mismatch,
+    Operand,
+    Sql,
+    Type,
+    compose,
+)
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
 
 # Gives the type of an expression, or raises DuckDB's error.
 TypeOf = Callable[[str], pa.DataType]
@@ -21,11 +38,41 @@ _WRAPPERS = (exp.Any, exp.All, exp.Kwarg, exp.PropertyEQ, exp.Slice)
 # These take any type, and would tell 7 from 7.0 and from '7'.
 _OF_TEXT = ("concat", "concat_ws", "hash")
 _MOST_TYPINGS = 64
+_per_thread = threading.local()
 
 
-def native_term(
-    engine: Engine, node: exp.Expr, visit: Callable[[exp.Expr], Term], type_of: TypeOf
-) -> tuple[Term, list[Check]]:
+def local_engine() -> Any:
+    """This thread's DuckDB, which is in UTC and can reach no file and no network."""
+    import duckdb
+
+    if not hasattr(_per_thread, "engine"):
+        off = (
+            "enable_external_access",
+            "autoinstall_known_extensions",
+            "autoload_known_extensions",
+        )
+        engine = duckdb.connect(config={"threads": 1, **dict.fromkeys(off, False)})
+        _per_thread.engine = engine.execute("SET TimeZone = 'UTC'")
+    return _per_thread.engine
+
+
+def type_in(rows: Any, sql: str) -> pa.DataType:
+    """The type of an expression on a DuckDB relation."""
+    return rows.project(sql).limit(0).to_arrow_table().schema.types[0]
+
+
+def filter_relation(
+    rows: "DuckDBPyRelation", test: str, checks: Iterable[Check]
+) -> "DuckDBPyRelation":
+    """The rows of a DuckDB relation that pass `test`. One that fails a check is an error."""
+    for check in checks:
+        check.raise_for(rows.filter(check.fails).project(check.cell).limit(1).fetchall())
+    return rows.filter(test)
+
+
+def native_function(
+    engine: Engine, node: exp.Expr, visit: Callable[[exp.Expr], Expression], type_of: TypeOf
+) -> tuple[Expression, list[Check]]:
     """The call, with the first types for its arguments that DuckDB takes, and their checks."""
     import duckdb
 
@@ -59,22 +106,22 @@ def _arguments(node: exp.Expr) -> Iterator[exp.Expr]:
             yield child
 
 
-def _typings(engine: Engine, term: Term, as_text: bool) -> Iterator[Sql]:
+def _typings(engine: Engine, expr: Expression, as_text: bool) -> Iterator[Sql]:
     if as_text:
         with contextlib.suppress(Mismatch):
-            term = replace(convert(engine, term, Type.TEXT), kind=Kind.OTHER)
-    types = [term.type]
-    if term.type is Type.TEXT and term.constant is None and term.kind is not Kind.OTHER:
-        is_numeral = term.kind is Kind.NUMBER
+            expr = replace(convert(engine, expr, Type.TEXT), kind=Kind.OTHER)
+    types = [expr.type]
+    if expr.type is Type.TEXT and expr.constant is None and expr.kind is not Kind.OTHER:
+        is_numeral = expr.kind is Kind.NUMBER
         types = [Type.NUMBER, Type.TEXT] if is_numeral else [Type.TEXT, Type.DATE, Type.NUMBER]
-    for typed in (convert(engine, term, type_) for type_ in types):
+    for typed in (convert(engine, expr, type_) for type_ in types):
         if typed.type is Type.DURATION:
-            microseconds = fill("to_microseconds(CAST({} AS BIGINT))", typed.sql)
+            microseconds = compose("to_microseconds(CAST({} AS BIGINT))", typed.sql)
             yield engine.value(typed.column) if typed.column else microseconds
             continue
         if typed.whole and typed.is_whole:
-            yield fill("CAST({} AS BIGINT)", typed.whole)
+            yield compose("CAST({} AS BIGINT)", typed.whole)
         yield engine("bytes", typed.sql) if typed.type is Type.TEXT else typed.sql
         if typed.type is Type.NUMBER and not typed.is_whole:
             whole = "CASE WHEN {0} <> trunc({0}) THEN error({0} || ' is not whole') ELSE {1} END"
-            yield fill(whole, typed.sql, fill("CAST({} AS BIGINT)", typed.whole or typed.sql))
+            yield compose(whole, typed.sql, compose("CAST({} AS BIGINT)", typed.whole or typed.sql))

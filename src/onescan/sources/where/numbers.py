@@ -2,87 +2,169 @@
 
 from dataclasses import replace
 
+from sqlglot import exp
+
+from onescan.sources.base import Kind
+from onescan.sources.where.condition import function_name
 from onescan.sources.where.convert import number
-from onescan.sources.where.terms import Engine, Sql, Term, Type, coalesce, fill, when
+from onescan.sources.where.expression import (
+    FALSE,
+    Engine,
+    Expression,
+    Sql,
+    Type,
+    Visit,
+    coalesce,
+    compose,
+    when,
+    whole_constant,
+)
+
+SIGNS: dict[type, str] = {
+    exp.Add: "+",
+    exp.DateAdd: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.IntDiv: "//",
+    exp.Mod: "%",
+}
 
 
-def arithmetic(engine: Engine, sign: str, left: Term, right: Term) -> Term:
+def number_function(engine: Engine, node: exp.Expr, visit: Visit) -> Expression | None:
+    name = function_name(node)
+    if sign := SIGNS.get(type(node)):
+        left, right = visit(node.this), visit(node.expression)
+        if any(
+            expr.type is Type.DURATION and expr.kind is not Kind.NUMBER for expr in (left, right)
+        ):
+            return None
+        return arithmetic(engine, sign, left, right)
+    if isinstance(node, exp.Neg | exp.Abs):
+        expr = visit(node.this)
+        if expr.type is Type.DURATION:
+            sql = compose("abs({})" if name else "(-{})", expr.sql)
+            return None if expr.column else Expression(expr.type, sql, kind=expr.kind)
+        if name:
+            return _absolute(engine, expr)
+        if (expr := number(engine, expr)).constant is not None:
+            return engine.constant(expr.constant.copy_negate())
+        return arithmetic(engine, "-", engine.constant(0), expr)
+    if isinstance(node, exp.Pow):
+        return _power(engine, visit(node.this), visit(node.expression))
+    if isinstance(node, exp.Log) and node.expression:
+        return _logarithm(engine, visit(node.this), visit(node.expression))
+    if name in ("log", "ln", "exp", "sqrt"):
+        return _function(engine, "log10" if name == "log" else name, visit(node.this))
+    if name in ("floor", "ceil", "trunc") and not node.args.get("decimals"):
+        return to_whole(engine, name, visit(node.this))
+    if isinstance(node, exp.Round):
+        places = whole_constant(node.args.get("decimals"), visit, 0)
+        return (
+            None
+            if places is None or abs(places) > 22
+            else rounded(engine, visit(node.this), places)
+        )
+    if isinstance(node, exp.Sign):
+        return _sign_of(engine, visit(node.this))
+    if isinstance(node, exp.IsNan):
+        return Expression(
+            Type.BOOLEAN, compose("({} IS NULL)", number(engine, visit(node.this)).sql)
+        )
+    if isinstance(node, exp.IsInf):
+        return Expression(Type.BOOLEAN, compose("(NOT {})", _is_finite(engine, visit(node.this))))
+    if name == "isfinite" and len(node.expressions) == 1:
+        return Expression(
+            Type.BOOLEAN, coalesce(_is_finite(engine, visit(node.expressions[0])), FALSE)
+        )
+    return None
+
+
+def arithmetic(engine: Engine, sign: str, left: Expression, right: Expression) -> Expression:
     left, right = number(engine, left), number(engine, right)
     # SQLite's own +, - and * are exact for two integers, but its / drops their remainder.
     is_exact = left.exact and right.exact and (sign in "+-*" or engine.dialect != "sqlite")
-    x, y = ((term.exact if is_exact else None) or term.sql for term in (left, right))
+    x, y = ((expr.exact if is_exact else None) or expr.sql for expr in (left, right))
     if sign in "+-*":
-        double = engine("double", fill("({} {} {})", x, sign, y))
+        double = engine("double", compose("({} {} {})", x, sign, y))
     else:
-        double = fill("({} / NULLIF({}, 0))", x, y)
+        double = compose("({} / NULLIF({}, 0))", x, y)
         if sign != "/":
             double = engine("trunc", double)
         if sign == "%":
-            double = fill("({} - {} * {})", x, y, double)
+            double = compose("({} - {} * {})", x, y, double)
     double = engine("without nan", double)
     if sign == "/" or not (left.whole and right.whole):
-        return Term(Type.NUMBER, double)
+        return Expression(Type.NUMBER, double)
     dividend = left.whole if left.exact else engine("still whole", left.whole)
     divisor = right.whole if right.exact else engine("still whole", right.whole)
-    divisor = fill("NULLIF({}, 0)", divisor)
+    divisor = compose("NULLIF({}, 0)", divisor)
     if sign == "%":
         whole = engine("whole mod", dividend, divisor)
     elif sign == "//":
         whole = engine("whole div", engine("whole", dividend), divisor)
     else:
-        whole = fill("({} {} {})", engine("whole", left.whole), sign, right.whole)
+        whole = compose("({} {} {})", engine("whole", left.whole), sign, right.whole)
     if left.is_whole and right.is_whole:
         return engine.whole(whole)
     sql = double if is_exact else coalesce(engine("double", whole), double)
-    return Term(Type.NUMBER, sql, whole=whole)
+    return Expression(Type.NUMBER, sql, whole=whole)
 
 
-def absolute(engine: Engine, term: Term) -> Term:
-    term = number(engine, term)
-    whole = term.whole and fill("abs({})", engine("whole", term.whole))
-    return Term(Type.NUMBER, fill("abs({})", term.sql), whole=whole, is_whole=term.is_whole)
+def _absolute(engine: Engine, expr: Expression) -> Expression:
+    expr = number(engine, expr)
+    whole = expr.whole and compose("abs({})", engine("whole", expr.whole))
+    return Expression(
+        Type.NUMBER, compose("abs({})", expr.sql), whole=whole, is_whole=expr.is_whole
+    )
 
 
-def sign_of(engine: Engine, term: Term) -> Term:
+def _sign_of(engine: Engine, expr: Expression) -> Expression:
     sql = "CASE WHEN {0} > 0 THEN 1 WHEN {0} < 0 THEN -1 WHEN {0} = 0 THEN 0 END"
-    return engine.whole(fill(sql, number(engine, term).sql))
+    return engine.whole(compose(sql, number(engine, expr).sql))
 
 
-def is_finite(engine: Engine, term: Term) -> Sql:
-    return fill("(abs({}) <= {})", number(engine, term).sql, engine.double(1.7976931348623157e308))
+def _is_finite(engine: Engine, expr: Expression) -> Sql:
+    return compose(
+        "(abs({}) <= {})", number(engine, expr).sql, engine.double(1.7976931348623157e308)
+    )
 
 
-def function(engine: Engine, name: str, term: Term) -> Term:
+def _function(engine: Engine, name: str, expr: Expression) -> Expression:
     """exp, sqrt or a logarithm."""
-    value = number(engine, term).sql
+    value = number(engine, expr).sql
     if name != "exp":
-        value = when(fill("{} >= 0" if name == "sqrt" else "{} > 0", value), value)
-    return Term(Type.NUMBER, engine(name, value))
+        value = when(compose("{} >= 0" if name == "sqrt" else "{} > 0", value), value)
+    return Expression(Type.NUMBER, engine(name, value))
 
 
-def logarithm(engine: Engine, base: Term, term: Term) -> Term:
+def _logarithm(engine: Engine, base: Expression, expr: Expression) -> Expression:
     if base.constant in (2, 10):
-        return function(engine, f"log{int(base.constant)}", term)
-    return arithmetic(engine, "/", function(engine, "log10", term), function(engine, "log10", base))
+        return _function(engine, f"log{int(base.constant)}", expr)
+    return arithmetic(
+        engine, "/", _function(engine, "log10", expr), _function(engine, "log10", base)
+    )
 
 
-def power(engine: Engine, base: Term, exponent: Term) -> Term:
+def _power(engine: Engine, base: Expression, exponent: Expression) -> Expression:
     x, y = number(engine, base).sql, number(engine, exponent).sql
     defined = "{0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = {2})"
-    return Term(Type.NUMBER, when(fill(defined, x, y, engine("trunc", y)), engine("power", x, y)))
+    return Expression(
+        Type.NUMBER, when(compose(defined, x, y, engine("trunc", y)), engine("power", x, y))
+    )
 
 
-def to_whole(engine: Engine, how: str, term: Term) -> Term:
+def to_whole(engine: Engine, how: str, expr: Expression) -> Expression:
     """floor, ceil, trunc, or the nearest: "round" takes halves away from 0, and "cast" to even."""
-    term = number(engine, term)
-    if term.is_whole:
-        return term
+    expr = number(engine, expr)
+    if expr.is_whole:
+        return expr
     if how in ("round", "cast"):
-        x, kept = term.sql, engine("trunc", term.sql)
-        sql = fill("({} + {})", kept, engine("trunc", fill("2 * ({} - {})", x, kept)))
+        x, kept = expr.sql, engine("trunc", expr.sql)
+        sql = compose("({} + {})", kept, engine("trunc", compose("2 * ({} - {})", x, kept)))
         if how == "cast":
-            is_even = fill("{} = 2 * {}", kept, engine("trunc", fill("{} / 2", x)))
-            sql = fill(
+            is_even = compose("{} = 2 * {}", kept, engine("trunc", compose("{} / 2", x)))
+            sql = compose(
                 "CASE WHEN abs({0} - {1}) = 0.5 AND {2} THEN {1} ELSE {3} END",
                 x,
                 kept,
@@ -90,17 +172,17 @@ def to_whole(engine: Engine, how: str, term: Term) -> Term:
                 sql,
             )
         # An infinity less itself is NaN.
-        sql = fill("CASE WHEN {0} = {1} THEN {0} ELSE {2} END", x, kept, sql)
+        sql = compose("CASE WHEN {0} = {1} THEN {0} ELSE {2} END", x, kept, sql)
     else:
-        sql = engine(how, term.sql)
-    return Term(Type.NUMBER, sql, whole=term.whole)
+        sql = engine(how, expr.sql)
+    return Expression(Type.NUMBER, sql, whole=expr.whole)
 
 
-def rounded(engine: Engine, term: Term, places: int) -> Term:
+def rounded(engine: Engine, expr: Expression, places: int) -> Expression:
     if not places:
-        return to_whole(engine, "round", term)
-    term, scale = number(engine, term), engine.double(10.0 ** abs(places))
+        return to_whole(engine, "round", expr)
+    expr, scale = number(engine, expr), engine.double(10.0 ** abs(places))
     up, down = ("({} * {})", "({} / {})")[:: 1 if places > 0 else -1]
-    nearest = to_whole(engine, "round", Term(Type.NUMBER, fill(up, term.sql, scale)))
-    result = Term(Type.NUMBER, fill(down, nearest.sql, scale))
-    return replace(result, whole=term.whole, is_whole=term.is_whole) if places > 0 else result
+    nearest = to_whole(engine, "round", Expression(Type.NUMBER, compose(up, expr.sql, scale)))
+    result = Expression(Type.NUMBER, compose(down, nearest.sql, scale))
+    return replace(result, whole=expr.whole, is_whole=expr.is_whole) if places > 0 else result

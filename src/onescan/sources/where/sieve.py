@@ -1,9 +1,11 @@
 """Applying a condition to the blocks of a source that cannot apply it itself."""
 
 import contextlib
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +15,15 @@ from sqlglot import exp
 from onescan.core.arrays import Ints
 from onescan.core.errors import Error
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, Value
-from onescan.sources.where.cells import operand_of
 from onescan.sources.where.condition import Condition, columns_of, parse_condition
-from onescan.sources.where.literals import PLAIN_WHOLE
-from onescan.sources.where.local import local_engine, type_in
-from onescan.sources.where.terms import Operand
-from onescan.sources.where.translate import Fault, translate
+from onescan.sources.where.expression import Check, Operand
+from onescan.sources.where.literals import EXACT_BELOW, OFFSET, PLAIN_WHOLE, read_date
+from onescan.sources.where.native import filter_relation, local_engine, type_in
+from onescan.sources.where.translate import translate
 
 # A query costs as much as thousands of rows, so each judges up to this many cells.
 _CELLS_AT_ONCE = 2**21
+_NAIVE, _INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 
 
 def filter_rows(source: Source, text: str) -> Source:
@@ -32,14 +34,16 @@ def filter_rows(source: Source, text: str) -> Source:
 
 
 def possible_rows(condition: Condition, known: pa.Table, schema: Schema) -> Ints:
-    """The rows of `known` that may meet the condition, judged by its terms on those columns."""
-    terms = (one for one in condition.terms if set(columns_of([one])) <= set(known.column_names))
-    narrower = replace(condition, terms=tuple(terms))
+    """The rows of `known` that may meet the condition, judged by its conjuncts on those columns."""
+    conjuncts = (
+        one for one in condition.conjuncts if set(columns_of([one])) <= set(known.column_names)
+    )
+    narrower = replace(condition, conjuncts=tuple(conjuncts))
     cells = {name: known[name].combine_chunks() for name in narrower.columns}
     padded = {name for name in _quoted_whole(narrower, schema) if _is_padded(cells[name])}
     try:
         return _Sieve(narrower, Request(()), schema, padded).rows(cells, len(known))
-    except Error:  # The other terms may rule out the rows at fault.
+    except Error:  # The other conjuncts may rule out the rows at fault.
         return np.arange(len(known))
 
 
@@ -105,8 +109,8 @@ def _quoted_whole(condition: Condition, schema: Schema) -> list[str]:
     kinds = (exp.EQ, exp.NEQ, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Nullif, exp.Case)
     tests = [
         test
-        for term in condition.terms
-        for test in term.find_all(*kinds)
+        for conjunct in condition.conjuncts
+        for test in conjunct.find_all(*kinds)
         if any(one.is_string and PLAIN_WHOLE.fullmatch(one.name) for one in test.walk())
     ]
     return [name for name in columns_of(tests) if schema.kind(name) is Kind.NUMBER]
@@ -133,7 +137,7 @@ class _Sieve:
         cells = tuple(dict.fromkeys(request.cells + condition.columns))
         rows = min(2**17, _CELLS_AT_ONCE // max(len(request.numbers) + len(cells), 1))
         self.wider = replace(request, cells=cells, block_rows=max(request.block_rows, rows))
-        self._translations: dict[tuple[Operand, ...], tuple[str, list[Fault]]] = {}
+        self._translations: dict[tuple[Operand, ...], tuple[str, list[Check]]] = {}
 
     def part(self, part: Part) -> Iterator[Block]:
         return self._sifted(part())
@@ -161,7 +165,7 @@ class _Sieve:
 
         arrays, operands = {"place": np.arange(count)}, {}
         for place, (name, kind) in enumerate(self._kinds.items()):
-            operand, own = operand_of(cells[name], f"c{place}", kind)
+            operand, own = _operand(cells[name], f"c{place}", kind)
             operands[name] = replace(operand, pads_whole_numbers=name in self._padded)
             arrays |= own
         try:
@@ -169,9 +173,43 @@ class _Sieve:
             if (key := tuple(operands.values())) not in self._translations:
                 type_of = partial(type_in, table)
                 self._translations[key] = translate(self._condition, "duckdb", operands, type_of)
-            test, faults = self._translations[key]
-            for fault in faults:
-                fault.raise_for(table.filter(fault.rows).project(fault.cell).limit(1).fetchall())
-            return np.asarray(table.filter(test).project("place").fetchnumpy()["place"])
+            picked = filter_relation(table, *self._translations[key])
+            return np.asarray(picked.project("place").fetchnumpy()["place"])
         except duckdb.Error as error:
             raise self._condition.failed(error) from None
+
+
+def _operand(cells: pa.Array, ref: str, kind: Kind) -> tuple[Operand, dict[str, pa.Array]]:
+    """The operand and the arrays that it names, with the readings that Arrow makes fastest."""
+    readings: dict[str, pa.Array] = {}
+    if getattr(cells.type, "tz", None):
+        wall_clock = cells if cells.type.tz == "UTC" else pc.local_timestamp(cells)
+        readings["wall_clock"] = wall_clock.cast(_NAIVE, safe=False)
+        cells = cells.cast(_NAIVE, safe=False)
+    elif pa.types.is_decimal256(cells.type):  # DuckDB has no such type.
+        cells = cells.cast(pa.string())
+    elif cells.type == pa.string():
+        with contextlib.suppress(pa.ArrowInvalid):
+            readings = _numbers(cells) if kind is Kind.NUMBER else _dates(cells)
+    names: dict[str, Any] = {field: f"{ref}_{field}" for field in readings}
+    arrays = {names[field]: array for field, array in readings.items()}
+    return Operand(ref, cells.type, kind, **names), {ref: cells, **arrays}
+
+
+def _numbers(cells: pa.Array) -> dict[str, pa.Array]:
+    numbers = cells.cast(pa.float64())
+    return {"number": numbers} if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_BELOW else {}
+
+
+def _dates(cells: pa.Array) -> dict[str, pa.Array]:
+    """Only if they all end as the first does: with no offset, or with one as long."""
+    first = next(filter(None, cells[:16].to_pylist()), "")
+    if not read_date(first):
+        return {}
+    if not (offset := re.search(f"Z$|{OFFSET}", first[10:])):
+        return {"wall_clock": cells.cast(_NAIVE)}
+    utc, raw, end = cells.cast(_INSTANT).cast(_NAIVE), cells.view(pa.binary()), -len(offset[0])
+    signs = pc.binary_slice(raw, end, end + 1 or 99).unique().drop_null()
+    if not set(signs.to_pylist()) <= {b"Z", b"+", b"-"}:
+        return {}
+    return {"utc": utc, "wall_clock": pc.binary_slice(raw, 0, end).view(pa.string()).cast(_NAIVE)}

@@ -13,8 +13,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onescan.sources.where import literals
-from onescan.sources.where.literals import MICROSECOND, read_date, read_time, utc_text
+from onescan.sources.where.literals import (
+    MICROSECOND,
+    NUMERAL,
+    TIME,
+    WHOLE,
+    read_date,
+    read_time,
+    utc_text,
+)
 
 
 def add_functions(connection: sqlite3.Connection) -> None:
@@ -30,7 +37,7 @@ def _unless_missing(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def _whole(text: str) -> int | None:
-    if not re.fullmatch(literals.WHOLE, text):
+    if not re.fullmatch(WHOLE, text):
         return None
     whole = int(text.partition(".")[0])
     return whole if abs(whole) < 2**63 else None
@@ -41,6 +48,11 @@ def _wall_clock(cell: object) -> str | None:
     return utc_text(moment.replace(tzinfo=None)) if moment else None
 
 
+def _time(text: str) -> int | None:
+    time = read_time(text) if re.fullmatch(TIME, text) else None
+    return None if time is None else time // MICROSECOND
+
+
 def _add(text: str, months: int, microseconds: float) -> str:
     moment = datetime.fromisoformat(text)
     year, month = divmod(12 * moment.year + moment.month - 1 + months, 12)
@@ -49,7 +61,7 @@ def _add(text: str, months: int, microseconds: float) -> str:
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "number": lambda text: float(text) if re.fullmatch(literals.NUMERAL, text) else None,
+    "number": lambda text: float(text) if re.fullmatch(NUMERAL, text) else None,
     "whole": _whole,
     "log10": math.log10,
     "log2": math.log2,
@@ -58,6 +70,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "upper": lambda text: pc.utf8_upper(pa.scalar(text)).as_py(),
     "wall_clock": _wall_clock,
     "utc": lambda cell: (moment := read_date(str(cell))) and utc_text(moment),
-    "time": lambda text: None if (time := read_time(text)) is None else time // MICROSECOND,
+    "time": _time,
     "add": _add,
 }

@@ -1,7 +1,7 @@
 """A condition as SQL for one engine."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC
 from decimal import Decimal
 from functools import partial
@@ -11,27 +11,27 @@ from sqlglot import exp
 
 from onescan.core.errors import Error
 from onescan.sources.base import Kind
-from onescan.sources.where.compare import compare, is_in, is_missing
+from onescan.sources.where.compare import compare, in_range, is_in, is_in_integers, is_missing
 from onescan.sources.where.condition import Condition
 from onescan.sources.where.dialects import NATIVE
-from onescan.sources.where.functions import portable_term, truth
-from onescan.sources.where.local import local_engine, type_in
-from onescan.sources.where.native import TypeOf, native_term
-from onescan.sources.where.terms import (
+from onescan.sources.where.expression import (
     FALSE,
     NULL,
     TRUE,
     Check,
     Engine,
+    Expression,
     Mismatch,
     Operand,
     Sql,
-    Term,
     Type,
     coalesce,
-    fill,
+    compose,
     joined,
+    unless,
 )
+from onescan.sources.where.functions import portable_function, truth
+from onescan.sources.where.native import TypeOf, local_engine, native_function, type_in
 
 _SIGNS: dict[type, str] = {
     exp.EQ: "=",
@@ -47,28 +47,17 @@ class Untranslatable(Error):
     """The engine cannot be made to pick the rows that other sources do."""
 
 
-@dataclass(frozen=True)
-class Fault:
-    """The condition cannot judge any of these `rows`, because of their `cell`. Both are SQL."""
-
-    cell: str
-    rows: str
-    error: Callable[[object], Error]
-
-    def raise_for(self, found: Sequence[Sequence[object]]) -> None:
-        for (cell,) in found:
-            raise self.error(cell)
-
-
 def translate(
     condition: Condition,
     dialect: str,
     columns: Mapping[str, Operand],
     type_of: TypeOf | None = None,
-) -> tuple[str, list[Fault]]:
-    """The test of a row, which is right if no row has a fault. DuckDB must give `type_of`."""
+) -> tuple[str, list[Check]]:
+    """The test of a row, which is right if no row fails a check. DuckDB must give `type_of`."""
     try:
-        tests = [_Translator(dialect, columns, type_of).whole_test(one) for one in condition.terms]
+        tests = [
+            _Translator(dialect, columns, type_of).whole_test(one) for one in condition.conjuncts
+        ]
     except Mismatch as error:
         raise condition.failed(error) from None
     except RecursionError:
@@ -80,28 +69,47 @@ def translate(
         )
         raise Untranslatable(str(condition.failed(reason))) from None
     test = joined(" AND ", tests or [TRUE])
-    faults = [
-        Fault(check.cell, _at_fault(check, tests).text, partial(_error, condition, check))
-        for check in test.checks
-    ]
     sql = test.text if dialect in NATIVE else sqlglot.transpile(test.text, "duckdb", dialect)[0]
-    return sql, faults
+    return sql, [_within(condition, tests, check) for check in test.checks]
 
 
-def _at_fault(check: Check, tests: Sequence[Sql]) -> Sql:
-    """A row that another term rules out need not be judged."""
-    open_ = (
+def _within(condition: Condition, tests: Sequence[Sql], check: Check) -> Check:
+    """The check for the whole condition: a row that a conjunct rules out need not be judged."""
+    ruled_out = [Sql(test.rules_out) for test in tests if test.rules_out and check in test.checks]
+    still_open = [
         joined(" OR ", [test, *(Sql(one.fails) for one in test.checks)])
         for test in tests
         if check not in test.checks
+    ]
+
+    def narrowed(fails: str) -> str:
+        own = unless(joined(" OR ", ruled_out), Sql(fails)) if ruled_out else Sql(fails)
+        return joined(" AND ", [*still_open, own]).text
+
+    return replace(
+        check,
+        fails=narrowed(check.fails),
+        fails_or_raises=check.fails_or_raises and narrowed(check.fails_or_raises),
+        complaint=partial(_message, condition, check),
     )
-    return joined(" AND ", [Sql(check.fails), *open_])
 
 
-def _error(condition: Condition, check: Check, cell: object) -> Error:
+def _message(condition: Condition, check: Check, cell: object) -> str:
     names = {exp.column(name, quoted=True).sql("duckdb"): name for name in condition.columns}
     subject = f"Column {names[check.name]!r}" if check.name in names else check.name
-    return condition.failed(f"{subject} holds {repr(cell)[:60]}, which {check.complaint}")
+    reason = f"{subject} holds {repr(cell)[:60]}, which {check.complaint(cell)}"
+    return str(condition.failed(reason))
+
+
+def _literal_name(node: exp.Literal) -> str:
+    """Without sqlglot's generator, which is slow for a list of thousands."""
+    return "'" + node.name.replace("'", "''") + "'" if node.is_string else node.name
+
+
+def _integers(nodes: Sequence[exp.Expr]) -> list[int]:
+    """Their values, if they are all digits without quotes."""
+    plain = (type(one) is exp.Literal and not one.is_string and one.name.isdigit() for one in nodes)
+    return [int(one.name) for one in nodes] if all(plain) else []
 
 
 class _Translator:
@@ -116,7 +124,7 @@ class _Translator:
     ) -> None:
         self._engine, self._columns = Engine(dialect), columns
         self._type_of, self._folds = type_of, folds
-        self._terms: dict[int, Term] = {}
+        self._expressions: dict[int, Expression] = {}
         self._native_checks: list[Check] = []
 
     def whole_test(self, node: exp.Expr) -> Sql:
@@ -125,16 +133,17 @@ class _Translator:
             raise Untranslatable(node.sql("duckdb"))
         return replace(test, checks=(*test.checks, *self._native_checks))
 
-    def term(self, node: exp.Expr) -> Term:
+    def expr(self, node: exp.Expr) -> Expression:
         node = node.unnest()
-        if id(node) not in self._terms:
-            self._terms[id(node)] = replace(self._term(node), name=node.sql("duckdb"))
-        return self._terms[id(node)]
+        if id(node) not in self._expressions:
+            name = _literal_name(node) if isinstance(node, exp.Literal) else node.sql("duckdb")
+            self._expressions[id(node)] = replace(self._translated(node), name=name)
+        return self._expressions[id(node)]
 
     def _test(self, node: exp.Expr, positive: bool = False) -> Sql:
-        return self._predicate(node.unnest(), positive) or truth(self._engine, self.term(node))
+        return self._predicate(node.unnest(), positive) or truth(self._engine, self.expr(node))
 
-    def _term(self, node: exp.Expr) -> Term:
+    def _translated(self, node: exp.Expr) -> Expression:
         engine = self._engine
         if isinstance(node, exp.Column):
             return engine.column(self._columns[node.name])
@@ -147,24 +156,24 @@ class _Translator:
         if folds and not (node.is_number or (isinstance(node, exp.Cast) and node.this.is_string)):
             return self._folded(node)
         if test := self._predicate(node, positive=False):
-            return Term(Type.BOOLEAN, test)
-        if term := portable_term(engine, node, self.term):
-            return term
+            return Expression(Type.BOOLEAN, test)
+        if expr := portable_function(engine, node, self.expr):
+            return expr
         if folds:
             return self._folded(node)
         if self._type_of is None:
             raise Untranslatable(node.sql("duckdb"))
-        term, checks = native_term(engine, node, self.term, self._type_of)
+        expr, checks = native_function(engine, node, self.expr, self._type_of)
         self._native_checks += checks
-        return term
+        return expr
 
     def _predicate(self, node: exp.Expr, positive: bool) -> Sql | None:
-        engine, term = self._engine, self.term
+        engine, expr = self._engine, self.expr
         if isinstance(node, exp.And | exp.Or):
             tests = (self._test(one, positive) for one in node.flatten())
             return joined(f" {node.key.upper()} ", tests)
         if isinstance(node, exp.Not):
-            return fill("(NOT {})", self._test(node.this))
+            return compose("(NOT {})", self._test(node.this))
         if isinstance(node, exp.EQ | exp.In) and isinstance(node.this, exp.Tuple):
             return joined(
                 " OR ",
@@ -172,54 +181,54 @@ class _Translator:
             )
         if type(node) in _SIGNS and not isinstance(node.expression, exp.Any | exp.All):
             return compare(
-                engine, _SIGNS[type(node)], term(node.this), term(node.expression), positive
+                engine, _SIGNS[type(node)], expr(node.this), expr(node.expression), positive
             )
         if isinstance(node, exp.In) and node.expressions:
-            return is_in(engine, term(node.this), [*map(term, node.expressions)], positive)
+            left, integers = expr(node.this), _integers(node.expressions)
+            if integers and (test := is_in_integers(engine, left, integers, positive)):
+                return test
+            return is_in(engine, left, [*map(expr, node.expressions)], positive)
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
-            ends = ((">=", node.args["low"]), ("<=", node.args["high"]))
-            tests = (
-                compare(engine, sign, term(node.this), term(end), positive) for sign, end in ends
-            )
-            return joined(" AND ", tests)
+            bounds = {">=": expr(node.args["low"]), "<=": expr(node.args["high"])}
+            return in_range(engine, expr(node.this), bounds, positive)
         if isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):
-            sides = term(node.this), term(node.expression)
+            sides = expr(node.this), expr(node.expression)
             neither = joined(" AND ", (is_missing(engine, side) for side in sides))
             test = coalesce(compare(engine, "=", *sides), neither)
-            return test if isinstance(node, exp.NullSafeEQ) else fill("(NOT {})", test)
+            return test if isinstance(node, exp.NullSafeEQ) else compose("(NOT {})", test)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null | exp.Boolean):
             if isinstance(node.expression, exp.Null):
-                test = is_missing(engine, term(node.this))
+                test = is_missing(engine, expr(node.this))
             else:
                 wanted = "{}" if node.expression.this else "NOT {}"
-                test = coalesce(fill(wanted, self._test(node.this)), FALSE)
-            return fill("(NOT {})", test) if node.args.get("negate") else test
+                test = coalesce(compose(wanted, self._test(node.this)), FALSE)
+            return compose("(NOT {})", test) if node.args.get("negate") else test
         return None
 
     def _same_row(self, row: exp.Expr, other: exp.Expr) -> Sql:
         if len(row.expressions) != len(other.expressions):
             raise Mismatch(f"{row.sql('duckdb')} and {other.sql('duckdb')} differ in length")
-        pairs = zip(map(self.term, row.expressions), map(self.term, other.expressions), strict=True)
+        pairs = zip(map(self.expr, row.expressions), map(self.expr, other.expressions), strict=True)
         return joined(" AND ", (compare(self._engine, "=", *pair) for pair in pairs))
 
-    def _folded(self, node: exp.Expr) -> Term:
+    def _folded(self, node: exp.Expr) -> Expression:
         import duckdb
 
         one_row = local_engine().sql("SELECT 1")
-        term = _Translator("duckdb", {}, partial(type_in, one_row), folds=False).term(node)
-        if term.constant is not None or term.type is Type.NULL:
-            return self._engine.constant(term.constant)
-        if term.type is Type.OTHER:
-            return replace(term, sql=replace(term.sql, lacking=self._type_of is None), column=None)
-        sql = term.sql.text
-        if term.type is Type.DURATION:
-            sql = term.column.ref if term.column else f"to_microseconds(CAST({sql} AS BIGINT))"
+        expr = _Translator("duckdb", {}, partial(type_in, one_row), folds=False).expr(node)
+        if expr.constant is not None or expr.type is Type.NULL:
+            return self._engine.constant(expr.constant)
+        if expr.type is Type.OTHER:
+            return replace(expr, sql=replace(expr.sql, lacking=self._type_of is None), column=None)
+        sql = expr.sql.text
+        if expr.type is Type.DURATION:
+            sql = expr.column.ref if expr.column else f"to_microseconds(CAST({sql} AS BIGINT))"
         try:
-            found = one_row.project(f"{sql}, {(term.whole or NULL.sql).text}").to_arrow_table()
+            found = one_row.project(f"{sql}, {(expr.whole or NULL.sql).text}").to_arrow_table()
         except duckdb.Error as error:
             raise Mismatch(error) from None
         value, whole = (column[0].as_py() for column in found.columns)
-        if value is not None and term.is_zoned:
+        if value is not None and expr.is_zoned:
             value = value.replace(tzinfo=UTC)
         constant = self._engine.constant(value if whole is None else whole)
-        return replace(constant, kind=Kind.NUMBER) if term.kind is Kind.NUMBER else constant
+        return replace(constant, kind=Kind.NUMBER) if expr.kind is Kind.NUMBER else constant

@@ -1,7 +1,7 @@
 """Typed pieces of SQL, and how columns and constants become them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import StrEnum
@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from sqlglot import exp
 
+from onescan.core.errors import Error
 from onescan.sources.arrow import kind_of
 from onescan.sources.base import Kind
 from onescan.sources.where.dialects import NATIVE, operations_of
@@ -43,12 +44,19 @@ class Operand:
 
 @dataclass(frozen=True)
 class Check:
-    """A `cell` for which `fails` is true cannot be read as the condition needs."""
+    """A `cell` for which `fails` is true cannot be read as the condition needs. Both are SQL."""
 
     name: str
     cell: str
     fails: str
-    complaint: str
+    # What to say of such a cell, given its value.
+    complaint: Callable[[object], str] = field(compare=False)
+    # A faster form of `fails`, for which the engine may raise an error in place of an answer.
+    fails_or_raises: str | None = None
+
+    def raise_for(self, found: Sequence[Sequence[object]]) -> None:
+        for (cell,) in found:
+            raise Error(self.complaint(cell))
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,8 @@ class Sql:
     text: str
     checks: tuple[Check, ...] = ()
     lacking: bool = False
+    # For a test, rows on which it is false whether or not their cells pass the checks.
+    rules_out: str | None = None
 
 
 class Type(StrEnum):
@@ -71,7 +81,7 @@ class Type(StrEnum):
 
 
 @dataclass(frozen=True)
-class Term:
+class Expression:
     """An expression with NULL for a missing value. `sql` is a double, a wall clock and so on."""
 
     type: Type
@@ -92,11 +102,13 @@ class Term:
     column: Operand | None = None
 
 
-NULL = Term(Type.NULL, Sql("NULL"))
+# Translates any node.
+Visit = Callable[[exp.Expr], Expression]
+NULL = Expression(Type.NULL, Sql("NULL"))
 TRUE, FALSE = Sql("(1 = 1)"), Sql("(1 = 0)")
 
 
-def fill(template: str, *parts: Sql | str | int) -> Sql:
+def compose(template: str, *parts: Sql | str | int) -> Sql:
     pieces = [part if isinstance(part, Sql) else Sql(str(part)) for part in parts]
     return Sql(
         template.format(*(piece.text for piece in pieces)),
@@ -107,15 +119,27 @@ def fill(template: str, *parts: Sql | str | int) -> Sql:
 
 def joined(separator: str, parts: Iterable[Sql]) -> Sql:
     parts = list(parts)
-    return fill(f"({separator.join(['{}'] * len(parts))})", *parts)
+    return compose(f"({separator.join(['{}'] * len(parts))})", *parts)
 
 
 def when(test: Sql, value: Sql) -> Sql:
-    return fill("CASE WHEN {} THEN {} END", test, value)
+    return compose("CASE WHEN {} THEN {} END", test, value)
+
+
+def unless(exempt: Sql, test: Sql) -> Sql:
+    """`test`, which is false and never worked out where `exempt` is true."""
+    return compose("CASE WHEN {} THEN {} ELSE {} END", exempt, FALSE, test)
 
 
 def coalesce(*values: Sql) -> Sql:
-    return values[0] if len(values) == 1 else fill("COALESCE{}", joined(", ", values))
+    return values[0] if len(values) == 1 else compose("COALESCE{}", joined(", ", values))
+
+
+def whole_constant(node: exp.Expr | None, visit: Visit, default: int | None = None) -> int | None:
+    if node is None:
+        return default
+    expr = visit(node)
+    return int(expr.constant) if expr.is_whole and expr.constant is not None else None
 
 
 class Engine:
@@ -128,9 +152,11 @@ class Engine:
     def __call__(self, operation: str, *parts: Sql | str | int) -> Sql:
         if operation not in self.operations:
             return Sql("NULL", lacking=True)
-        return fill(self.operations[operation], *parts)
+        return compose(self.operations[operation], *parts)
 
     def quoted(self, text: str) -> Sql:
+        if text.isalnum():  # sqlglot is slow for a list of thousands.
+            return Sql(f"'{text}'")
         return Sql(exp.Literal.string(text).sql(self.syntax))
 
     def double(self, value: float) -> Sql:
@@ -138,36 +164,36 @@ class Engine:
             return Sql("NULL", lacking=True)
         return self("double literal", repr(value))
 
-    def whole(self, sql: Sql) -> Term:
-        return Term(Type.NUMBER, self("double", sql), whole=sql, is_whole=True)
+    def whole(self, sql: Sql) -> Expression:
+        return Expression(Type.NUMBER, self("double", sql), whole=sql, is_whole=True)
 
-    def constant(self, value: Any) -> Term:
+    def constant(self, value: Any) -> Expression:
         if value is None or value != value:
             return NULL
         if isinstance(value, bool):
-            term = Term(Type.BOOLEAN, TRUE if value else FALSE)
+            expr = Expression(Type.BOOLEAN, TRUE if value else FALSE)
         elif isinstance(value, str):
-            term = Term(Type.TEXT, self.quoted(value))
+            expr = Expression(Type.TEXT, self.quoted(value))
         elif isinstance(value, int | float | Decimal):
             value = Decimal(str(value))
-            term = Term(Type.NUMBER, self.double(float(value)))
+            expr = Expression(Type.NUMBER, self.double(float(value)))
             is_sqlite = self.dialect == "sqlite"
             digits = 2**63 if is_sqlite else 10**38
             if value.copy_abs() < digits and value == int(value):
-                term = replace(term, whole=fill("({})", int(value)), is_whole=True)
+                expr = replace(expr, whole=compose("({})", int(value)), is_whole=True)
             if value.copy_abs() < EXACT_BELOW:
-                term = replace(term, exact=term.whole if is_sqlite and term.whole else term.sql)
+                expr = replace(expr, exact=expr.whole if is_sqlite and expr.whole else expr.sql)
         elif isinstance(value, date):
             value = value if isinstance(value, datetime) else datetime.combine(value, time())
             sql = self("timestamp literal", utc_text(value))
-            term = Term(
+            expr = Expression(
                 Type.DATE, sql, utc=sql if value.tzinfo else None, is_zoned=bool(value.tzinfo)
             )
         else:
             value = _as_interval(value)
             microseconds = (30 * value.months + value.days) * DAY + value.nanoseconds // 1000
-            term = Term(Type.DURATION, fill("({})", microseconds))
-        return replace(term, constant=value)
+            expr = Expression(Type.DURATION, compose("({})", microseconds))
+        return replace(expr, constant=value)
 
     def value(self, column: Operand) -> Sql:
         """The column in its own type, with NULL for a missing value."""
@@ -175,43 +201,43 @@ class Engine:
             return self("without nan", column.ref)
         return Sql(column.value or column.ref)
 
-    def column(self, column: Operand) -> Term:
+    def column(self, column: Operand) -> Expression:
         return replace(self._typed(column, self.value(column)), column=column)
 
-    def _typed(self, column: Operand, value: Sql) -> Term:
+    def _typed(self, column: Operand, value: Sql) -> Expression:
         type_, types = column.type, pa.types
         if self.dialect == "sqlite" and column.kind is Kind.NUMBER:
             # Each of its cells has a type of its own.
-            whole = when(fill("typeof({}) = 'integer'", column.ref), Sql(column.ref))
-            exact = when(fill("{} < ''", column.ref), Sql(column.ref))
-            return Term(Type.NUMBER, self("double", exact), whole=whole, exact=exact)
+            whole = when(compose("typeof({}) = 'integer'", column.ref), Sql(column.ref))
+            exact = when(compose("{} < ''", column.ref), Sql(column.ref))
+            return Expression(Type.NUMBER, self("double", exact), whole=whole, exact=exact)
         if kind_of(type_) is Kind.TEXT:
-            return Term(Type.TEXT, self("text", value), kind=column.kind)
+            return Expression(Type.TEXT, self("text", value), kind=column.kind)
         if types.is_boolean(type_):
-            return Term(Type.BOOLEAN, value)
+            return Expression(Type.BOOLEAN, value)
         if types.is_integer(type_):
             return self.whole(value)
         if types.is_float64(type_):
-            return Term(Type.NUMBER, self("double", value), exact=Sql(column.ref))
+            return Expression(Type.NUMBER, self("double", value), exact=Sql(column.ref))
         if types.is_floating(type_):
-            return Term(Type.NUMBER, self("shortest decimal", value))
+            return Expression(Type.NUMBER, self("shortest decimal", value))
         if types.is_decimal(type_):
-            whole = when(fill("{} = {}", value, self("trunc", value)), self("whole", value))
+            whole = when(compose("{} = {}", value, self("trunc", value)), self("whole", value))
             # DuckDB's own cast of a long decimal may be off in the last bit.
             through_text = self.dialect == "duckdb" and type_.precision > 15
             double = self("shortest decimal" if through_text else "double", value)
-            return Term(Type.NUMBER, double, whole=whole)
+            return Expression(Type.NUMBER, double, whole=whole)
         if types.is_timestamp(type_) or types.is_date(type_):
             if has_zone := bool(getattr(type_, "tz", None)):
                 value = self("utc", value)
             elif type_ != pa.timestamp("us"):
                 value = self("timestamp", value)
             if column.wall_clock:
-                return Term(Type.DATE, Sql(column.wall_clock), utc=value, is_zoned=True)
-            return Term(Type.DATE, value, utc=value, is_zoned=has_zone)
+                return Expression(Type.DATE, Sql(column.wall_clock), utc=value, is_zoned=True)
+            return Expression(Type.DATE, value, utc=value, is_zoned=has_zone)
         if types.is_temporal(type_):
-            return Term(Type.DURATION, self("duration", value))
-        return NULL if types.is_null(type_) else Term(Type.OTHER, value)
+            return Expression(Type.DURATION, self("duration", value))
+        return NULL if types.is_null(type_) else Expression(Type.OTHER, value)
 
 
 def _as_interval(value: Any) -> Any:
