@@ -185,12 +185,17 @@ class TestSql:
     def test_thousands_of_terms_and_products(self, dialect):
         random = np.random.default_rng(0)
         data = pd.DataFrame(random.normal(size=(5, 70))).add_prefix("x").assign(f=[*"uvuvv"])
-        terms = Terms(tuple(data.columns[:70]), {"f": ("u", "v")})
-        pairs = tuple((i, j) for i in range(70) for j in range(i, 72))
-        centre, weights = random.normal(size=72), random.normal(size=(72 + len(pairs), 1))
-        linear = LinearMap(terms, centre, weights, np.ones(1), ("out",), products=pairs)
-        x = np.column_stack([data.iloc[:, :70], data.f == "u", data.f == "v"]) - centre
-        expected = 1 + np.column_stack([x, *(x[:, i] * x[:, j] for i, j in pairs)]) @ weights
+        names, means = tuple(data.columns[:70]), random.normal(size=70)
+        pairs = [(i, j) for i in range(70) for j in range(i, 70)]
+        products = {f"{i}:{j}": (names[i], names[j]) for i, j in pairs}
+        centres = dict(zip(names, means, strict=True))
+        terms = Terms(names, {"f": ("u", "v")}).with_products(products, centres)
+        centre = np.r_[means, np.zeros(len(pairs)), 0.3, 0.7]
+        weights = random.normal(size=(terms.width, 1))
+        linear = LinearMap(terms, centre, weights, np.ones(1), ("out",))
+        x, levels = data.iloc[:, :70].to_numpy() - means, [data.f == "u", data.f == "v"]
+        columns = [x, *(x[:, i] * x[:, j] for i, j in pairs), np.transpose(levels) - centre[-2:]]
+        expected = 1 + np.column_stack(columns) @ weights
         assert_allclose(in_engine(dialect, scoring_sql(linear, dialect, "data"), data), expected)
         assert_allclose(score(linear, data), expected)
 

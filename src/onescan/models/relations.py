@@ -5,7 +5,7 @@ other choice gives the same prediction. For a row that breaks it, any prediction
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -60,6 +60,12 @@ class Relations:
         return used, sparse.csr_array(
             (self.weights, places, self.starts), copy=True
         ).sorted_indices()
+
+    def moved(self, places: Ints, width: int) -> "Relations":
+        """With each column at its new place among `width`. A column past that is in no relation."""
+        centre = np.zeros(max(width, len(places)))
+        centre[places[: len(self.centre)]] = self.centre
+        return replace(self, centre=centre[:width], columns=places[self.columns])
 
     def broken(self, terms: Terms, matrix: Floats) -> Bools:
         """Relations × rows, for the terms' columns × rows."""

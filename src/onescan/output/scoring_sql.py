@@ -59,9 +59,6 @@ class _Writer:
             yield self._by_level(
                 name, weights[columns] - weights[columns] @ self.model.centre[columns]
             )
-        for weight, (left, right) in zip(weights[terms.width :], self.model.products, strict=True):
-            weighted = exp.Mul(this=_number(weight), expression=self._centred(left))
-            yield exp.Mul(this=weighted, expression=self._centred(right))
         if relations := self.model.relations:
             for relation in relations:
                 yield exp.case().when(self._satisfies(relations.centre, *relation), _number(0))
@@ -90,11 +87,11 @@ class _Writer:
         )
 
     def _centred(self, column: int) -> exp.Expr:
-        terms, centre = self.model.terms, self.model.centre[column]
-        name = terms.variables[np.searchsorted(terms.starts, column, "right") - 1]
-        if name in terms.levels:
-            return self._by_level(name, (np.array(terms.columns_of(name)) == column) - centre)
-        return self._shifted(name, centre)
+        terms = self.model.terms
+        if (name := terms.numbers[column]) not in terms.products:
+            return self._shifted(name, self.model.centre[column])
+        left, right = (self._shifted(one, terms.centres[one]) for one in terms.products[name])
+        return exp.Mul(this=left, expression=right)
 
     def _shifted(self, name: str, centre: float) -> exp.Expr:
         shifted = exp.Sub if centre >= 0 else exp.Add

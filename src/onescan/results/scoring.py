@@ -89,7 +89,7 @@ class ScoringJob:
         if archive.is_saved(data):
             raise Error("Scoring needs rows, which a summary or model lacks. Give a table.")
         opened = source(data, where=options.get("where"))
-        all_terms = [scorer.terms for scorer in scorers.values()]
+        all_terms = [scorer.terms.inputs for scorer in scorers.values()]
         numbers = tuple(dict.fromkeys(name for terms in all_terms for name in terms.numbers))
         factors = {name: opened.names.one(name) for terms in all_terms for name in terms.levels}
         outputs = max((scorer.outputs for scorer in scorers.values()), key=len)

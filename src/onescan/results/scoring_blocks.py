@@ -127,7 +127,7 @@ class Scoring:
         return GroupIndex([*self.scorers])
 
     def _scores(self, scorer: Scorer, block: Block, notes: ScoringNotes) -> Floats:
-        terms = scorer.terms
+        terms = scorer.terms.inputs
         values = self._imputed(scorer, block.values)
         codes = {
             name: self._codes(block, name, found, notes) for name, found in terms.levels.items()
@@ -135,16 +135,17 @@ class Scoring:
         whole = np.all([~np.isnan(values).any(axis=0), *(c >= 0 for c in codes.values())], axis=0)
         rows = Rows(terms, values, codes)
         scores = np.full((len(scorer.outputs), len(block)), np.nan)
-        for stripe in stripes(len(block), int(np.clip(terms.width, *_STRIPE_WIDTHS))):
+        for stripe in stripes(len(block), int(np.clip(scorer.terms.width, *_STRIPE_WIDTHS))):
             kept = stripe if whole[stripe].all() else stripe.start + np.flatnonzero(whole[stripe])
             if whole[stripe].any():
-                matrix = rows.take(kept).matrix()
+                some = rows.take(kept)
+                matrix = (some.as_terms(scorer.terms) if scorer.terms.products else some).matrix()
                 scores[:, kept] = scorer(matrix)
                 scores[:, _inestimable_rows(scorer, matrix, block, kept, notes)] = np.nan
         return scores
 
     def _imputed(self, scorer: Scorer, values: Floats) -> Floats:
-        names = scorer.terms.numbers
+        names = scorer.terms.inputs.numbers
         if names != tuple(self.numbers):
             place = {name: at for at, name in enumerate(self.numbers)}
             values = values[[place[name] for name in names]]

@@ -18,7 +18,6 @@ from onescan.core.words import counted, listed
 from onescan.models.cross_validation import CrossValidation
 from onescan.models.families.base import Family
 from onescan.models.linear_map import LinearMap, Scorer
-from onescan.models.selection.posterior import predictive
 from onescan.models.selection.posterior.credible_sets import CredibleSet, credible_sets, none_exists
 from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.posterior.predictive import AveragedModel, DrawScorer
@@ -53,11 +52,6 @@ _NO_SET_FOUND = (
     f"No variable has a PIP of {_SET_LEVEL}, and a greedy search{{among}} found no credible set of "
     "correlated ones. The search is not exhaustive, so one may exist."
 )
-_PREDICTIONS = {
-    "gaussian": predictive.mean_between,
-    "survival": predictive.median_time,
-    "probit": predictive.probability_of_one,
-}
 _CURVE_POINTS = 60
 
 Value = TypeVar("Value")
@@ -172,7 +166,7 @@ class Selection(Predictor):
     @property
     def events(self) -> int | None:
         """For survival and probit, the number of rows with the `positive` value, or else None."""
-        return None if self.family == "gaussian" else self.response.positives
+        return None if self.response.labelled is None else self.response.positives
 
     @property
     def converged(self) -> bool:
@@ -203,7 +197,7 @@ class Selection(Predictor):
         """
         return (
             tables.time_ratios_table(self.posterior, self.average)
-            if self.family == "survival"
+            if self.response.has_event
             else None
         )
 
@@ -290,7 +284,7 @@ class Selection(Predictor):
     @property
     def linear_map(self) -> LinearMap:
         linear = self.average.linear
-        if self.family == "gaussian":
+        if self.response.is_linear:
             return linear
         return replace(linear, outputs=("linear_predictor",))
 
@@ -299,14 +293,14 @@ class Selection(Predictor):
         return self.average.binary
 
     def _scorer(self, interval: float | None = None) -> Scorer:
-        if interval is None and self.family != "gaussian":
-            return self._draw_scorer(("prediction",), _PREDICTIONS[self.family], quantiles=())
+        if interval is None and not self.response.is_linear:
+            return self._draw_scorer(("prediction",), self.response.predictions, quantiles=())
         return super()._scorer(interval)
 
     def _interval_scorer(self, level: float) -> Scorer:
         quantiles = ((1 - level) / 2, (1 + level) / 2)
         outputs = ("prediction", "lower", "upper")
-        return self._draw_scorer(outputs, _PREDICTIONS[self.family], quantiles=quantiles)
+        return self._draw_scorer(outputs, self.response.predictions, quantiles=quantiles)
 
     def _with_names(self, data: object) -> object:
         """The model may use few of its candidates, so those cannot tell what an array holds."""
@@ -346,7 +340,7 @@ class Selection(Predictor):
         return score(self._survival_scorer(times), self._with_names(data), [self.y], **options)
 
     def _survival_scorer(self, times: Iterable[float]) -> Scorer:
-        if self.family != "survival":
+        if not self.response.has_event:
             raise Error("Survival curves need a model of survival times, fitted with `event`.")
         asked = tuple(dict.fromkeys(np.atleast_1d(np.asarray(times, dtype=object)).tolist()))
         if not asked or not all(
@@ -354,7 +348,7 @@ class Selection(Predictor):
         ):
             raise Error(f"`times` must be numbers of 0 or more, such as [365, 730], not {times!r}.")
         outputs = tuple(f"S({time:.15g})" for time in asked)
-        return self._draw_scorer(outputs, predictive.survival_at, times=asked)
+        return self._draw_scorer(outputs, self.response.survival, times=asked)
 
     @property
     def headline(self) -> str:
@@ -467,7 +461,7 @@ class Selection(Predictor):
         times: Iterable[float] | None = None,
         where: str | None = None,
     ) -> "Axes":
-        if self.family != "survival":
+        if not self.response.has_event:
             raise NothingToDrawError("Survival curves need survival times, fitted with `event`.")
         if times is None:
             # To the longest time in the data, or else to twice the longest prediction.

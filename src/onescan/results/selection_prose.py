@@ -12,30 +12,15 @@ from onescan.results.prose import in_words, percent
 
 _STRONG = 0.9
 _MOST_SETS_DESCRIBED = 5
-_TITLES = {
-    "gaussian": "Selection",
-    "survival": "Log-normal survival selection",
-    "probit": "Probit selection",
-}
 
 
 def headline(family: Family, always: tuple[str, ...], n: float, posterior: Posterior) -> str:
     candidates = counted(posterior.candidates, "candidate")
     given = f", always {', '.join(always)}" if always else ""
     return (
-        f"{_TITLES[family.name]} for {family.y!r}: {_rows(family, n)}, {candidates}\n"
+        f"{family.title} for {family.y!r}: {family.described_rows(n)}, {candidates}\n"
         f"Prior {posterior.prior}, model prior {posterior.model_prior}{given}\n{_how(posterior)}"
     )
-
-
-def _rows(family: Family, n: float) -> str:
-    rows = counted(n, "row")
-    if family.name == "survival":
-        events = counted(family.positives, "event")
-        return f"{rows} with {events} ({family.event} = {family.positive})"
-    if family.name == "probit":
-        return f"{rows}, {family.positives:,} with {family.y} = {family.positive}"
-    return rows
 
 
 def _how(posterior: Posterior) -> str:
@@ -86,14 +71,7 @@ def directions(family: Family, means: "pd.Series[float]", pip: "pd.Series[float]
     means = means.iloc[1:]
     # A factor has a coefficient for each level, and so no one direction.
     means = means[~means.index.duplicated()].reindex(pip.index[pip > 0.5]).dropna()
-    effects = {
-        "gaussian": (f"a higher {family.y}", f"a lower {family.y}"),
-        "survival": ("a longer time to the event", "a shorter time to the event"),
-        "probit": tuple(
-            f"a {way} probability that {family.y} is {family.positive}"
-            for way in ("higher", "lower")
-        ),
-    }[family.name]
+    effects = family.effect(True), family.effect(False)
     sentences = [
         f"Higher values of {in_words(list(names))} go with {effect}."
         for names, effect in zip(
@@ -111,7 +89,7 @@ def best_model(
     given = f" Every model allows for {in_words(always)}." if always else ""
     holds = in_words(best["variables"]) or "none of the candidates"
     explains = ""
-    if family.name == "gaussian" and best["size"]:
+    if family.is_linear and best["size"]:
         explains = f", and explains {percent(best['r2'])} of the variance"
     return (
         f"The best single model has {holds}. It has {percent(best['probability'])} of the "

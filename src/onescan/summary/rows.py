@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from onescan.core import memory
 from onescan.core.arrays import Bools, Floats, Ints, take_rows
-from onescan.core.names import without
 from onescan.summary.row_counts import NO_ROWS, RowCounts, whole_if_possible
 from onescan.summary.terms import Terms
 
@@ -76,7 +75,7 @@ class Rows:
         """A copy of these variables, with their products. The levels are the rows' own."""
         if not terms.products or terms.products.keys() <= self.terms.products.keys():
             return self.keep(terms.variables)
-        kept = self.keep(without(terms.variables, terms.products))
+        kept = self.keep(terms.inputs.variables)
         count, pairs = len(kept.values), [*terms.products.values()]
         job = f"Holding {len(self):,} rows of {len(terms.variables):,} columns and products"
         size = 8.0 * len(self) * len(terms.variables)

@@ -53,6 +53,11 @@ class Terms:
         return self.numbers + tuple(self.levels)
 
     @cached_property
+    def inputs(self) -> "Terms":
+        """The terms that are a table's own columns, from which the products are computed."""
+        return Terms(without(self.numbers, self.products), self.levels) if self.products else self
+
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         """A name for each column: a level's is `factor[level]`. Primes make a taken one new."""
         of_levels = (f"{name}[{level}]" for name, found in self.levels.items() for level in found)

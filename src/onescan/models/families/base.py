@@ -1,17 +1,19 @@
 """What a family of responses provides."""
 
-from abc import ABC
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import ClassVar, Self
 
 from onescan.core.archive import stored
+from onescan.core.arrays import Floats
 from onescan.core.errors import Error
 from onescan.core.names import as_names
 from onescan.core.records import Record
-from onescan.core.words import listed
+from onescan.core.words import counted, listed
 from onescan.models.candidates import Candidates
 from onescan.models.selection import priors
+from onescan.models.selection.posterior.predictive import AveragedModel
 from onescan.scan.dataset import Dataset
 from onescan.summary.groups import Group
 
@@ -33,6 +35,8 @@ class Family(ABC):
     positives: int = 0
 
     name: ClassVar[str]
+    # How a printed result starts.
+    title: ClassVar[str]
     default_prior: ClassVar[str] = "zellner-siow"
     # Whether `y` is a time, which `event` says was seen or censored.
     has_event: ClassVar[bool] = False
@@ -46,6 +50,11 @@ class Family(ABC):
     @property
     def responses(self) -> tuple[str, ...]:
         return (self.y, *as_names(self.event))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the linear predictor is itself the prediction."""
+        return self.labelled is None
 
     @property
     def labelled(self) -> str | None:
@@ -64,6 +73,23 @@ class Family(ABC):
     ) -> Mapping[Group, Candidates]:
         """The candidates, with whatever else the likelihood needs of the rows."""
         return groups
+
+    @abstractmethod
+    def predictions(
+        self, model: AveragedModel, means: Floats, quantiles: Sequence[float]
+    ) -> Floats:
+        """The prediction and then each quantile, × rows, from the draws' linear predictors."""
+
+    def survival(self, model: AveragedModel, means: Floats, times: Sequence[float]) -> Floats:
+        """Times × rows: the probability of outliving each, in a family that `has_event`."""
+        raise NotImplementedError
+
+    def described_rows(self, n: float) -> str:
+        return counted(n, "row")
+
+    def effect(self, is_positive: bool) -> str:
+        """What a coefficient of that sign goes with."""
+        return f"a {'higher' if is_positive else 'lower'} {self.y}"
 
     def to_record(self) -> Record:
         return Record("outcome", family=self.name, **asdict(self))

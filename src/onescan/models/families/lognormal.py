@@ -6,7 +6,7 @@ censoring. The chains start from them too.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -19,6 +19,7 @@ from onescan.core.errors import DataError
 from onescan.core.words import counted, listed
 from onescan.models.candidates import Candidates
 from onescan.models.families.latent import FEWER, LatentFamily, repeated, require_latent_room
+from onescan.models.selection.posterior.predictive import AveragedModel
 from onescan.scan import classes
 from onescan.scan.classes import Classes
 from onescan.scan.dataset import Dataset, TrainingSet
@@ -40,6 +41,7 @@ class LogNormal(LatentFamily):
     """
 
     name = "survival"
+    title = "Log-normal survival selection"
     has_event = True
 
     def coded(self, dataset: Dataset, positive: object) -> tuple[Dataset, Self]:
@@ -98,6 +100,23 @@ class LogNormal(LatentFamily):
 
     def iwls_probability(self, positive_share: float) -> float:
         return 0.0 if positive_share > 0.3 else super().iwls_probability(positive_share)
+
+    def predictions(
+        self, model: AveragedModel, means: Floats, quantiles: Sequence[float]
+    ) -> Floats:
+        """The median time, and the quantiles of the time."""
+        with np.errstate(over="ignore"):
+            return np.exp([model.quantile(means, at) for at in (0.5, *quantiles)])
+
+    def survival(self, model: AveragedModel, means: Floats, times: Sequence[float]) -> Floats:
+        return np.array([model.above(means, np.log(time) if time else -np.inf) for time in times])
+
+    def described_rows(self, n: float) -> str:
+        events = counted(self.positives, "event")
+        return f"{super().described_rows(n)} with {events} ({self.event} = {self.positive})"
+
+    def effect(self, is_positive: bool) -> str:
+        return f"a {'longer' if is_positive else 'shorter'} time to the event"
 
 
 def _event_value(values: Classes, event: str, positive: object) -> str:

@@ -1,5 +1,6 @@
 """A response with two values: the sign of a latent normal one (Albert and Chib 1993)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -11,6 +12,7 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
 from onescan.core.words import listed
 from onescan.models.families.latent import LatentFamily, repeated
+from onescan.models.selection.posterior.predictive import AveragedModel
 from onescan.scan import classes
 from onescan.scan.dataset import Dataset
 from onescan.scan.outcomes import outcome_values
@@ -22,6 +24,7 @@ class Probit(LatentFamily):
     """In the rows, the response is 0 or 1."""
 
     name = "probit"
+    title = "Probit selection"
     default_prior = "g:n"
     holds_rows = True
     unit_variance = True
@@ -48,6 +51,22 @@ class Probit(LatentFamily):
         if (positives := int(response.sum())) in (0, len(places)):
             raise DataError(f"{self.y!r} has only one of its two values in the rows used.")
         return places, np.zeros(len(places)), 2 * response - 1, positives
+
+    def predictions(
+        self, model: AveragedModel, means: Floats, quantiles: Sequence[float]
+    ) -> Floats:
+        """The probability of the positive value, and the quantiles of that probability."""
+        from scipy.special import ndtr
+
+        bounds = (ndtr(np.quantile(means, at, axis=0)) for at in quantiles)
+        return np.array([model.above(means, 0.0), *bounds])
+
+    def described_rows(self, n: float) -> str:
+        return f"{super().described_rows(n)}, {self.positives:,} with {self.y} = {self.positive}"
+
+    def effect(self, is_positive: bool) -> str:
+        way = "higher" if is_positive else "lower"
+        return f"a {way} probability that {self.y} is {self.positive}"
 
 
 def _zero_one(positive: str, cells: pa.Array, responses: Floats) -> None:

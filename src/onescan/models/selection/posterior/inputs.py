@@ -23,23 +23,19 @@ _MOST_UNUSED_VARIABLES = 1000
 def for_prediction(
     model: AveragedModel, gram: Gram, posterior: Posterior, candidates: Candidates
 ) -> AveragedModel:
-    """From a model of all the Gram matrix's columns to one of the table's own variables.
-
-    Its terms are those variables' columns less `centre`, and then products of those.
-    """
+    """From a model of all the Gram matrix's columns to one of the terms that it needs."""
     variables, slopes = gram.always + posterior.names, model.mean[1:]
     used = slopes != 0
     used[model.nonzero.items] = True
     if aliasing := aliasing_of(gram, posterior):
         used[aliasing.aliased] = used[aliasing.kept] = True
-    terms, products = _needed(gram.terms, variables, used)
-    own, row_counts = terms.places_in(gram.terms), candidates.data.row_counts
-    mean, centre = gram.mean[own], gram.mean[own]
-    for parent in chain.from_iterable(products.values()):
-        centre[terms.position[parent]] = gram.terms.centres[parent]
-    # Each term's column in the Gram matrix, and that column less its mean where the term is 0.
-    columns = np.r_[own, [gram.terms.position[name] for name in products]].astype(np.int64)
-    shift = np.r_[centre, np.zeros(len(products))] - gram.mean[columns]
+    terms, row_counts = _needed(gram.terms, variables, used), candidates.data.row_counts
+    columns, own = terms.places_in(gram.terms), terms.inputs.places_in(gram.terms)
+    mean, centre = gram.mean[own], gram.mean[columns]
+    centre[terms.positions([*terms.centres])] = [*terms.centres.values()]
+    centre[terms.positions([*terms.products])] = 0
+    # Each term's column less its mean, where the term is at its centre.
+    shift = centre - gram.mean[columns]
     term_of = np.full(gram.terms.width, -1)
     term_of[columns] = np.arange(len(columns))
     linear = LinearMap(
@@ -48,9 +44,8 @@ def for_prediction(
         slopes[columns, None],
         model.linear.intercept + shift @ slopes[columns],
         model.linear.outputs,
-        imputed_values(terms, mean, row_counts, candidates.imputes),
-        tuple((terms.position[a], terms.position[b]) for a, b in products.values()),
-        aliasing.relations(gram, own, term_of) if aliasing else None,
+        imputed_values(terms.inputs, mean, row_counts, candidates.imputes),
+        aliasing.relations(gram, columns, term_of) if aliasing else None,
     )
     nonzero = Ragged(model.nonzero.sizes, term_of[model.nonzero.items])
     shifts = np.bincount(nonzero.owners, model.slopes * shift[nonzero.items], len(nonzero))
@@ -63,18 +58,16 @@ def for_prediction(
         linear=linear,
         intercepts=model.intercepts + shifts,
         nonzero=nonzero.compact(),
-        binary=binary_variables(terms, gram.n, mean, gram.lengths[own] ** 2, row_counts),
-        product_names=tuple(products),
+        binary=binary_variables(terms.inputs, gram.n, mean, gram.lengths[own] ** 2, row_counts),
     )
 
 
-def _needed(
-    terms: Terms, variables: tuple[str, ...], used: Bools
-) -> tuple[Terms, dict[str, tuple[str, str]]]:
+def _needed(terms: Terms, variables: tuple[str, ...], used: Bools) -> Terms:
     """The table's variables that predictions need, and the products, given the `used` columns."""
     if len(variables) > _MOST_UNUSED_VARIABLES or terms.products:
         needed = np.logical_or.reduceat(used, terms.starts[:-1])
         variables = tuple(compress(variables, needed[terms.positions(variables)].tolist()))
     products = {name: terms.products[name] for name in variables if name in terms.products}
     plain = (name for name in variables if name not in products)
-    return terms.keep(dict.fromkeys(chain(plain, *products.values()))), products
+    inputs = terms.keep(dict.fromkeys(chain(plain, *products.values())))
+    return inputs.with_products(products, terms.centres)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from onescan.core.archive import stored
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
 from onescan.core.records import Record
 from onescan.models.linear_map import LinearMap
@@ -17,6 +17,7 @@ from onescan.summary.rows import stripes
 from onescan.summary.terms import Terms
 
 _MOST_STEPS = 60
+_PLAIN_FIELDS = ("labels", "mean", "sd", "sigma", "binary")
 
 
 @stored("averaged-coefficients")
@@ -37,38 +38,59 @@ class AveragedModel:
     nonzero: Ragged
     slopes: Floats
     sigmas: Floats
-    # The 0/1 variables, and the names of the products, which are the last terms of `linear`.
+    # The 0/1 variables.
     binary: tuple[str, ...] = ()
-    product_names: tuple[str, ...] = ()
 
     def to_record(self) -> Record:
+        terms, order = self.linear.terms, _saved_order(self.linear.terms)
+        plain, places = order[: terms.inputs.width], np.argsort(order)
+        linear = Record(
+            "linear-map",
+            layout=terms.inputs,
+            centre=self.linear.centre[plain],
+            weights=self.linear.weights[order],
+            intercept=self.linear.intercept,
+            outputs=self.linear.outputs,
+            fills=self.linear.fills,
+            products=tuple(tuple(terms.positions(pair)) for pair in terms.products.values()),
+            relations=self.linear.relations and self.linear.relations.moved(places, len(plain)),
+        )
+        draws = Record(
+            "predictive",
+            linear=linear,
+            intercepts=self.intercepts,
+            terms=Ragged(self.nonzero.sizes, places[self.nonzero.items]).compact(),
+            slopes=self.slopes,
+            sigma=self.sigmas,
+        )
+        own = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         return Record(
-            "averaged-coefficients",
-            labels=self.labels,
-            mean=self.mean,
-            sd=self.sd,
-            sigma=self.sigma,
-            predictive=Record(
-                "predictive",
-                linear=self.linear,
-                intercepts=self.intercepts,
-                terms=self.nonzero,
-                slopes=self.slopes,
-                sigma=self.sigmas,
-            ),
-            binary=self.binary,
-            product_names=self.product_names,
+            "averaged-coefficients", **own, predictive=draws, product_names=tuple(terms.products)
         )
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        fields = dict(record.fields)
-        draws = fields.pop("predictive")
+        draws, saved = record.predictive, record.predictive.linear
+        names = saved.layout.numbers
+        pairs = [(names[a], names[b]) for a, b in saved.products]
+        products = dict(zip(record.product_names, pairs, strict=True))
+        centres = {names[at]: saved.centre[at] for pair in saved.products for at in pair}
+        terms = saved.layout.with_products(products, centres)
+        order = _saved_order(terms)
+        linear = LinearMap(
+            terms,
+            np.pad(saved.centre, (0, len(pairs)))[np.argsort(order)],
+            saved.weights[np.argsort(order)],
+            saved.intercept,
+            saved.outputs,
+            saved.fills,
+            saved.relations and saved.relations.moved(order, terms.width),
+        )
         return cls(
-            **fields,
-            linear=draws.linear,
+            **{name: record.fields[name] for name in _PLAIN_FIELDS},
+            linear=linear,
             intercepts=draws.intercepts,
-            nonzero=draws.terms,
+            nonzero=Ragged(draws.terms.sizes, order[draws.terms.items]).compact(),
             slopes=draws.slopes,
             sigmas=draws.sigma,
         )
@@ -76,13 +98,11 @@ class AveragedModel:
     def given_inclusion(self) -> Iterator[tuple[str, str, Floats]]:
         """Each term's label, its variable, and its draws from the models that have it."""
         terms = self.linear.terms
-        labels = (*terms.labels, *self.product_names)
-        widths = np.diff(terms.starts)
-        variables = (*np.repeat(np.array(terms.variables, object), widths), *self.product_names)
+        variables = np.repeat(np.array(terms.variables, object), np.diff(terms.starts))
         order = np.argsort(self.nonzero.items, kind="stable")
         nonzero, starts = np.unique(self.nonzero.items[order], return_index=True)
         for term, slopes in zip(nonzero, np.split(self.slopes[order], starts[1:]), strict=False):
-            yield labels[term], variables[term], slopes
+            yield terms.labels[term], variables[term], slopes
 
     @cached_property
     def _sparse(self) -> Any:
@@ -93,7 +113,8 @@ class AveragedModel:
 
     def means(self, matrix: Floats) -> Floats:
         """Each draw's linear predictor, draws × rows, recentred on the exact posterior mean."""
-        means: Floats = self._sparse @ self.linear.centred_terms(matrix) + self.intercepts[:, None]
+        centred = matrix - self.linear.centre[:, None]
+        means: Floats = self._sparse @ centred + self.intercepts[:, None]
         means += self.linear(matrix) - means.mean(axis=0)
         return means
 
@@ -129,6 +150,13 @@ class AveragedModel:
         return value
 
 
+def _saved_order(terms: Terms) -> Ints:
+    """The terms as a file holds them: the products come after the levels."""
+    plain, count = len(terms.inputs.numbers), len(terms.numbers)
+    order: Ints = np.r_[:plain, count : terms.width, plain:count].astype(np.int64)
+    return order
+
+
 @dataclass(frozen=True, eq=False)
 class DrawScorer:
     """Scores rows with a picklable function from (model, draws × rows) to outputs × rows."""
@@ -155,23 +183,3 @@ class DrawScorer:
             means = self.model.means(matrix[:, stripe])
             scores[:, stripe] = self.function(self.model, means)
         return scores
-
-
-def mean_between(model: AveragedModel, means: Floats, quantiles: tuple[float, ...]) -> Floats:
-    return np.array([means.mean(axis=0), *(model.quantile(means, at) for at in quantiles)])
-
-
-def median_time(model: AveragedModel, means: Floats, quantiles: tuple[float, ...]) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.exp([model.quantile(means, at) for at in (0.5, *quantiles)])
-
-
-def probability_of_one(model: AveragedModel, means: Floats, quantiles: tuple[float, ...]) -> Floats:
-    from scipy.special import ndtr
-
-    bounds = (ndtr(np.quantile(means, at, axis=0)) for at in quantiles)
-    return np.array([model.above(means, 0.0), *bounds])
-
-
-def survival_at(model: AveragedModel, means: Floats, times: tuple[float, ...]) -> Floats:
-    return np.array([model.above(means, np.log(time) if time else -np.inf) for time in times])
