@@ -76,7 +76,7 @@ def test_subtracting_leaves_the_other_rows(tables):
     rest, left = in_full(frame) - in_full(first), pd.concat(others)
     if left.count().all():
         assert_matches_in_full(rest, left)
-        assert set(rest.fills) == set(left.columns[left.isna().any()])
+        assert set(rest.imputations) == set(left.columns[left.isna().any()])
     else:
         with pytest.raises(onescan.DataError, match="no value to take a mean of"):
             rest.cov()
@@ -122,9 +122,9 @@ def test_changing_a_returned_table_leaves_the_summary():
     summary = summarize(frame, missing="mean")
     for returned in (summary.mean, summary.cov(), summary.corr(), summary.gamma()):
         returned.iloc[:] = 0
-    summary.fills.clear()
+    summary.imputations.clear()
     assert_summarises(summary, frame.fillna(frame.mean()))
-    assert summary.fills == {"a": pytest.approx(frame.a.mean())}
+    assert summary.imputations == {"a": pytest.approx(frame.a.mean())}
     with pytest.raises(AttributeError):
         summary.sums = None
 

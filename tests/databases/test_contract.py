@@ -29,7 +29,7 @@ def assert_alike(found, expected):
     assert found.n == pytest.approx(expected.n)
     for part in ("used", "dropped", "gaps", "imputed"):
         assert getattr(found.row_counts, part) == getattr(expected.row_counts, part)
-    assert found.fills == pytest.approx(expected.fills)
+    assert found.imputations == pytest.approx(expected.imputations)
     np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-12, atol=1e-12)
     np.testing.assert_allclose(found.cov(), expected.cov(), rtol=1e-8, atol=1e-9)
 

@@ -8,7 +8,7 @@ from onescan.api.groups import fit_each
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted
-from onescan.models.screening_rounds import (
+from onescan.models.screening import (
     Screening,
     check_counts,
     numeric_candidate_count,

@@ -9,7 +9,7 @@ from onescan.core.names import without
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted, listed
 from onescan.models.interactions import PairSearch, check_size, searches
-from onescan.models.screening_rounds import (
+from onescan.models.screening import (
     POOL,
     Screening,
     check_counts,

@@ -22,7 +22,7 @@ class FittedColumns:
     row_counts: RowCounts
     imputes: bool
 
-    def fills(self) -> dict[str, float]:
+    def imputations(self) -> dict[str, float]:
         return imputed_values(self.terms, self.mean, self.row_counts, self.imputes)
 
     def binary(self) -> tuple[str, ...]:

@@ -39,15 +39,15 @@ def splits(summary: Summary) -> Iterator[Split]:
     """Each fold against the rest. Both impute with the training rows' means, so nothing leaks."""
     whole = summary.sums
     for fold, sums in enumerate(summary.folds):
-        held_out = sums.as_in(whole.terms, whole.fills)
+        held_out = sums.as_in(whole.terms, whole.imputations)
         if not held_out.moments.weight:
             raise DataError(
                 f"There are too few rows to put some in each of {len(summary.folds)} folds. "
                 "Ask for fewer `folds`."
             )
-        training = Sums(whole.terms, whole.moments - held_out.moments, whole.fills)
+        training = Sums(whole.terms, whole.moments - held_out.moments, whole.imputations)
         means = {
-            name: summary.fills[name] if np.isnan(mean) else mean
+            name: summary.imputations[name] if np.isnan(mean) else mean
             for name, mean in training.seen_means().items()
         }
         yield Split(fold, training.imputed(means).without_rounding(), held_out.imputed(means))

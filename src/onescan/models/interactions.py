@@ -9,8 +9,8 @@ import numpy as np
 from onescan.core import memory
 from onescan.core.errors import TooLargeError
 from onescan.core.threads import in_flight
+from onescan.models.partial_correlation import Residual, clear_effects
 from onescan.models.products import Pair, PairScorer, Parents, Ranges, Scored, TermNames, best_of
-from onescan.models.screening import Residual, clear_effects
 from onescan.scan.dataset import Dataset, TrainingSet
 from onescan.scan.hold import cell_count, chosen_rows
 from onescan.scan.summarize import training_sums

@@ -12,14 +12,15 @@ from onescan.summary.terms import Terms
 class Scorer(Protocol):
     """Turns terms × rows into outputs × rows.
 
-    `fills` stand in for missing values. A row that breaks one of the `relations` has no outputs.
+    `imputations` stand in for missing values. A row that breaks one of the `relations` has no
+    outputs.
     """
 
     @property
     def terms(self) -> Terms: ...
 
     @property
-    def fills(self) -> Mapping[str, float]: ...
+    def imputations(self) -> Mapping[str, float]: ...
 
     @property
     def outputs(self) -> tuple[str, ...]: ...
@@ -42,7 +43,7 @@ class LinearMap:
     weights: Floats
     intercept: Floats
     outputs: tuple[str, ...]
-    fills: Mapping[str, float] = field(default_factory=dict)
+    imputations: Mapping[str, float] = field(default_factory=dict)
     relations: Relations | None = None
 
     def __call__(self, matrix: Floats) -> Floats:

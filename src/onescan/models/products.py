@@ -11,7 +11,7 @@ from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.errors import ColumnError
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
-from onescan.models.screening import EXPLAINED, Residual, strongest
+from onescan.models.partial_correlation import EXPLAINED, Residual, strongest
 from onescan.summary.moments import is_constant, overflow_is_checked_later
 from onescan.summary.rows import Rows, centre
 

@@ -58,7 +58,7 @@ class LinearFit:
     def linear_map(self) -> LinearMap:
         columns, intercept = self.columns, np.array([self.y_mean])
         parts = columns.terms, columns.mean, self.slopes[:, None], intercept
-        return LinearMap(*parts, ("prediction",), columns.fills(), relations=self.relations)
+        return LinearMap(*parts, ("prediction",), columns.imputations(), relations=self.relations)
 
     def estimates(self) -> Floats:
         """The intercept, then the kept columns' slopes."""
@@ -116,8 +116,8 @@ class PredictionInterval:
         return self.fit.columns.terms
 
     @property
-    def fills(self) -> Mapping[str, float]:
-        return self.fit.linear_map.fills
+    def imputations(self) -> Mapping[str, float]:
+        return self.fit.linear_map.imputations
 
     @property
     def relations(self) -> Relations | None:

@@ -1,116 +1,122 @@
-"""Partial correlations, and the few effects that are clear enough to condition on."""
+"""Iterated sure independence screening, for every group and training set together."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import ceil
+from numbers import Integral
 
 import numpy as np
 
-from onescan.core.arrays import Floats, Ints
-from onescan.models.cholesky import whitening
-from onescan.summary.marginals import MarginalMoments, sums_with_means
-from onescan.summary.moments import is_constant
-from onescan.summary.rows import Rows, centre
-from onescan.summary.sums import Sums
+from onescan.core.arrays import Floats
+from onescan.core.errors import Error
+from onescan.core.words import counted, listed
+from onescan.models.partial_correlation import clear_effects, partial_correlations, strongest
+from onescan.scan.dataset import Dataset, TrainingSet
+from onescan.scan.marginals import training_marginals
+from onescan.scan.summarize import training_sums
+from onescan.summary.moments import check_squares
 from onescan.summary.terms import Terms
 
-# A column with less than this share of its variance left over is explained by the others.
-EXPLAINED = 1e-10
-_MOST_CLEAR_EFFECTS = 50
+MOST_ROUNDS = 20
+# Forward selection looks at this many of each round's best.
+POOL = 100
 
 
-def partial_correlations(marginals: MarginalMoments, y: str, given: Sequence[str]) -> Floats | None:
-    """Each number's correlation with y, once both are freed of the `given` variables.
+@dataclass
+class Screening:
+    """One training set's survivors: for each round, their correlations by name, best first."""
 
-    It is NaN for a number that has nothing left then, and there are none if y has nothing left.
-    """
-    marginals = marginals.imputed()
-    terms, scatter = marginals.given.terms, marginals.given.moments.scatter
-    response, columns = terms.position[y], _columns(terms, given)
-    whitener = whitening(scatter, columns)
-    fitted, fitted_y = (
-        marginals.products[:, columns] @ whitener,
-        scatter[response, columns] @ whitener,
+    rounds: list[dict[str, float]] = field(default_factory=list)
+    # What the last round was conditioned on, besides `always`.
+    picks: tuple[str, ...] = ()
+    # Candidates with no correlation, or None if the response itself leaves nothing to explain.
+    flat: list[str] | None = None
+
+    @property
+    def kept(self) -> list[str]:
+        return [name for found in self.rounds for name in found]
+
+    @property
+    def pool(self) -> tuple[str, ...]:
+        return tuple(name for found in self.rounds for name in [*found][:POOL])
+
+
+def check_counts(option: str, keep: object, rounds: object) -> None:
+    if isinstance(keep, bool) or not isinstance(keep, Integral) or keep < 1:
+        raise Error(f"{option} must be the number of columns to keep, at least 1, not {keep!r}.")
+    most = min(int(keep), MOST_ROUNDS)
+    if not isinstance(rounds, Integral) or not 1 <= int(rounds) <= most:
+        raise Error(f"rounds must be a whole number from 1 to {most}, not {rounds!r}.")
+
+
+def numeric_candidate_count(dataset: Dataset) -> int:
+    plan = dataset.plan
+    return len(plan.numbers) - len({*plan.responses, *dataset.plan.always}.difference(plan.factors))
+
+
+def screenings(dataset: Dataset, keep: int, rounds: int) -> dict[TrainingSet, Screening]:
+    """Each round keeps an equal share, given `always` and the clear effects found before it."""
+    terms, given = Terms(dataset.plan.numbers), (dataset.y, *dataset.plan.always)
+    fixed = [
+        name for name in (*dataset.plan.responses, *dataset.plan.always) if name in terms.position
+    ]
+    found: dict[TrainingSet, Screening] = {}
+    for done in range(rounds):
+        if done:
+            _pick(dataset, found, len(terms.numbers) - len(fixed), done)
+        picks = {part: screening.picks for part, screening in found.items()}
+        for part, marginals in training_marginals(dataset, given, picks):
+            check_squares(terms.numbers, marginals.squares)
+            screening = found.setdefault(part, Screening())
+            scores = partial_correlations(
+                marginals, dataset.y, dataset.plan.always + screening.picks
+            )
+            if scores is not None:
+                share = ceil((keep - len(screening.kept)) / (rounds - done))
+                _add_round(screening, scores, terms, fixed, share)
+    return found
+
+
+def _add_round(
+    screening: Screening, scores: Floats, terms: Terms, fixed: list[str], share: int
+) -> None:
+    if screening.flat is None:
+        flat = (terms.numbers[at] for at in np.flatnonzero(np.isnan(scores)))
+        screening.flat = [name for name in flat if name not in fixed]
+    scores[[terms.position[name] for name in (*fixed, *screening.kept)]] = np.nan
+    best = strongest(scores, share)
+    screening.rounds.append({terms.numbers[at]: float(scores[at]) for at in best})
+
+
+def _pick(
+    dataset: Dataset,
+    found: Mapping[TrainingSet, Screening],
+    count: int,
+    at_least: int,
+) -> None:
+    # Conditioning on a useless column costs little, so each round takes one more even if unclear.
+    given = (dataset.y, *dataset.plan.always)
+    chosen_terms = {
+        part: dataset.plan.terms.keep((*given, *screening.pool))
+        for part, screening in found.items()
+    }
+    for part, sums in training_sums(dataset, chosen_terms).items():
+        found[part].picks = clear_effects(sums, dataset.y, dataset.plan.always, count, at_least)
+
+
+def screening_notes(screening: Screening, dataset: Dataset, count: int) -> Iterable[str]:
+    given = f", given {listed(dataset.plan.always)}" if dataset.plan.always else ""
+    yield (
+        f"Screening kept {len(screening.kept):,} of {counted(count, 'numeric candidate')}, "
+        f"by absolute correlation with {dataset.y!r}{given}."
     )
-    y_left = scatter[response, response] - fitted_y @ fitted_y
-    if y_left <= EXPLAINED * scatter[response, response]:
-        return None
-    left = marginals.squares - np.einsum("ij,ij->i", fitted, fitted)
-    constant = is_constant(marginals.mean, marginals.squares, marginals.given.moments.weight)
-    left[constant | (left <= EXPLAINED * marginals.squares)] = np.nan
-    shared = marginals.products[:, response] - fitted @ fitted_y
-    correlations: Floats = np.clip(shared / np.sqrt(left) / np.sqrt(y_left), -1, 1)
-    return correlations
-
-
-def strongest(scores: Floats, count: int) -> Ints:
-    """The places of the largest absolute scores, best first and never of a NaN."""
-    sizes = np.nan_to_num(np.abs(scores), nan=-1)
-    least = np.partition(sizes, -count)[-count] if 0 < count < len(sizes) else 0
-    places = np.flatnonzero(sizes >= max(least, 0))
-    return places[np.argsort(-sizes[places], kind="stable")[:count]]
-
-
-def clear_effects(
-    sums: Sums, y: str, given: Sequence[str], count: int, at_least: int = 0
-) -> tuple[str, ...]:
-    """Forward selection among the other numbers, cut where the extended BIC is least.
-
-    `count` is how many candidates they were drawn from. The fit is never made perfect, as its
-    residuals are what the search goes on with.
-    """
-    sums = sums_with_means(sums)
-    terms, scatter, n = sums.terms, sums.moments.scatter, sums.moments.weight
-    response, columns = terms.position[y], _columns(terms, given)
-    fitted = scatter[:, columns] @ whitening(scatter, columns)
-    numbers = slice(len(terms.numbers))
-    left = scatter[numbers, numbers] - fitted[numbers] @ fitted[numbers].T
-    floor = EXPLAINED * scatter.diagonal()[numbers]
-    picks: list[str] = []
-    criterion = [0.0]
-    for size in range(min(_MOST_CLEAR_EFFECTS, count, int((n - fitted.shape[1]) / 4))):
-        usable = left.diagonal() > floor
-        if not usable[response]:
-            break
-        usable[response] = False
-        gains = (left[response] / np.sqrt(np.where(usable, left.diagonal(), np.inf))) ** 2
-        best, before = int(gains.argmax()), left[response, response]
-        if not usable[best] or before - gains[best] <= floor[response]:
-            break
-        penalty = np.log(n) + 2 * np.log((count - size) / (size + 1))
-        criterion.append(criterion[-1] + n * np.log1p(-gains[best] / before) + penalty)
-        picks.append(terms.numbers[best])
-        left -= np.outer(left[best], left[best] / left[best, best])
-    fewest = min(at_least, len(picks))
-    return tuple(picks[: fewest + int(np.argmin(criterion[fewest:]))])
-
-
-@dataclass(frozen=True, eq=False)
-class Residual:
-    """y less its least-squares fit, as a multiplier for each centred column of `terms`."""
-
-    terms: Terms
-    means: Floats
-    multipliers: Floats
-
-    @classmethod
-    def after(cls, sums: Sums, y: str, given: Sequence[str]) -> "Residual":
-        sums = sums_with_means(sums.keep((y, *given)))
-        scatter, columns = sums.moments.scatter, _columns(sums.terms, given)
-        whitener = whitening(scatter, columns)
-        multipliers = np.ones(sums.terms.width)
-        multipliers[columns] = -whitener @ (scatter[0, columns] @ whitener)
-        return cls(sums.terms, sums.moments.mean, multipliers)
-
-    def of(self, rows: Rows) -> Floats:
-        count, rows = len(self.terms.numbers), rows.keep(self.terms.variables)
-        residuals: Floats = self.multipliers[:count] @ centre(rows.values, self.means[:count])
-        for name, levels in self.terms.levels.items():
-            effect = dict(zip(levels, self.multipliers[self.terms.columns_of(name)], strict=True))
-            effects = np.array([effect.get(level, 0.0) for level in rows.terms.levels[name]])
-            residuals += effects[rows.codes[name]]
-        residuals -= self.multipliers[count:] @ self.means[count:]
-        return residuals
-
-
-def _columns(terms: Terms, variables: Iterable[str]) -> Ints:
-    return np.array([column for name in variables for column in terms.columns_of(name)], int)
+    if screening.picks:
+        yield (
+            f"Each round after the first was also given the clear effects found so far: "
+            f"in round {len(screening.rounds)}, {listed(screening.picks)}."
+        )
+    if screening.flat:
+        why = "constant, or explained by `always`" if dataset.plan.always else "constant"
+        yield f"Left out {listed(screening.flat)}: {why}."
+    if factors := [name for name in dataset.plan.factors if name not in dataset.plan.always]:
+        yield f"Factors are not ranked, and never screened out: {listed(factors)}."

@@ -107,11 +107,11 @@ class _Writer:
             # PostgreSQL has no cast from boolean to float, and the column may be either.
             digits = [(word, exp.Literal.string(digit)) for word, digit in _BOOLEANS.items()]
             value = _double(_case(_text(name), digits, _text(name)))
-        if name not in self.model.fills:
+        if name not in self.model.imputations:
             return value
         if self.dialect in _DIALECTS_WITH_NAN:
             value = exp.Nullif(this=value, expression=_double(exp.Literal.string("NaN")))
-        return exp.Coalesce(this=value, expressions=[_number(self.model.fills[name])])
+        return exp.Coalesce(this=value, expressions=[_number(self.model.imputations[name])])
 
     def _by_level(self, name: str, values: Floats) -> exp.Expr:
         outcomes = dict(zip(self.model.terms.levels[name], map(_number, values), strict=True))

@@ -99,7 +99,7 @@ class PCA(LinearResult):
             weights = weights / divisors(columns, True)[:, None]
         zeros = np.zeros(len(self._names))
         names = tuple(self._names)
-        return LinearMap(columns.terms, columns.mean, weights, zeros, names, columns.fills())
+        return LinearMap(columns.terms, columns.mean, weights, zeros, names, columns.imputations())
 
     @property
     def _binary(self) -> tuple[str, ...]:

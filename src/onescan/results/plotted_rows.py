@@ -48,7 +48,9 @@ def random_scores(
 
 def first_scores(scorer: Scorer, data: object, where: str | None, count: int) -> pd.DataFrame:
     """The scores of the first `count` rows that have any."""
-    few = _FirstOfBlock(scorer, count, scorer.terms, scorer.fills, scorer.outputs, scorer.relations)
+    few = _FirstOfBlock(
+        scorer, count, scorer.terms, scorer.imputations, scorer.outputs, scorer.relations
+    )
     job, found, seen = ScoringJob.of({(): few}, (), data, {"where": where}), [], 0
     with closing(job.labelled_frames()) as frames:
         for frame in frames:
@@ -78,7 +80,7 @@ class _FirstOfBlock:
     scorer: Scorer
     count: int
     terms: Terms
-    fills: Mapping[str, float]
+    imputations: Mapping[str, float]
     outputs: tuple[str, ...]
     relations: Relations | None
 

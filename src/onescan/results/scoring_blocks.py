@@ -149,9 +149,9 @@ class Scoring:
         if names != tuple(self.numbers):
             place = {name: at for at, name in enumerate(self.numbers)}
             values = values[[place[name] for name in names]]
-        if scorer.fills:
+        if scorer.imputations:
             for at in np.flatnonzero(np.isnan(values).any(axis=1)):
-                values[at, np.isnan(values[at])] = scorer.fills.get(names[at], np.nan)
+                values[at, np.isnan(values[at])] = scorer.imputations.get(names[at], np.nan)
         return values
 
     def _codes(self, block: Block, name: str, levels: tuple[str, ...], notes: ScoringNotes) -> Ints:

@@ -86,7 +86,7 @@ def _from_summaries(
     for name in responses:
         if name in terms.levels:
             raise ColumnError(f"{name!r} is a factor. The response must be numeric.")
-        if any(name in summary.sums.fills for summary in made.values()):
+        if any(name in summary.sums.imputations for summary in made.values()):
             raise DataError(
                 f"The summary imputed {name!r} with its mean, which biases a fit to it. "
                 f"Summarise again with where='\"{name}\" IS NOT NULL'."

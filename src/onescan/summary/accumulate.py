@@ -18,21 +18,21 @@ _TILE = 1024
 def sums_of(rows: Rows, *, impute: bool = False) -> Sums:
     """The sums of these rows, whose values are overwritten."""
     rows = rows.without_empty_levels()
-    terms, values, fills = rows.terms, rows.values, {}
+    terms, values, imputations = rows.terms, rows.values, {}
     if not len(rows):
         return Sums(terms, Moments.empty(terms.width))
     if impute:
         incomplete, means, is_missing = rows.impute()
-        fills = {
+        imputations = {
             terms.numbers[at]: mean for at, mean in zip(incomplete, means.tolist(), strict=True)
         }
-        values = np.vstack([values, is_missing]) if fills else values
-    if rows.codes or fills:
-        require_room(terms, 3, len(fills))
+        values = np.vstack([values, is_missing]) if imputations else values
+    if rows.codes or imputations:
+        require_room(terms, 3, len(imputations))
     moments = moments_of(values, rows.weights)
     if rows.codes:
         moments = _with_levels(moments, values, rows)
-    return Sums(terms, moments, fills)
+    return Sums(terms, moments, imputations)
 
 
 @overflow_is_checked_later

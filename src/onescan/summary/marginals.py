@@ -53,8 +53,8 @@ class MarginalMoments:
     def imputed(self) -> "MarginalMoments":
         """With the given variables' means in their missing cells, and no missing indicators."""
         terms = self.given.terms
-        filled = self._as_in(terms, _imputing_means(self.given))
-        products, shifts = filled.products[:, : terms.width], filled.shifts[:, : terms.width]
+        imputed = self._as_in(terms, _imputing_means(self.given))
+        products, shifts = imputed.products[:, : terms.width], imputed.shifts[:, : terms.width]
         return replace(self, given=sums_with_means(self.given), products=products, shifts=shifts)
 
     def __add__(self, other: "MarginalMoments") -> "MarginalMoments":
@@ -63,7 +63,7 @@ class MarginalMoments:
         if not self.given.moments.weight:
             return other
         given = self.given + other.given
-        ours, theirs = (part._as_in(given.terms, given.fills) for part in (self, other))
+        ours, theirs = (part._as_in(given.terms, given.imputations) for part in (self, other))
         with np.errstate(over="ignore", invalid="ignore"):  # The scan's last check names it.
             return ours._joined(theirs, given)
 
@@ -88,19 +88,21 @@ class MarginalMoments:
             - second.weight / given.moments.weight * given_distance,
         )
 
-    def _as_in(self, terms: Terms, fills: Mapping[str, float]) -> "MarginalMoments":
-        """The same rows, with the levels of wider terms, and `fills` imputed in the given ones."""
-        old, given = self.given, self.given.as_in(terms, fills)
+    def _as_in(self, terms: Terms, imputations: Mapping[str, float]) -> "MarginalMoments":
+        """The same rows, with the levels of wider terms, and these values imputed in `given`."""
+        old, given = self.given, self.given.as_in(terms, imputations)
         if given is old:
             return self
-        marker = {name: terms.width + place for place, name in enumerate(fills)}
-        places = [*old.terms.places_in(terms), *(marker[name] for name in old.fills)]
+        marker = {name: terms.width + place for place, name in enumerate(imputations)}
+        places = [*old.terms.places_in(terms), *(marker[name] for name in old.imputations)]
 
         def moved(columns: Floats) -> Floats:
-            wider = np.zeros((len(columns), terms.width + len(fills)))
+            wider = np.zeros((len(columns), terms.width + len(imputations)))
             wider[:, places] = columns
-            for name, fill in old.fills.items():
-                wider[:, terms.position[name]] += (fills[name] - fill) * wider[:, marker[name]]
+            for name, value in old.imputations.items():
+                wider[:, terms.position[name]] += (imputations[name] - value) * wider[
+                    :, marker[name]
+                ]
             return wider
 
         return replace(self, given=given, products=moved(self.products), shifts=moved(self.shifts))
@@ -113,7 +115,9 @@ def sums_with_means(sums: Sums) -> Sums:
 
 def _imputing_means(sums: Sums) -> dict[str, float]:
     means = sums.seen_means()
-    return {name: sums.fills[name] if np.isnan(mean) else mean for name, mean in means.items()}
+    return {
+        name: sums.imputations[name] if np.isnan(mean) else mean for name, mean in means.items()
+    }
 
 
 def marginals_of(values: Floats, given: Rows, threads: int = 1) -> MarginalMoments:
@@ -145,12 +149,12 @@ def marginals_of(values: Floats, given: Rows, threads: int = 1) -> MarginalMomen
 def _centred(given: Rows) -> tuple[Sums, Floats]:
     """The given variables' sums, and their centred columns × rows. `given` is overwritten."""
     incomplete, means, is_missing = given.impute()
-    fills = {
+    imputations = {
         given.terms.numbers[at]: float(mean) for at, mean in zip(incomplete, means, strict=True)
     }
     columns = np.vstack([given.matrix(), is_missing])
     moments = moments_of(columns, given.weights)
-    return Sums(given.terms, moments, fills), columns - moments.offset[:, None]
+    return Sums(given.terms, moments, imputations), columns - moments.offset[:, None]
 
 
 def _stripe_sums(values: Floats, weights: Floats, weighted_given: Floats) -> tuple[Floats, ...]:

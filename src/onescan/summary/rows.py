@@ -111,7 +111,7 @@ class Rows:
         """
         incomplete = np.flatnonzero(np.isnan(self.values.max(axis=1, initial=0)))
         weights = self.weights_or_ones
-        fills, is_missing = (
+        imputations, is_missing = (
             np.empty(len(incomplete)),
             np.empty((len(incomplete), len(self)), dtype=bool),
         )
@@ -121,9 +121,11 @@ class Rows:
             # Measured from one of its own values, a constant column's mean is exact.
             pivot = np.nan_to_num(np.fmax.reduce(values[:, weights > 0], axis=1, initial=np.nan))
             total = np.where(absent, 0, values - pivot[:, None]) @ weights
-            fills[stripe] = pivot + total / np.maximum(~absent @ weights, np.finfo(float).tiny)
-            self.values[incomplete[stripe]] = np.where(absent, fills[stripe, None], values)
-        return incomplete, fills, is_missing
+            imputations[stripe] = pivot + total / np.maximum(
+                ~absent @ weights, np.finfo(float).tiny
+            )
+            self.values[incomplete[stripe]] = np.where(absent, imputations[stripe, None], values)
+        return incomplete, imputations, is_missing
 
     def matrix(self) -> Floats:
         """All the terms' columns × rows, levels as 0/1. It may share memory with `values`."""

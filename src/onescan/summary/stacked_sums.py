@@ -16,12 +16,13 @@ from onescan.summary.terms import Terms
 class StackedSums:
     """Every group has all the terms' levels, then a missing indicator for each number in `marked`.
 
-    `fills` is groups × marked. It is NaN where a group has seen no value, and missing cells hold 0.
+    `imputations` is groups × marked. It is NaN where a group has seen no value, and missing cells
+    hold 0.
     """
 
     terms: Terms
     marked: Ints
-    fills: Floats
+    imputations: Floats
     stack: Stack
 
     @classmethod
@@ -31,24 +32,26 @@ class StackedSums:
     @classmethod
     def of_runs(cls, rows: Rows, lengths: Ints, marked: Ints) -> "StackedSums":
         """The sums of consecutive runs of rows, whose values are overwritten."""
-        values, fills = rows.matrix(), np.full((len(lengths), len(marked)), np.nan)
+        values, imputations = rows.matrix(), np.full((len(lengths), len(marked)), np.nan)
         if len(marked):
             incomplete, used = values[marked], lengths > 0
             is_missing = np.isnan(incomplete)
-            fills[used] = _seen_means(incomplete, lengths[used], rows.weights).T
+            imputations[used] = _seen_means(incomplete, lengths[used], rows.weights).T
             values[marked] = np.where(
-                is_missing, np.nan_to_num(fills.T).repeat(lengths, axis=1), incomplete
+                is_missing, np.nan_to_num(imputations.T).repeat(lengths, axis=1), incomplete
             )
             values = np.vstack([values, is_missing])
-        return cls(rows.terms, marked, fills, Stack.of_runs(values, lengths, rows.weights))
+        return cls(rows.terms, marked, imputations, Stack.of_runs(values, lengths, rows.weights))
 
     def first(self, count: int) -> "StackedSums":
-        return StackedSums(self.terms, self.marked, self.fills[:count], self.stack.first(count))
+        return StackedSums(
+            self.terms, self.marked, self.imputations[:count], self.stack.first(count)
+        )
 
     def padded(self, count: int) -> "StackedSums":
-        more = np.full((count - len(self.fills), len(self.marked)), np.nan)
-        fills = np.vstack([self.fills, more])
-        return StackedSums(self.terms, self.marked, fills, self.stack.padded(count))
+        more = np.full((count - len(self.imputations), len(self.marked)), np.nan)
+        imputations = np.vstack([self.imputations, more])
+        return StackedSums(self.terms, self.marked, imputations, self.stack.padded(count))
 
     def as_in(self, terms: Terms, marked: Ints) -> "StackedSums":
         """The same rows, with further levels and markers."""
@@ -56,19 +59,21 @@ class StackedSums:
             return self
         stack, old = self.stack, np.searchsorted(marked, self.marked)
         means = stack.origins[:, marked] + stack.offsets[:, marked]
-        fills = np.where(stack.weights[:, None] > 0, means, np.nan)
-        fills[:, old] = self.fills
+        imputations = np.where(stack.weights[:, None] > 0, means, np.nan)
+        imputations[:, old] = self.imputations
         places = np.r_[self.terms.places_in(terms), terms.width + old]
-        return StackedSums(terms, marked, fills, stack.spread(places, terms.width + len(marked)))
+        return StackedSums(
+            terms, marked, imputations, stack.spread(places, terms.width + len(marked))
+        )
 
     def add(self, slots: Ints, other: "StackedSums") -> None:
         """Merge in groups with the same columns, each into its own slot. `other` is overwritten."""
         if len(self.marked):
-            unseen = np.isnan(self.fills[slots])
-            self.fills[slots] = np.where(unseen, other.fills, self.fills[slots])
-            fills = np.nan_to_num(self.fills[slots])
-            self.stack.origins[slots[:, None], self.marked] += np.where(unseen, fills, 0)
-            other.stack.reimpute(self.marked, fills - np.nan_to_num(other.fills))
+            unseen = np.isnan(self.imputations[slots])
+            self.imputations[slots] = np.where(unseen, other.imputations, self.imputations[slots])
+            imputations = np.nan_to_num(self.imputations[slots])
+            self.stack.origins[slots[:, None], self.marked] += np.where(unseen, imputations, 0)
+            other.stack.reimpute(self.marked, imputations - np.nan_to_num(other.imputations))
         self.stack.add(slots, other.stack)
 
     def sums(self, slot: int) -> Sums:
@@ -77,8 +82,8 @@ class StackedSums:
         if not (len(self.marked) or self.terms.levels):
             return Sums(self.terms, moments)
         names = (self.terms.numbers[at] for at in self.marked)
-        fills = dict(zip(names, np.nan_to_num(self.fills[slot]).tolist(), strict=True))
-        return Sums(self.terms, moments, fills).without_spent_columns()
+        imputations = dict(zip(names, np.nan_to_num(self.imputations[slot]).tolist(), strict=True))
+        return Sums(self.terms, moments, imputations).without_spent_columns()
 
 
 @overflow_is_checked_later

@@ -62,12 +62,12 @@ class Summary(Saveable):
         return self.sums.terms
 
     @property
-    def fills(self) -> dict[str, float]:
+    def imputations(self) -> dict[str, float]:
         """The mean that stands in the missing cells of each column that had any."""
-        return dict(self._fills)
+        return dict(self._imputations)
 
     @cached_property
-    def _fills(self) -> dict[str, float]:
+    def _imputations(self) -> dict[str, float]:
         means = self.sums.seen_means()
         if empty := [name for name, mean in means.items() if np.isnan(mean)]:
             raise DataError(f"There is no value to take a mean of in {listed(empty)}. Exclude it.")
@@ -76,7 +76,7 @@ class Summary(Saveable):
     @cached_property
     def moments(self) -> Moments:
         """What the models are fitted to."""
-        return self.sums.imputed(self._fills).without_rounding()
+        return self.sums.imputed(self._imputations).without_rounding()
 
     @property
     def mean(self) -> "pd.Series[float]":
@@ -115,7 +115,7 @@ class Summary(Saveable):
             return self
         sums = self.sums.keep(variables)
         folds = tuple(fold.keep(variables) for fold in self.folds)
-        kept = Summary(sums, self.row_counts.imputed_only_in(sums.fills), folds)
+        kept = Summary(sums, self.row_counts.imputed_only_in(sums.imputations), folds)
         return with_inputs(kept, inputs_of(self))
 
     def remarking(self, remark: str) -> "Summary":

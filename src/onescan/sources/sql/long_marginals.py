@@ -76,7 +76,7 @@ def _marginals(given: Sums, value: str, candidates: Sequence[Sums | None]) -> Ma
     products, shifts = np.zeros((2, len(candidates), len(overall.origin)))
     for place, sums in enumerate(candidates):
         if sums is not None and sums.moments.weight:
-            own = sums.keep(terms.variables).as_in(terms, given.fills).moments
+            own = sums.keep(terms.variables).as_in(terms, given.imputations).moments
             seen[place], origin[place], offset[place] = own.weight, own.origin[0], own.offset[0]
             squares[place], products[place] = own.scatter[0, 0], own.scatter[0, 1:]
             shifts[place] = (own.origin[1:] - overall.origin) + (own.offset[1:] - overall.offset)

@@ -69,8 +69,8 @@ class _Scanned:
             np.vstack([scatter, wide[markers]]),
         )
         filled = (self._number_of(marker) for marker in markers)
-        fills = {self.numbers[place]: float(products.origin[place]) for place in filled}
-        return Sums(Terms(names, levels.terms.levels), moments, fills)
+        imputations = {self.numbers[place]: float(products.origin[place]) for place in filled}
+        return Sums(Terms(names, levels.terms.levels), moments, imputations)
 
     def marginals(self) -> MarginalMoments:
         given, count = self.given(), len(self.numbers)

@@ -51,7 +51,7 @@ class AveragedModel:
             weights=self.linear.weights[order],
             intercept=self.linear.intercept,
             outputs=self.linear.outputs,
-            fills=self.linear.fills,
+            fills=self.linear.imputations,
             products=tuple(tuple(terms.positions(pair)) for pair in terms.products.values()),
             relations=self.linear.relations and self.linear.relations.moved(places, len(plain)),
         )
@@ -170,8 +170,8 @@ class DrawScorer:
         return self.model.linear.terms
 
     @property
-    def fills(self) -> Mapping[str, float]:
-        return self.model.linear.fills
+    def imputations(self) -> Mapping[str, float]:
+        return self.model.linear.imputations
 
     @property
     def relations(self) -> Relations | None:
