@@ -16,7 +16,7 @@ SAMPLES = 250
 HOLD = """
 import time, onescan
 from onescan.scan.hold import samples
-from onescan.scan.options import make_plan
+from onescan.scan.plan import make_plan
 start = time.process_time(), time.perf_counter()
 source = onescan.source({path!r}, transposed={transposed})
 samples(source, make_plan(source, None, {{}}), "")

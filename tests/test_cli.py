@@ -15,11 +15,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import onescan
-from onescan.cli import commands, options, run
+from onescan.cli import commands, run
 from onescan.cli.wording import for_the_shell
 from onescan.output.text import Excerpt, table_text
-from onescan.scan.options import ReadOptions
-from onescan.sources.options import TextOptions
 
 COMMAND = [sys.executable, "-m", "onescan"]
 
@@ -143,21 +141,15 @@ def test_join_and_where(shell, wpbc):
     assert_allclose(estimates[::-1], line_of(wpbc[wpbc.status == "R"], "tsize"))
 
 
-@pytest.mark.parametrize("name", ["summarize", "pca", "regress", "select", "screen"])
+@pytest.mark.parametrize("name", ["summarize", "pca", "regress", "select", "sensitivity", "screen"])
 def test_options_mirror_the_library(name):
     command, function = (
         inspect.signature(getattr(module, name)).parameters for module in (commands, onescan)
     )
-    assert command.keys() - {"shared"} == function.keys() - {"columns", "options"}
-    for option in command.keys() - {"shared", "data", "always"}:
-        assert command[option].default == function[option].default
-
-
-def test_shared_options_mirror_the_library():
-    own = inspect.signature(onescan.source).parameters.keys() - {"location", "where", "text"}
-    assert vars(options.Open()).keys() == {"join", *own}
-    assert vars(options.Read()).keys() == {"columns", *ReadOptions.__annotations__}
-    assert vars(options.Text()).keys() == TextOptions.__annotations__.keys()
+    library = inspect.signature(onescan.source).parameters | function
+    assert command.keys() - {"output", "join"} == library.keys() - {"location"}
+    for option in command.keys() - {"output", "join", "data"}:
+        assert command[option].default == library[option].default
 
 
 def test_screen(shell, wpbc):

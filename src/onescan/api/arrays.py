@@ -1,36 +1,39 @@
 """Storing tables, summaries and chains as TileDB arrays."""
 
 from contextlib import closing
-from typing import Any
+from typing import Annotated, Any, Unpack
 
+from onescan.api.options import ArrayOptions
 from onescan.core import archive, progress
 from onescan.core.atomic import PathLike
 from onescan.core.errors import Error
 from onescan.core.inputs import inputs_of
+from onescan.core.options import Option, with_options
 from onescan.core.words import counted, listed
 from onescan.output.tiledb.arrays import write_chain, write_gamma, write_rows
 from onescan.output.tiledb.folder import drafting
 from onescan.scan.clean import request_for
-from onescan.scan.options import Columns, ReadOptions, make_plan
+from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.plan import make_plan
 from onescan.sources.base import Request
 from onescan.sources.locate import source
 from onescan.sources.tiledb.engine import RESULT_FILE
 from onescan.summary.summary import Summary
 
 
+@with_options
 def write_array(
-    thing: object,
-    path: PathLike,
-    *,
-    columns: Columns = None,
-    exclude: Columns = None,
-    where: str | None = None,
-    replace: bool = False,
+    thing: Annotated[object, Option("A table, a summary, or a selection that was sampled.")],
+    path: Annotated[PathLike, Option("The array's folder.")],
+    **options: Unpack[ArrayOptions],
 ) -> None:
     """Store a table's numeric columns, a summary's Γ or a selection's chain as a TileDB array.
 
-    Only an array is ever overwritten, and only with `replace`. A failed write leaves it whole.
+    `where` and `exclude` apply to a table, and `columns` also to a summary. A failed write leaves
+    an earlier array whole.
     """
+    columns, exclude, where = options["columns"], options["exclude"], options["where"]
+    replace = options["replace"]
     thing = archive.loaded(thing)
     if not isinstance(thing, archive.Saveable):
         _write_table(thing, path, columns, {"exclude": exclude, "where": where}, replace)

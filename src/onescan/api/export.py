@@ -14,8 +14,12 @@ from onescan.results.groups import kind_of, stacked_table
 def export(thing: object, path: PathLike, table: str | None = None) -> None:
     """Write a table of a result, a summary or groups, or else a DataFrame or Series.
 
-    The ending of `path` gives the format: .csv, .tsv or .parquet. `table` is the main one by
-    default. Unlike with `to_csv`, a name that a spreadsheet would run as a formula stays text.
+    Unlike with `to_csv`, a name that a spreadsheet would run as a formula stays text.
+
+    Args:
+        thing: A result, a summary, a `Groups`, a DataFrame or a Series.
+        path: The file. Its ending gives the format: .csv, .tsv or .parquet.
+        table: The name of one of the result's tables. By default, its main one.
     """
     files.table_suffix(path)
     files.check_not_input(path, [thing])

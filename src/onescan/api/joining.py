@@ -13,9 +13,17 @@ from onescan.sources.locate import source
 def join(first: object, *others: object, id: str | Sequence[str | None] | None = None) -> Source:
     """The inputs' columns side by side, for the samples that all of them have.
 
-    Each input is anything that `onescan.source` takes. Its ids are found from where they match:
-    in a column, or in the header of a file with markers in rows. `id` names the id column, in
-    every input that has it, or as a list with a name or None for each input.
+    An input's ids are found from where they match: in a column, or in the header of a file with
+    markers in rows.
+
+    Args:
+        first: Anything that `source` takes.
+        *others: One or more further inputs.
+        id: The id column, in every input that has it. Or a list, with a name or None for each
+            input.
+
+    Returns:
+        The joined table, for any function that reads data.
     """
     if not others:
         raise Error("A join needs at least two inputs. Give each as an argument of its own.")
@@ -41,4 +49,4 @@ def _id_of_each(sources: list[Source], id: str | Sequence[str | None] | None) ->
 
 
 def _own_id(opened: Source) -> str | None:
-    return opened.opened_from[1].id if opened.opened_from else None
+    return opened.opened_from[1]["id"] if opened.opened_from else None

@@ -1,38 +1,41 @@
 """Principal component analysis of a table or a summary."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from onescan.api.groups import fit_each
+from onescan.api.options import (
+    Data,
+    PCAOptions,
+)
 from onescan.api.recording import recorded
 from onescan.core import progress
-from onescan.models.pca import check_components, fit_components
+from onescan.core.options import with_options
+from onescan.models.pca import fit_components
+from onescan.results.groups import Groups
 from onescan.results.pca import PCA
 from onescan.scan.hold import smallest_form
 from onescan.scan.open import open_dataset
-from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.options import ChosenColumns
 from onescan.summary.rows import Rows
 from onescan.summary.summary import Summary
 
 
 @recorded
+@with_options
 def pca(
-    data: object,
-    columns: Columns = None,
-    *,
-    components: float | None = None,
-    scale: bool = False,
-    **options: Unpack[ReadOptions],
-) -> Any:
-    """The exact `PCA` of the covariance matrix, or with `scale` of the correlation matrix.
+    data: Data, columns: ChosenColumns = None, **options: Unpack[PCAOptions]
+) -> PCA | Groups[PCA]:
+    """Exact principal components of the covariance matrix, or of the correlation matrix.
 
-    `components` is a count, or the share of the variance to reach. With `by`, each group has one.
+    Returns:
+        A `PCA`, or with `by` a `Groups` of them.
     """
-    check_components(components)
+    components, scale = options["components"], bool(options["scale"])
     dataset = open_dataset(data, columns, options)
-    imputes = options.get("missing") == "mean"
+    imputes = options["missing"] == "mean"
 
     def fit(form: Summary | Rows) -> PCA:
-        return PCA(fit_components(form, components, scale=bool(scale), imputes=imputes), components)
+        return PCA(fit_components(form, components, scale=scale, imputes=imputes), components)
 
     forms = smallest_form(dataset, "Name fewer columns.")
     with progress.task("Finding components"):

@@ -5,31 +5,34 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from onescan.core.inputs import inputs_of, with_inputs
+from onescan.core.options import changed, is_default
 from onescan.core.passwords import without_passwords
 from onescan.results.base import Result
 from onescan.results.groups import Groups
 from onescan.sources.base import Source
+from onescan.sources.options import SourceOptions
 
 Arguments = ParamSpec("Arguments")
+Fitted = TypeVar("Fitted")
 
 _MOST_LISTED = 500
 _LONGEST_LINE = 88
 
 
-def recorded(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+def recorded(function: Callable[Arguments, Fitted]) -> Callable[Arguments, Fitted]:
     """Have a public function's result keep the call, as Python."""
 
     @functools.wraps(function)
     def recording(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
         result = function(*args, **kwargs)
         given = inspect.signature(function).bind_partial(*args).arguments | kwargs
-        settings = that_matter(function, given)
+        settings = _that_matter(function, given)
         first = [_data(settings.pop("data"))]
         first += [_literal(settings.pop("y"), "y")] if "y" in settings else []
         return with_call(result, _call(function.__name__, first, settings))
@@ -46,15 +49,13 @@ def with_call(result: Any, call: str) -> Any:
     return with_inputs(new, inputs_of(result))
 
 
-def that_matter(function: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:
+def _that_matter(function: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that are not at their defaults. `threads` never changes a result."""
     defaults = {name: one.default for name, one in inspect.signature(function).parameters.items()}
     return {
         name: value
         for name, value in given.items()
-        if name != "threads"
-        and value is not None
-        and not (type(value) is type(defaults.get(name)) and value == defaults[name])
+        if name != "threads" and not is_default(value, defaults.get(name))
     }
 
 
@@ -71,7 +72,7 @@ def _call(function: str, first: list[str], settings: Mapping[str, object]) -> st
 def _data(data: object) -> str:
     if isinstance(data, Source) and data.opened_from is not None:
         location, opening = data.opened_from
-        settings = opening.given()
+        settings = changed(SourceOptions, opening)
         return _call("source", [_data(location)], settings) if settings else _data(location)
     if isinstance(data, Source) and data.joined_from is not None:
         inputs, ids = data.joined_from

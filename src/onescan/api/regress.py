@@ -1,46 +1,47 @@
 """Linear regression on a table or a summary."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from onescan.api.groups import fit_each
+from onescan.api.options import (
+    Data,
+    RegressOptions,
+    Response,
+)
 from onescan.api.recording import recorded
 from onescan.core import progress
+from onescan.core.options import with_options
 from onescan.models.regression import fit_regression, too_few_rows
-from onescan.results.predict import checked_level
+from onescan.results.groups import Groups
 from onescan.results.regression import Regression
 from onescan.scan.dataset import Dataset
 from onescan.scan.hold import is_wide
 from onescan.scan.open import one_response, open_dataset
-from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.options import ChosenColumns
 from onescan.scan.summarize import summaries
 from onescan.summary.summary import Summary
 
 
 @recorded
+@with_options
 def regress(
-    data: object,
-    y: str,
-    columns: Columns = None,
-    *,
-    level: float = 0.95,
-    folds: int | None = None,
-    seed: int = 0,
-    **options: Unpack[ReadOptions],
-) -> Any:
-    """The least-squares `Regression` of `y` on the columns, or with `by` one for each group.
+    data: Data, y: Response, columns: ChosenColumns = None, **options: Unpack[RegressOptions]
+) -> Regression | Groups[Regression]:
+    """Least-squares regression of `y` on the columns, with an intercept.
 
-    `level` is that of the intervals. `folds` adds cross-validation, in folds dealt by `seed`.
+    Returns:
+        A `Regression`, or with `by` a `Groups` of them.
     """
-    level = checked_level(level, "level")
+    folds, seed = options["folds"], options["seed"]
     dataset = open_dataset(
         data, columns, options, responses=(one_response(y),), folds=folds, seed=seed
     )
     _refuse_wide(dataset)
-    imputes = options.get("missing") == "mean"
+    imputes = options["missing"] == "mean"
 
     def fit(summary: Summary) -> Regression:
         fitted = fit_regression(summary, dataset.y, imputes=imputes, validate=bool(folds))
-        return Regression(fitted, level)
+        return Regression(fitted, options["level"])
 
     made = summaries(dataset)
     with progress.task("Fitting"):

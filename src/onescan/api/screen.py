@@ -1,11 +1,17 @@
 """Ranking columns by their correlation with a response."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 
 from onescan.api.groups import fit_each
+from onescan.api.options import (
+    Data,
+    Response,
+    ScreenOptions,
+)
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.options import with_options
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted
 from onescan.models.screening import (
@@ -15,29 +21,29 @@ from onescan.models.screening import (
     screening_notes,
     screenings,
 )
+from onescan.results.groups import Groups
 from onescan.scan.dataset import Dataset, TrainingSet
 from onescan.scan.hold import held_if_wide
 from onescan.scan.open import one_response, open_dataset
-from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.options import ChosenColumns
 from onescan.summary.groups import Group
 
 
+@with_options
 def screen(
-    data: object,
-    y: str,
-    columns: Columns = None,
-    *,
-    keep: int,
-    always: Columns = (),
-    rounds: int = 1,
-    **options: Unpack[ReadOptions],
-) -> Any:
-    """The `keep` columns with the largest absolute correlation with `y`, as a DataFrame.
+    data: Data, y: Response, columns: ChosenColumns = None, **options: Unpack[ScreenOptions]
+) -> pd.DataFrame | Groups[pd.DataFrame]:
+    """Sure independence screening: the columns with the largest absolute correlation with `y`.
 
     Correlations are partial, given the `always` columns. With several `rounds`, each keeps an
     equal share and is also given the clear effects of those before, which finds a column that
-    matters only jointly. `.attrs["notes"]` tells what was left out, and why.
+    matters only jointly.
+
+    Returns:
+        A DataFrame with each kept column's `correlation`, or with `by` a `Groups` of them. Its
+        `.attrs["notes"]` tells what was left out, and why.
     """
+    keep, rounds, always = options["keep"], options["rounds"], options["always"]
     check_counts("keep", keep, rounds)
     dataset = open_dataset(data, columns, options, responses=(one_response(y),), always=always)
     if not (count := numeric_candidate_count(dataset)):

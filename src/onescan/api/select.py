@@ -1,14 +1,19 @@
 """Bayesian variable selection on a table or a summary."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from onescan.api.groups import fit_each
+from onescan.api.options import (
+    Data,
+    Response,
+)
 from onescan.api.recording import recorded
 from onescan.core.arrays import Ints
+from onescan.core.options import with_options
 from onescan.core.threads import thread_count
 from onescan.core.words import counted
 from onescan.models.candidates import Candidates, candidates
@@ -17,66 +22,70 @@ from onescan.models.selection import priors
 from onescan.models.selection.cross_validation import Validator
 from onescan.models.selection.fit import fit_selection, problems
 from onescan.models.selection.prior_names import check_prior_names
-from onescan.models.selection.settings import Settings
+from onescan.models.selection.settings import SelectOptions, Settings
+from onescan.results.groups import Groups
 from onescan.results.selection import Selection
 from onescan.scan.dataset import Dataset
 from onescan.scan.open import one_response, open_dataset
-from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.options import ChosenColumns, Columns
+from onescan.summary.groups import Group
 from onescan.summary.row_counts import whole_if_possible
 
 
 @recorded
+@with_options
 def select(
-    data: object,
-    y: str,
-    columns: Columns = None,
-    *,
-    prior: str | priors.MarinRobert | None = None,
-    model_prior: str | priors.Bernoulli | None = None,
-    always: Columns = (),
-    max_size: int | None = None,
-    screen: int | None = None,
-    screen_rounds: int = 1,
-    interactions: bool = False,
-    family: str = "gaussian",
-    event: str | None = None,
-    positive: object = None,
-    sampler: str = "auto",
-    sweeps: int | None = None,
-    burn: int | None = None,
-    chains: int = 4,
-    seed: int = 0,
-    folds: int | None = None,
-    **options: Unpack[ReadOptions],
-) -> Any:
-    """Which columns matter for `y`, and how sure that is: a `Selection`, or one for each group.
+    data: Data, y: Response, columns: ChosenColumns = None, **options: Unpack[SelectOptions]
+) -> Selection | Groups[Selection]:
+    """Bayesian variable selection: which columns matter for `y`, and how sure that is.
 
-    `prior` is "zellner-siow" unless given, and "g:n" for probit. `always` names covariates that
-    every model has. `event` makes `y` a survival time, and `positive` says which value of the
-    event, or of a probit response, counts as 1. Without `sweeps`, which counts per chain and
-    includes `burn`, the chains run until they are accurate. `folds` adds cross-validation.
+    `event` makes `y` a survival time. `prior` may also be a `MarinRobert`, with a prior mean, and
+    `model_prior` a `Bernoulli`, with a probability for each variable.
+
+    Returns:
+        A `Selection`, or with `by` a `Groups` of them.
     """
-    asked = family_of(one_response(y), family, event, positive, folds)
-    both_priors = asked.prior(prior), priors.model_prior(model_prior)
-    threads = thread_count(options.get("threads"))
-    settings = Settings(*both_priors, max_size, sampler, sweeps, burn, chains, seed, threads)
+    family, settings = family_and_settings(y, options)
+    named = settings.prior, settings.model_prior
+    dataset, family, groups = read_candidates(data, columns, family, named, options)
+    width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 0
+    return fit_each(dataset, groups, partial(_selection, dataset, family, settings, width))
+
+
+def family_and_settings(y: str, options: SelectOptions) -> tuple[Family, Settings]:
+    """All that can be checked before the data is opened."""
+    family = family_of(
+        one_response(y), options["family"], options["event"], options["positive"], options["folds"]
+    )
+    prior, model_prior = family.prior(options["prior"]), priors.model_prior(options["model_prior"])
+    return family, Settings(prior, model_prior, thread_count(options["threads"]), options)
+
+
+def read_candidates(
+    data: object, columns: Columns, family: Family, named: Iterable[object], options: SelectOptions
+) -> tuple[Dataset, Family, Mapping[Group, Candidates]]:
+    """The dataset, the family as coded in it, and each group's candidates.
+
+    The variables that the `named` priors mention are checked before any row is read.
+    """
     dataset = open_dataset(
         data,
         columns,
         options,
-        responses=asked.responses,
-        labelled=asked.labelled,
-        always=always,
-        folds=folds,
-        seed=settings.seed,
+        responses=family.responses,
+        labelled=family.labelled,
+        always=options["always"],
+        folds=options["folds"],
+        seed=options["seed"],
     )
-    for one in both_priors:
-        check_prior_names(dataset, one, interactions)
-    dataset, found = asked.coded(dataset, positive)
-    chosen = candidates(dataset, screen, screen_rounds, interactions, found.holds_rows)
-    groups = found.completed(dataset, chosen)
-    width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 0
-    return fit_each(dataset, groups, partial(_selection, dataset, found, settings, width))
+    interactions = options["interactions"]
+    for prior in named:
+        check_prior_names(dataset, prior, interactions)
+    dataset, family = family.coded(dataset, options["positive"])
+    groups = candidates(
+        dataset, options["screen"], options["screen_rounds"], interactions, family.holds_rows
+    )
+    return dataset, family, family.completed(dataset, groups)
 
 
 def _selection(

@@ -2,80 +2,54 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar, Unpack
+from typing import TypeVar, Unpack
 
 from onescan.api.groups import fit_each
+from onescan.api.options import (
+    Data,
+    Response,
+)
 from onescan.api.recording import recorded
-from onescan.core.errors import Error
-from onescan.core.threads import thread_count
-from onescan.models.candidates import Candidates, candidates
-from onescan.models.families.base import Family, family_of
-from onescan.models.selection.prior_names import check_prior_names
-from onescan.models.selection.priors import Bernoulli, MarinRobert, model_prior
+from onescan.api.select import family_and_settings, read_candidates
+from onescan.core.options import changed, completed, with_options
+from onescan.models.candidates import Candidates
+from onescan.models.families.base import Family
+from onescan.models.selection.priors import model_prior
 from onescan.models.selection.sensitivity import Grid, points
-from onescan.models.selection.settings import Settings
+from onescan.models.selection.settings import SelectOptions, SensitivityOptions, Settings
+from onescan.results.groups import Groups
 from onescan.results.sensitivity import Sensitivity
-from onescan.scan.open import one_response, open_dataset
-from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.options import ChosenColumns
 from onescan.summary.row_counts import whole_if_possible
 
 Prior = TypeVar("Prior")
 
 
 @recorded
+@with_options
 def sensitivity(
-    data: object,
-    y: str,
-    columns: Columns = None,
-    *,
-    priors: str | Iterable[str | MarinRobert | None] | None = None,
-    model_priors: str | Iterable[str | Bernoulli | None] | None = None,
-    always: Columns = (),
-    max_size: int | None = None,
-    screen: int | None = None,
-    screen_rounds: int = 1,
-    interactions: bool = False,
-    family: str = "gaussian",
-    event: str | None = None,
-    positive: object = None,
-    sampler: str = "auto",
-    sweeps: int | None = None,
-    burn: int | None = None,
-    chains: int = 4,
-    seed: int = 0,
-    **options: Unpack[ReadOptions],
-) -> Any:
-    """How `select`'s answer moves with its priors: a `Sensitivity`, or one for each group.
+    data: Data, y: Response, columns: ChosenColumns = None, **options: Unpack[SensitivityOptions]
+) -> Sensitivity | Groups[Sensitivity]:
+    """Prior sensitivity: how `select`'s answer moves with its priors, from one scan.
 
     By default g and then the model prior move about their defaults. Given one list, the other
-    prior stays at its default, and given both, every pair is tried. In a list, "default" is
-    `select`'s default. The other arguments are those of `select`.
+    prior stays at its default. In a list, "default" is `select`'s default.
+
+    Returns:
+        A `Sensitivity`, or with `by` a `Groups` of them.
     """
-    asked = family_of(one_response(y), family, event, positive, None)
+    shared: SelectOptions = completed(SelectOptions, changed(SelectOptions, options))
+    family, base = family_and_settings(y, shared)
     grid = Grid(
-        _parsed(priors, "priors", asked.prior),
-        _parsed(model_priors, "model_priors", model_prior),
+        _parsed(options["priors"], family.prior), _parsed(options["model_priors"], model_prior)
     )
-    default, threads = asked.prior(None), thread_count(options.get("threads"))
-    base = Settings(default, None, max_size, sampler, sweeps, burn, chains, seed, threads)
-    dataset = open_dataset(
-        data, columns, options, responses=asked.responses, labelled=asked.labelled, always=always
-    )
-    for one in (*(grid.priors or ()), *(grid.model_priors or ())):
-        check_prior_names(dataset, one, interactions)
-    dataset, found = asked.coded(dataset, positive)
-    chosen = candidates(dataset, screen, screen_rounds, interactions, found.holds_rows)
-    groups = found.completed(dataset, chosen)
-    return fit_each(dataset, groups, partial(_sensitivity, found, base, grid))
+    named = *(grid.priors or ()), *(grid.model_priors or ())
+    dataset, family, groups = read_candidates(data, columns, family, named, shared)
+    return fit_each(dataset, groups, partial(_sensitivity, family, base, grid))
 
 
-def _parsed(given: object, option: str, parse: Callable[[object], Prior]) -> list[Prior] | None:
-    if given is None:
-        return None
-    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if parsed := [parse(None if one == "default" else one) for one in several]:
-        return parsed
-    raise Error(f"`{option}` is empty. Name at least one, or leave it out.")
+def _parsed(given: Iterable[object] | None, parse: Callable[[object], Prior]) -> list[Prior] | None:
+    return None if given is None else [parse(None if one == "default" else one) for one in given]
 
 
 def _sensitivity(family: Family, base: Settings, grid: Grid, group: Candidates) -> Sensitivity:

@@ -1,30 +1,41 @@
 """Making summaries, and loading what was saved."""
 
 import os
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from onescan.api.groups import fit_each
+from onescan.api.options import (
+    Data,
+    SummarizeOptions,
+)
 from onescan.core import archive
 from onescan.core.errors import DataError
+from onescan.core.options import with_options
+from onescan.results.groups import Groups
 from onescan.scan.open import open_dataset
-from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.options import ChosenColumns
 from onescan.scan.summarize import summaries
 from onescan.summary.summary import Summary
 
+if TYPE_CHECKING:
+    from onescan.results.pca import PCA
+    from onescan.results.regression import Regression
+    from onescan.results.selection import Selection
+    from onescan.results.sensitivity import Sensitivity
 
+
+@with_options
 def summarize(
-    data: object,
-    columns: Columns = None,
-    *,
-    folds: int | None = None,
-    seed: int = 0,
-    **options: Unpack[ReadOptions],
-) -> Any:
-    """Read `data` once into a `Summary`, or with `by` into one for each group.
+    data: Data, columns: ChosenColumns = None, **options: Unpack[SummarizeOptions]
+) -> Summary | Groups[Summary]:
+    """Read a table once into its row count, means and centred cross-products.
 
-    `folds` also keeps the rows' summaries in that many random parts, for cross-validation.
+    With `folds`, the summary also keeps those of each fold, so that models can be cross-validated.
+
+    Returns:
+        A `Summary`, or with `by` a `Groups` of them.
     """
-    dataset = open_dataset(data, columns, options, folds=folds, seed=seed)
+    dataset = open_dataset(data, columns, options, folds=options["folds"], seed=options["seed"])
     return fit_each(dataset, summaries(dataset), _with_rows)
 
 
@@ -39,14 +50,27 @@ def _with_rows(summary: Summary) -> Summary:
     return summary
 
 
-def load(path: object, *, table: str | None = None) -> Any:
-    """Whatever `.save` or `write_array` wrote, or what `write` stored in a database as `table`."""
+def load(
+    path: object, *, table: str | None = None
+) -> "Summary | PCA | Regression | Selection | Sensitivity | Groups[Any]":
+    """Load a summary or a result that `.save`, `write` or `write_array` stored.
+
+    Args:
+        path: A saved file or an array's folder. With `table`, a database's URL, file or connection.
+        table: The name that `write` stored it under.
+
+    Returns:
+        The summary, result or `Groups`, as it was stored.
+    """
+    saved: archive.Saveable
     if table is not None:
         from onescan.output.database import read_saved
 
-        return read_saved(path, table)
-    if isinstance(path, str | os.PathLike) and archive.is_saved(path):
-        return archive.read(path)
-    from onescan.api.stored import saved_file
+        saved = read_saved(path, table)
+    elif isinstance(path, str | os.PathLike) and archive.is_saved(path):
+        saved = archive.read(path)
+    else:
+        from onescan.api.stored import saved_file
 
-    return archive.read(saved_file(path))
+        saved = archive.read(saved_file(path))
+    return saved  # type: ignore[return-value]

@@ -27,10 +27,19 @@ _COLUMNS_OF_A_STORED_SUMMARY = {"variable", "other", "covariance"}
 
 
 def write(thing: object, location: object, table: str, *, replace: bool = False) -> tuple[str, ...]:
-    """Store a summary, a result, a chain or a DataFrame as tables, and return their names.
+    """Store a summary, a result, a chain or a DataFrame as tables in a database.
 
-    Either all are written or none. An existing table is written over only with `replace`,
-    which also drops what is left of a result that was stored under this name.
+    Either all the tables are written or none.
+
+    Args:
+        thing: A summary, a result, a `Groups`, a selection's `draws`, a DataFrame or a Series.
+        location: A database's URL or connection, or a SQLite or DuckDB file.
+        table: The name for the tables, by which `load` finds the summary or result again.
+        replace: Write over tables of that name, and drop what is left of a result that was stored
+            under it.
+
+    Returns:
+        The names of the tables written.
     """
     tables = _tables(thing)
     if replace and "" in tables and isinstance(thing, Saveable):

@@ -1,37 +1,32 @@
 """Each command's own options, handed to the library's function of the same name."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 import onescan
+from onescan.api.options import PCAOptions, RegressOptions, ScreenOptions, SummarizeOptions
 from onescan.cli.options import (
-    Always,
-    Components,
-    Folds,
+    READING,
+    SOURCE,
     Json,
-    Open,
     Output,
     Paths,
     Response,
-    Seed,
-    Shared,
-    Text,
-    Threads,
-    Where,
-    Word,
     Words,
+    typed,
+    with_flags,
 )
+from onescan.core.options import completed, declared, options_of
+from onescan.models.selection.settings import SelectOptions, SensitivityOptions
+from onescan.results.options import PredictOptions
 
-_SHARED, _OUTPUT, _OPEN, _TEXT = Shared(), Output(), Open(), Text()
+_OUTPUT = Output()
 
 
-def summarize(
-    data: Paths = None, /, *, folds: Folds = None, seed: Seed = 0, shared: Shared = _SHARED
-) -> int:
+@with_flags(READING, SOURCE, declared(SummarizeOptions))
+def summarize(data: Paths = None, /, *, output: Output = _OUTPUT, **options: Any) -> int:
     """Read a table once, into a summary that the other commands can use."""
-    return _fit(onescan.summarize, onescan.Summary, data, shared, folds=folds, seed=seed)
+    return _fit(onescan.summarize, onescan.Summary, data, output, options)
 
 
 def merge(summaries: list[str], /, *, output: Output = _OUTPUT) -> int:
@@ -47,176 +42,61 @@ def merge(summaries: list[str], /, *, output: Output = _OUTPUT) -> int:
     return Delivery.checked(output, onescan.Summary, inputs=summaries).deliver(merged(summaries))
 
 
-def pca(
-    data: Paths = None,
-    /,
-    *,
-    components: Components = None,
-    scale: bool = False,
-    shared: Shared = _SHARED,
-) -> int:
-    """Find principal components.
-
-    Args:
-        components: A count, such as 2, or the share of variance to reach, such as 0.95.
-        scale: Use the correlation matrix, so that units do not matter.
-    """
-    return _fit(onescan.pca, onescan.PCA, data, shared, components=components, scale=scale)
+@with_flags(READING, SOURCE, declared(PCAOptions))
+def pca(data: Paths = None, /, *, output: Output = _OUTPUT, **options: Any) -> int:
+    """Find principal components."""
+    return _fit(onescan.pca, onescan.PCA, data, output, options)
 
 
-def regress(
-    data: Paths = None,
-    /,
-    *,
-    y: Response,
-    level: float = 0.95,
-    folds: Folds = None,
-    seed: Seed = 0,
-    shared: Shared = _SHARED,
-) -> int:
-    """Fit a linear regression.
-
-    Args:
-        level: The level of the coefficients' intervals.
-    """
-    own = {"y": y, "level": level, "folds": folds, "seed": seed}
-    return _fit(onescan.regress, onescan.Regression, data, shared, **own)
+@with_flags(READING, SOURCE, declared(RegressOptions))
+def regress(data: Paths = None, /, *, y: Response, output: Output = _OUTPUT, **options: Any) -> int:
+    """Fit a linear regression."""
+    return _fit(onescan.regress, onescan.Regression, data, output, options, y=y)
 
 
-def select(
-    data: Paths = None,
-    /,
-    *,
-    y: Response,
-    prior: str | None = None,
-    model_prior: str | None = None,
-    always: Always = None,
-    max_size: int | None = None,
-    screen: int | None = None,
-    screen_rounds: int = 1,
-    interactions: bool = False,
-    family: str = "gaussian",
-    event: Word = None,
-    positive: Word = None,
-    sampler: str = "auto",
-    sweeps: int | None = None,
-    burn: int | None = None,
-    chains: int = 4,
-    seed: Seed = 0,
-    folds: Folds = None,
-    shared: Shared = _SHARED,
-) -> int:
-    """Find which variables matter, and how sure that is.
-
-    Args:
-        prior: zellner-siow (the default), g:100, g:n, bric, hyper-g:3, hyper-g/n:3, robust,
-            eb-local, bic or marin-robert:100.
-        model_prior: uniform, bernoulli:0.01 or beta-binomial:1,1. The default favours few
-            variables.
-        max_size: The most variables in a model.
-        screen: Search only this many variables, those most correlated with the response.
-        screen_rounds: Screen in this many rounds, each given the clear effects found so far.
-        interactions: Search products and squares too.
-        family: gaussian, or probit for a response with two values.
-        event: For survival times, the column that says whether the event was seen.
-        positive: The value that counts as 1, of the event or of a probit response.
-        sampler: auto, exact, gibbs or swap.
-        sweeps: For each chain, including the burn-in. By default, until the result is accurate.
-        burn: The sweeps to discard.
-        chains: How many to run.
-    """
-    own = {name: value for name, value in locals().items() if name not in ("data", "shared")}
-    return _fit(onescan.select, onescan.Selection, data, shared, **own)
+@with_flags(READING, SOURCE, declared(SelectOptions))
+def select(data: Paths = None, /, *, y: Response, output: Output = _OUTPUT, **options: Any) -> int:
+    """Find which variables matter, and how sure that is."""
+    return _fit(onescan.select, onescan.Selection, data, output, options, y=y)
 
 
+@with_flags(READING, SOURCE, declared(SensitivityOptions))
 def sensitivity(
-    data: Paths = None,
-    /,
-    *,
-    y: Response,
-    priors: Words = None,
-    model_priors: Words = None,
-    always: Always = None,
-    max_size: int | None = None,
-    screen: int | None = None,
-    screen_rounds: int = 1,
-    interactions: bool = False,
-    family: str = "gaussian",
-    event: Word = None,
-    positive: Word = None,
-    sampler: str = "auto",
-    sweeps: int | None = None,
-    burn: int | None = None,
-    chains: int = 4,
-    seed: Seed = 0,
-    shared: Shared = _SHARED,
+    data: Paths = None, /, *, y: Response, output: Output = _OUTPUT, **options: Any
 ) -> int:
-    """Show how select's answer moves with its priors. The other options are select's.
-
-    Args:
-        priors: Priors to try, with spaces between, such as g:10 g:100 default.
-        model_priors: Model priors to try. With --priors, every pair is tried.
-    """
-    own = {name: value for name, value in locals().items() if name not in ("data", "shared")}
-    # Not lists, which are names to cut at commas.
-    own |= {name: tuple(own[name]) for name in ("priors", "model_priors") if own[name]}
-    return _fit(onescan.sensitivity, onescan.Sensitivity, data, shared, **own)
+    """Show how select's answer moves with its priors. Put spaces between the priors in a list."""
+    return _fit(onescan.sensitivity, onescan.Sensitivity, data, output, options, y=y)
 
 
-def screen(
-    data: Paths = None,
-    /,
-    *,
-    y: Response,
-    keep: int,
-    always: Always = None,
-    rounds: int = 1,
-    shared: Shared = _SHARED,
-) -> int:
-    """Rank variables by their correlation with the response.
-
-    Args:
-        keep: How many to keep.
-        rounds: Screen in this many rounds, each given the clear effects found so far.
-    """
+@with_flags(READING, SOURCE, declared(ScreenOptions))
+def screen(data: Paths = None, /, *, y: Response, output: Output = _OUTPUT, **options: Any) -> int:
+    """Rank variables by their correlation with the response."""
     from pandas import DataFrame
 
-    own = {"y": y, "keep": keep, "always": always, "rounds": rounds}
-    return _fit(onescan.screen, DataFrame, data, shared, **own)
+    return _fit(onescan.screen, DataFrame, data, output, options, y=y)
 
 
+@with_flags(SOURCE, declared(PredictOptions))
 def predict(
-    model: str,
-    data: Paths = None,
-    /,
-    *,
-    interval: float | None = None,
-    times: Words = None,
-    keep: Words = None,
-    where: Where = None,
-    threads: Threads = None,
-    output: Annotated[Word, Parameter(alias="-o")] = None,
-    json: Json = False,
-    open: Open = _OPEN,
-    text: Text = _TEXT,
+    model: str, data: Paths = None, /, *, times: Words = None, json: Json = False, **options: Any
 ) -> None:
     """Apply a saved model to each row: predictions, or a PCA's scores.
 
+    Without --output, CSV goes to standard output.
+
     Args:
         model: A file that pca, regress or select saved.
-        interval: Add the bounds for a new observation, at a level such as 0.95.
-        times: For a survival model, give the chance of outliving each of these, such as 365,730.
-        keep: Columns to copy beside the results.
-        output: A .csv, .tsv or .parquet file. Without it, CSV goes to standard output.
+        times: For a survival model, give the probability of surviving past each, such as 365,730.
     """
     from onescan.cli.inputs import Input
     from onescan.cli.predicting import check_destination, deliver_scores, scoring_job
 
-    check_destination(output, json, [model, *(data or ()), *(open.join or ())])
+    output = options.get("output")
+    check_destination(output, json, [model, *(data or ()), *(options.get("join") or ())])
     fitted = onescan.load(model)
-    rows = Input.of(data, open, text)
-    options = {"where": where, "keep": rows.split(keep), "threads": threads}
-    deliver_scores(scoring_job(fitted, interval, times, rows.data, options), output, json)
+    rows = Input.of(data, options)
+    scoring = completed(PredictOptions, rows.arguments(declared(PredictOptions), options))
+    deliver_scores(scoring_job(fitted, times, rows.data, scoring), output, json)
 
 
 def show(
@@ -259,7 +139,7 @@ def write(
     from onescan.core import progress
     from onescan.core.words import listed
 
-    saved = onescan.load(file)
+    saved: Any = onescan.load(file)
     if draws and not hasattr(saved, "draws"):
         raise onescan.Error(f"{file} is not one selection, so it has no `draws`.")
     names = onescan.write(saved.draws if draws else saved, database, table, replace=replace)
@@ -281,19 +161,24 @@ def load(database: str, /, *, table: str | None = None, output: Output = _OUTPUT
 
 
 def _fit(
-    function: Callable[..., object], kind: type, data: list[str] | None, shared: Shared, **own: Any
+    function: Callable[..., object],
+    kind: type,
+    data: list[str] | None,
+    output: Output,
+    options: dict[str, Any],
+    **response: str,
 ) -> int:
     from onescan.api.recording import with_call
-    from onescan.cli.again import command_of
+    from onescan.cli.command_line import command_line
     from onescan.cli.inputs import Input
     from onescan.cli.outputs import Delivery
 
-    delivery = Delivery.checked(shared.output, kind, [*(data or ()), *(shared.open.join or ())])
-    table = Input.of(data, shared.open, shared.text)
-    given = {name: value for name, value in (vars(shared.read) | own).items() if value is not None}
-    lists = {name: table.split(value) for name, value in given.items() if isinstance(value, list)}
-    result = function(table.data, **(given | lists))
-    return delivery.deliver(with_call(result, command_of(function, data or (), shared, given)))
+    delivery = Delivery.checked(output, kind, [*(data or ()), *(options.get("join") or ())])
+    table = Input.of(data, options)
+    known = {**READING, **declared(options_of(function))}
+    result = function(table.data, **response, **table.arguments(known, options))
+    given = typed(SOURCE | READING, options) | response | typed(known, options)
+    return delivery.deliver(with_call(result, command_line(function.__name__, data or (), given)))
 
 
 ALL: Sequence[Callable[..., object]]

@@ -1,18 +1,20 @@
 """From a command's paths and source options to the data that the library takes."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import onescan
 from onescan.cli.joining import open_joined
-from onescan.cli.options import Open, Text
+from onescan.cli.options import SOURCE, typed
 from onescan.core import archive
 from onescan.core.errors import DataError, Error
 from onescan.core.names import Names
+from onescan.core.options import Option
 from onescan.results.groups import Groups, kind_of
+from onescan.scan.options import Columns
 from onescan.sources.files import expand
 from onescan.summary.summary import Summary
 
@@ -25,19 +27,19 @@ class Input:
     names: Names
 
     @classmethod
-    def of(cls, paths: Sequence[str] | None, how: Open, text: Text) -> "Input":
+    def of(cls, paths: Sequence[str] | None, values: Mapping[str, Any]) -> "Input":
+        options = typed(SOURCE, values)
         if not paths:
             raise Error("Name the data. Put it before any option that takes several words.")
         if archive.is_saved(_files(paths[0])[0]):
-            if (how, text) != (Open(), Text()):
+            if options:
                 raise Error("A saved summary takes no source options. Give the table itself.")
             saved = merged(paths)
             first = next(iter(saved.values())) if isinstance(saved, Groups) else saved
             return cls(saved, Names(first.terms.variables, "the summary"))
-        options = vars(how) | vars(text)
-        joined = options.pop("join")
-        if how.long and len(how.long) == 1:
-            options["long"] = how.long[0]
+        joined = options.pop("join", None)
+        if len(options.get("long", ())) == 1:
+            options["long"] = options["long"][0]
         location = paths[0] if len(paths) == 1 else list(paths)
         if joined:
             opened = open_joined(location, options, joined)
@@ -45,11 +47,18 @@ class Input:
             opened = onescan.source(location, **options)
         return cls(opened, opened.names)
 
-    def split(self, words: Sequence[str] | None) -> list[str]:
+    def arguments(self, options: Mapping[str, Option], values: Mapping[str, Any]) -> dict[str, Any]:
+        """The values that were typed for these options, as the library takes them."""
+        return {
+            name: self._split(value) if options[name].type == Columns else value
+            for name, value in typed(options, values).items()
+        }
+
+    def _split(self, words: Sequence[str]) -> list[str]:
         """Column names, cut at commas unless a column has that very name."""
         pieces = (
             [word] if "," not in word or word in self.names else map(str.strip, word.split(","))
-            for word in words or ()
+            for word in words
         )
         return [name for names in pieces for name in names if name]
 

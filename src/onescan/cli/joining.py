@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import onescan
+from onescan.cli.options import SOURCE
 from onescan.core.errors import DataError, Error
 from onescan.sources.base import Source
 from onescan.sources.files import Format, expand, format_of
-from onescan.sources.options import COUNTS, SWITCHES, TextOptions
 
 Options = dict[str, Any]
 
-_OWN = (*TextOptions.__annotations__, "table", "query", "id", "transposed", "method", "long")
+_OWN = [name for name in SOURCE if name != "join"]
 _ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
 _NAMED_OPTION = re.compile(rf"`({'|'.join(_OWN)})(=[^`]*)?`")
 
@@ -21,16 +21,16 @@ _NAMED_OPTION = re.compile(rf"`({'|'.join(_OWN)})(=[^`]*)?`")
 def open_joined(data: str | list[str], options: Options, words: Sequence[str]) -> Source:
     """`options` describe the data, but `id`, `transposed`, `na` and `sheet` go where they fit."""
     options = dict(options)
-    id, transposed = options.pop("id"), options.pop("transposed")
+    id, transposed = options.pop("id", None), options.pop("transposed", False)
     inputs: list[tuple[Any, Options]] = [(data, options), *_joined_files(words)]
     _share_out(inputs)
     places = range(len(inputs))
-    # Ids match only where the right files are turned. Failing that, the join finds them itself.
+    # Ids match only where the right files are transposed. Failing that, the join finds them itself.
     choices: list[Sequence[int]] = [places[1:], places[:1], ()] if transposed else [()]
     failures = []
-    for turned in choices:
+    for flipped in choices:
         try:
-            return onescan.join(*(_open(*inputs[at], at, at in turned) for at in places), id=id)
+            return onescan.join(*(_open(*inputs[at], at, at in flipped) for at in places), id=id)
         except Error as error:
             failures.append(error)
     is_joined = any(str(failures[0]).startswith(f"{name} ") for name, _ in inputs[1:])
@@ -52,15 +52,15 @@ def _joined_files(words: Sequence[str]) -> list[tuple[str, Options]]:
 
 
 def _typed(name: str, value: str) -> object:
-    if name not in (*SWITCHES, "transposed"):
-        return int(value) if name in COUNTS and value.isdecimal() else value
+    if (type_ := SOURCE[name].type) not in (bool, bool | None):
+        return int(value) if type_ == int | None and value.isdecimal() else value
     if value.lower() not in _ANSWERS:
         raise Error(f"{name} must be true or false, not {value!r}.")
     return _ANSWERS[value.lower()]
 
 
 def _share_out(inputs: list[tuple[Any, Options]]) -> None:
-    """Gaps hold for every text file. A sheet is the data's, or else each joined workbook's."""
+    """`na` holds for every text file. A sheet is the data's, or else each joined workbook's."""
     options = inputs[0][1]
     kinds = [_kind(location) for location, _ in inputs]
     takers = {
@@ -68,7 +68,7 @@ def _share_out(inputs: list[tuple[Any, Options]]) -> None:
         "sheet": [at for at, kind in enumerate(kinds) if kind == "workbook" != kinds[0]],
     }
     for name, places in takers.items():
-        if places and (value := options.pop(name)) is not None:
+        if places and (value := options.pop(name, None)) is not None:
             for at in places:
                 inputs[at][1].setdefault(name, value)
 
@@ -86,8 +86,8 @@ def _kind(location: str | list[str]) -> str:
     return "workbook" if paths[0].is_file() and is_workbook(TextFile(paths[0])) else "text"
 
 
-def _open(location: str | list[str], options: Options, place: int, turned: bool) -> Source:
-    options = {"transposed": turned, **options}
+def _open(location: str | list[str], options: Options, place: int, flipped: bool) -> Source:
+    options = {"transposed": flipped, **options}
     try:
         return onescan.source(location, **options)
     except Error as error:

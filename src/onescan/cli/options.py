@@ -1,15 +1,21 @@
-"""The options that several commands share, each declared once."""
+"""Flags made from the library's declared options, and the few that only the command line has."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import Group, Parameter, Token, validators
+
+from onescan.api import options as api
+from onescan.core.options import Function, Option, declared, is_default, option_of
+from onescan.scan.options import ChosenColumns, ReadOptions
+from onescan.sources.options import TableOptions, TextOptions
 
 _READING = Group("Rows and columns", sort_key=1)
 _OUTPUT = Group("Output", sort_key=2)
 _SOURCE = Group("Source", sort_key=3)
-_TEXT = Group("Text files and workbooks, where their form is not recognised", sort_key=4)
+_TEXT = Group("Text files and workbooks, where their dialect is not recognised", sort_key=4)
 
 
 def _as_typed(kind: object, tokens: Sequence[Token]) -> list[str]:
@@ -37,89 +43,25 @@ Paths = Annotated[
         "are stacked. - is standard input.",
     ),
 ]
-Response = Annotated[str, Parameter(name=["-y", "--y"], help="The response column.")]
-Always = Annotated[Words, Parameter(help="Covariates that every model includes.")]
-Components = Annotated[float | None, Parameter(converter=_count_or_share)]
-Folds = Annotated[
-    int | None, Parameter(help="Split the rows into this many folds, for cross-validation.")
-]
-Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
-Where = Annotated[
-    Word, Parameter(help="A SQL condition on rows, such as \"age > 60 AND sex = 'F'\".")
-]
-Threads = Annotated[int | None, Parameter(help="How many to use. One for each core by default.")]
+Response = Annotated[str, Parameter(name=["-y", "--y"], help=option_of(api.Response).help)]
 Json = Annotated[bool, Parameter(help="Print one JSON object.", show_default=False)]
 
-
-@Parameter(name="*", group=_READING)
-@dataclass(frozen=True, kw_only=True)
-class Read:
-    columns: Words = None
-    """Names or patterns such as 'mean_*'. All numeric columns by default."""
-    exclude: Words = None
-    """Columns to leave out."""
-    factors: Words = None
-    """Text or coded columns to use by their levels."""
-    where: Where = None
-    by: Words = None
-    """Give a result for each value of these columns."""
-    weights: Word = None
-    """The column that says how many times each row counts."""
-    missing: Literal["auto", "drop", "mean"] | None = None
-    """Drop incomplete rows, or impute the mean. auto drops, unless over half would go."""
-    threads: Threads = None
-
-
-@Parameter(name="*", group=_SOURCE)
-@dataclass(frozen=True, kw_only=True)
-class Open:
-    join: Words = None
-    """Files of further columns, whose rows are matched by id."""
-    table: Word = None
-    """The table of a database."""
-    query: Word = None
-    """A SELECT to read, in place of a table."""
-    id: Word = None
-    """The column of row labels."""
-    transposed: Annotated[bool, Parameter(show_default=False)] = False
-    """The variables are in rows."""
-    long: Words = None
-    """The sample, variable and value columns of a table with one cell to a row."""
-    method: str = "auto"
-    """How a database is summarised: auto, sql, stream or aggregate."""
-
-
-@Parameter(name="*", group=_TEXT)
-@dataclass(frozen=True, kw_only=True)
-class Text:
-    separator: Word = None
-    """What stands between cells."""
-    decimal: Word = None
-    """The decimal mark."""
-    thousands: Word = None
-    """The thousands separator."""
-    encoding: Word = None
-    """Such as utf-8 or cp1252."""
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    """Whether the first row holds the names."""
-    skip: int | None = None
-    """The number of lines before the table."""
-    skip_after_header: int | None = None
-    """The number of rows below the header that are not data."""
-    skip_footer: int | None = None
-    """The number of last lines that are not data, apart from blank ones."""
-    row_names: Annotated[bool | None, Parameter(negative="--no-row-names")] = None
-    """Whether a header that is one field short lacks the first name, or else the last."""
-    quotes: Annotated[bool | None, Parameter(negative="--no-quotes")] = None
-    """Whether quotes enclose cells."""
-    comments: Annotated[bool | None, Parameter(negative="--no-comments")] = None
-    """Whether lines that start with # are comments."""
-    na: Words = None
-    """Cells that are missing values."""
-    zero: Words = None
-    """Cells that stand for 0, such as a dash."""
-    sheet: Word = None
-    """The sheet of a workbook."""
+READING = {"columns": option_of(ChosenColumns), **declared(ReadOptions)}
+SOURCE = {
+    "join": Option(
+        "Files of further columns, whose rows are matched by id.", type=list[str] | None
+    ),
+    **declared(TableOptions),
+    **declared(TextOptions),
+}
+# Later sets win, so the text options have a group of their own.
+_GROUPS = {
+    **dict.fromkeys(READING, _READING),
+    **dict.fromkeys(SOURCE, _SOURCE),
+    **dict.fromkeys(declared(TextOptions), _TEXT),
+}
+# What the shell adds to an option.
+_EXTRAS = {"components": Parameter(converter=_count_or_share), "output": Parameter(alias="-o")}
 
 
 @Parameter(name="*", group=_OUTPUT)
@@ -138,12 +80,49 @@ class Output:
     json: Json = False
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Shared:
-    """What every command that summarises or fits takes."""
+def flag(name: str) -> str:
+    return "-y" if name == "y" else f"--{name.replace('_', '-')}"
 
-    read: Read = Read()
-    output: Output = Output()
-    open: Open = Open()
-    text: Text = Text()
+
+def with_flags(*sets: Mapping[str, Option]) -> Callable[[Function], Function]:
+    """Give a command a flag for each of these options. It receives them as `**options`."""
+
+    def decorate(command: Function) -> Function:
+        signature = inspect.signature(command)
+        parameters = [*signature.parameters.values()][:-1]
+        options = {name: option for some in sets for name, option in some.items()}
+        parameters += [_parameter(name, option) for name, option in options.items()]
+        command.__dict__["__signature__"] = signature.replace(parameters=parameters)
+        command.__annotations__ = {one.name: one.annotation for one in parameters}
+        return command
+
+    return decorate
+
+
+def _parameter(name: str, option: Option) -> inspect.Parameter:
+    can_be_off = option.type == bool | None or option.default is True
+    about = Parameter(
+        help=option.help,
+        group=_GROUPS.get(name, "Parameters"),
+        negative=flag(f"no_{name}") if can_be_off else (),
+        show_default=False if option.default is False else None,
+    )
+    annotation = Annotated[_shell_type(option), about, _EXTRAS.get(name, Parameter())]  # type: ignore[valid-type]
+    return option.parameter(name).replace(annotation=annotation)
+
+
+def _shell_type(option: Option) -> Any:
+    """Numbers, switches and choices keep their type. Anything else is typed as words."""
+    members = get_args(option.type) or [option.type]
+    if members[0] in (bool, int, float) or get_origin(members[0]) is Literal:
+        return option.type
+    return Words if {Iterable, list} & {*map(get_origin, members)} else Word
+
+
+def typed(options: Mapping[str, Option], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's values that belong to these options, and are not at their defaults."""
+    return {
+        name: values[name]
+        for name, option in options.items()
+        if not is_default(values.get(name), option.default)
+    }

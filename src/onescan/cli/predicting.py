@@ -14,6 +14,7 @@ from onescan.models.linear_map import Scorer
 from onescan.output import files
 from onescan.output.json import LABEL, write_json
 from onescan.results.groups import by_group, kind_of
+from onescan.results.options import PredictOptions
 from onescan.results.predict import LinearResult, Predictor
 from onescan.results.scoring import ScoringJob
 
@@ -29,11 +30,11 @@ def check_destination(output: str | None, json: bool, inputs: Sequence[str]) -> 
 
 
 def scoring_job(
-    saved: object, interval: float | None, times: list[str] | None, data: object, options: Any
+    saved: object, times: list[str] | None, data: object, options: PredictOptions
 ) -> ScoringJob:
     """With a model for each group, each row is scored by its own group's."""
     by, models = by_group(_model(saved))
-    scorers = {group: _scorer(model, interval, times) for group, model in models.items()}
+    scorers = {group: _scorer(model, options["interval"], times) for group, model in models.items()}
     responses = {model.y for model in models.values() if isinstance(model, Predictor)}
     return ScoringJob.of(scorers, by, data, options, responses)
 

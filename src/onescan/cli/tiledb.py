@@ -1,50 +1,37 @@
 """`onescan tiledb`: tables and saved results into TileDB arrays."""
 
-from typing import Annotated
+from typing import Any
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
-from onescan.cli.options import Open, Text, Where, Words
+from onescan.api.options import ArrayOptions
+from onescan.cli.options import SOURCE, with_flags
+from onescan.core.options import declared
 
 app = App(name="tiledb", help="Store a matrix, a summary or a chain as a TileDB array.")
 
-Replace = Annotated[
-    bool, Parameter(help="Overwrite the array, if there is one.", show_default=False)
-]
-_OPEN, _TEXT = Open(), Text()
+_OPTIONS = declared(ArrayOptions)
 
 
 @app.command(name="import")
-def import_table(
-    file: str,
-    array: str,
-    /,
-    *,
-    columns: Words = None,
-    exclude: Words = None,
-    where: Where = None,
-    replace: Replace = False,
-    how: Open = _OPEN,
-    text: Text = _TEXT,
-) -> None:
+@with_flags(_OPTIONS, SOURCE)
+def import_table(file: str, array: str, /, **options: Any) -> None:
     """Copy a table's numeric columns and row labels into a dense array.
 
     Args:
         file: A file, folder, glob, database URL or another array.
         array: The folder to create.
-        columns: Names or patterns such as 'mean_*'. All numeric columns by default.
-        exclude: Columns to leave out.
     """
     from onescan.api.arrays import write_array
     from onescan.cli.inputs import Input
 
-    table = Input.of([file], how, text)
-    chosen, excluded = table.split(columns) or None, table.split(exclude) or None
-    write_array(table.data, array, columns=chosen, exclude=excluded, where=where, replace=replace)
+    table = Input.of([file], options)
+    write_array(table.data, array, **table.arguments(_OPTIONS, options))
 
 
 @app.command
-def store(saved: str, array: str, /, *, replace: Replace = False) -> None:
+@with_flags({"replace": _OPTIONS["replace"]})
+def store(saved: str, array: str, /, **options: Any) -> None:
     """Store a saved summary's Γ, or a saved selection's chain.
 
     Args:
@@ -54,4 +41,4 @@ def store(saved: str, array: str, /, *, replace: Replace = False) -> None:
     from onescan.api.arrays import write_array
     from onescan.api.summaries import load
 
-    write_array(load(saved), array, replace=replace)
+    write_array(load(saved), array, **options)

@@ -45,9 +45,8 @@ def _as_option(found: re.Match[str]) -> str:
 
 @cache
 def _option_names() -> frozenset[str]:
-    shared = (options.Read, options.Open, options.Text, options.Output)
     own = (inspect.signature(command).parameters.values() for command in commands.ALL)
     return frozenset(
-        [field.name for group in shared for field in dataclasses.fields(group)]
+        [field.name for field in dataclasses.fields(options.Output)]
         + [option.name for some in own for option in some if option.kind is option.KEYWORD_ONLY]
     )

@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, filterfalse
 
-from onescan.core.errors import ColumnError, Error
+from onescan.core.errors import ColumnError
 from onescan.core.words import listed
 
 # Comparing a typo with every name is slow, so very wide tables get no suggestion.
@@ -32,11 +32,6 @@ def unused_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
-
-
-def no_such_option(name: str, known: Iterable[str]) -> Error:
-    near = difflib.get_close_matches(name, known, n=1)
-    return Error(f"There is no option {name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
 
 
 def _folded(name: str) -> str:

@@ -9,12 +9,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from numbers import Integral
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from onescan.core.errors import Error, TooLargeError
+from onescan.core.errors import TooLargeError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -35,12 +34,10 @@ _blas_limits: list[Any] = []
 
 def thread_count(asked: int | None) -> int:
     """The number of threads to use: as asked, or one for each core."""
-    if asked is None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        return len(affinity(0)) if affinity else os.cpu_count() or 1
-    if not isinstance(asked, Integral) or asked < 1:
-        raise Error(f"threads must be a whole number of at least 1, not {asked!r}.")
-    return int(asked)
+    if asked is not None:
+        return asked
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @contextlib.contextmanager

@@ -6,14 +6,14 @@ components come from the SVD of a square root of the matrix, which loses half as
 """
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 
 import numpy as np
 
 from onescan.core import memory
 from onescan.core.archive import stored
 from onescan.core.arrays import Bools, Floats
-from onescan.core.errors import DataError, Error
+from onescan.core.errors import DataError
 from onescan.core.threads import interruptible
 from onescan.core.words import counted, listed
 from onescan.models.columns import FittedColumns
@@ -64,19 +64,6 @@ class _Wanted:
 def is_count(components: float) -> bool:
     """1 is one component, and 1.0 is all of the variance."""
     return isinstance(components, Integral) or components > 1
-
-
-def check_components(components: object) -> None:
-    if components is None:
-        return
-    if isinstance(components, Real) and not isinstance(components, bool):
-        value = float(components)
-        if value > 0 and (value < 1 or value.is_integer()):
-            return
-    raise Error(
-        "`components` must be a count, such as 2, or a share of the variance, such as 0.95, "
-        f"not {components!r}."
-    )
 
 
 def divisors(columns: FittedColumns, scaled: bool) -> Floats:

@@ -13,6 +13,7 @@ import pandas as pd
 import onescan
 from onescan.api.long_form import loadings_of, pairs_of
 from onescan.core.errors import DataError, Error
+from onescan.postgres.options import selection_options
 from onescan.sources.arrow import check_unique
 from onescan.sources.sql.aggregate import unpack
 from onescan.summary.moments import Moments
@@ -21,10 +22,6 @@ from onescan.summary.summary import Summary
 # The rows, and the notes to send as NOTICEs.
 Answer = tuple[pd.DataFrame, Sequence[str]]
 
-SETTINGS = (
-    *("prior", "model_prior", "always", "max_size", "sampler"),
-    *("sweeps", "burn", "chains", "seed", "threads"),
-)
 _SECONDS_BETWEEN_CHECKS = 0.05
 # A spread below this has a square of zero.
 _TINY = 1e-161
@@ -33,9 +30,9 @@ _MOST_WEIGHT = 1e100
 
 
 def call(plpy: Any, function: Callable[..., Answer], arguments: Sequence[Any]) -> list[list[Any]]:
-    packed, names, *settings = arguments
+    packed, names, *options = arguments
     try:
-        frame, notes = _cancellable(plpy, lambda: function(_summary(packed, names), *settings))
+        frame, notes = _cancellable(plpy, lambda: function(_summary(packed, names), *options))
     except Error as error:
         plpy.error(str(error), sqlstate="22023")
     for note in notes:
@@ -51,35 +48,34 @@ def covariance(summary: Summary) -> Answer:
 def pca(summary: Summary, components: float | None, scale: bool | None) -> Answer:
     if components is not None and components.is_integer():
         components = int(components)
-    result = onescan.pca(summary, components=components, scale=bool(scale))
+    result: Any = onescan.pca(summary, components=components, scale=bool(scale))
     shares = result.components.assign(number=lambda rows: np.arange(len(rows)) + 1)
     rows = loadings_of(result).join(shares, on="component")
     return rows[["number", "variance", "explained", "variable", "loading"]], result.notes
 
 
 def regress(summary: Summary, y: str, level: float) -> Answer:
-    result = onescan.regress(summary, y, level=level)
+    result: Any = onescan.regress(summary, y, level=level)
     return result.coefficients.reset_index(), (*result.headline.splitlines(), *result.notes)
 
 
-def inclusion(summary: Summary, y: str, *settings: Any) -> Answer:
-    result = _selection(summary, y, settings)
+def inclusion(summary: Summary, y: str, *options: Any) -> Answer:
+    result = _selection(summary, y, options)
     rows = result.inclusion[["pip", "mcse", "rhat"]].join(result.coefficients[["mean", "sd"]])
     return rows.reset_index().assign(converged=result.converged), result.notes
 
 
-def models(summary: Summary, y: str, *settings: Any) -> Answer:
-    result = _selection(summary, y, settings)
+def models(summary: Summary, y: str, *options: Any) -> Answer:
+    result = _selection(summary, y, options)
     rows = result.models[["variables", "size", "probability", "r2"]]
     lists = rows["variables"].map(list)
     return rows.assign(variables=lists, converged=result.converged), result.notes
 
 
-def _selection(summary: Summary, y: str, settings: Sequence[Any]) -> Any:
-    given: dict[str, Any] = dict(zip(SETTINGS, settings, strict=True))
-    return onescan.select(
-        summary, y, **{name: one for name, one in given.items() if one is not None}
-    )
+def _selection(summary: Summary, y: str, values: Sequence[Any]) -> Any:
+    # A function that an earlier release installed passes fewer.
+    given = zip(selection_options(), values, strict=False)
+    return onescan.select(summary, y, **{name: one for name, one in given if one is not None})
 
 
 def _summary(packed: list[Any] | None, names: list[Any] | None) -> Summary:

@@ -15,18 +15,12 @@ from sqlglot import exp
 
 from onescan.core.atomic import replacing
 from onescan.core.errors import Error
+from onescan.postgres.options import selection_arguments
 from onescan.sources.sql.database import Database, EngineError, locate_database
 from onescan.sources.sql.session import Session
 
 _FILES = Path(__file__).parent / "extension"
 _FLAGS = ("-O3", "-fPIC", "-fno-strict-aliasing", "-fwrapv", "-fno-math-errno")
-# In the order of functions.SETTINGS.
-_SELECTION = """
-    summary float8[], names text[], y text, prior text DEFAULT NULL, model_prior text DEFAULT NULL,
-    always text[] DEFAULT NULL, max_size int DEFAULT NULL, sampler text DEFAULT NULL,
-    sweeps bigint DEFAULT NULL, burn bigint DEFAULT NULL, chains int DEFAULT NULL,
-    seed bigint DEFAULT NULL, threads int DEFAULT 1
-"""
 # Signals are blocked during the import, so that threads it starts never take the server's.
 # The working directory, where Numba's cache goes, is the server's data directory.
 _LOADER = """
@@ -138,7 +132,14 @@ def _add_functions(database: Database, python_path: Sequence[Path]) -> str | Non
                 return "The server has no PL/Python: on Debian, install postgresql-plpython3."
             session.rows("CREATE EXTENSION IF NOT EXISTS plpython3u")
             loader = _quoted(_LOADER.format(paths=paths))
-            _run(session, "functions.sql", loader=loader, selection=_SELECTION)
+            arguments = selection_arguments()
+            _run(
+                session,
+                "functions.sql",
+                loader=loader,
+                selection=", ".join(arguments),
+                count=str(len(arguments)),
+            )
             session.rows("SELECT onescan._load()::text")
     except EngineError as error:
         return (

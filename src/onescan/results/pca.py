@@ -10,6 +10,7 @@ import pandas as pd
 
 from onescan.core.archive import stored
 from onescan.core.errors import Error
+from onescan.core.options import with_options
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap
 from onescan.models.pca import Components, divisors, is_count
@@ -17,11 +18,12 @@ from onescan.output.plots import components as plots
 from onescan.output.plots.canvas import Canvas, NothingToDrawError
 from onescan.output.text import Excerpt
 from onescan.results.base import Table
+from onescan.results.options import NewData, ScoreOptions
 from onescan.results.plotted_rows import random_scores
 from onescan.results.plotting import Plot
 from onescan.results.predict import LinearResult
 from onescan.results.prose import Diagnosis, in_words, percent
-from onescan.results.scoring import ScoreOptions, score
+from onescan.results.scoring import score
 from onescan.summary.row_counts import whole_if_possible
 
 if TYPE_CHECKING:
@@ -105,23 +107,17 @@ class PCA(LinearResult):
     def _binary(self) -> tuple[str, ...]:
         return self.fit.columns.binary()
 
+    @with_options
     def transform(
-        self, data: object, **options: Unpack[ScoreOptions]
+        self, data: NewData, **options: Unpack[ScoreOptions]
     ) -> "pd.DataFrame | SparkDataFrame | None":
         """Project each row on the components, after centring and scaling it as in the fit.
-
-        Args:
-            data: Any table that has the PCA's columns.
-            where: A SQL condition that picks the rows to score.
-            keep: Columns of `data` to copy beside the results.
-            output: A CSV, TSV or Parquet file to stream the results to, in constant memory.
-            threads: The number of threads. By default, one for each core.
 
         Returns:
             A DataFrame of scores, with the columns `PC1`, `PC2` and so on. For Spark data, a Spark
             DataFrame. With `output`, None.
         """
-        return score(self.linear_map, data, **options)
+        return score(self.linear_map, data, options)
 
     @property
     def headline(self) -> str:

@@ -1,15 +1,16 @@
 """The results that can be applied to new rows: `predict`, `transform` and `sql`."""
 
 from abc import abstractmethod
-from numbers import Real
 from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
 
 from onescan.core.errors import Error
+from onescan.core.options import with_options
 from onescan.models.linear_map import LinearMap, Scorer
 from onescan.results.base import Result
-from onescan.results.scoring import ScoreOptions, score
+from onescan.results.options import NewData, PredictOptions
+from onescan.results.scoring import score
 from onescan.scan.options import Columns
 
 if TYPE_CHECKING:
@@ -68,14 +69,15 @@ class Predictor(LinearResult):
     def _scorer(self, interval: float | None = None) -> Scorer:
         if interval is None:
             return self.linear_map
-        return self._interval_scorer(checked_level(interval, "interval"))
+        return self._interval_scorer(interval)
 
     def _with_names(self, data: object) -> object:
         """The data to score, for a model that must name an array's columns itself."""
         return data
 
+    @with_options
     def predict(
-        self, data: object, *, interval: float | None = None, **options: Unpack[ScoreOptions]
+        self, data: NewData, **options: Unpack[PredictOptions]
     ) -> "pd.Series[float] | pd.DataFrame | SparkDataFrame | None":
         """Predict the response of each row.
 
@@ -83,26 +85,11 @@ class Predictor(LinearResult):
         model the probability of the `positive` value. It is missing for a row that lacks a
         predictor which the fit did not impute.
 
-        Args:
-            data: Any table that has the model's predictors.
-            interval: The level of an interval, such as 0.95. It is for a new observation, or in
-                a probit model for the probability.
-            where: A SQL condition that picks the rows to score.
-            keep: Columns of `data` to copy beside the results.
-            output: A CSV, TSV or Parquet file to stream the results to, in constant memory.
-            threads: The number of threads. By default, one for each core.
-
         Returns:
             A Series named `prediction`. With `interval`, which adds `lower` and `upper`, or with
             `keep`, a DataFrame. For Spark data, a Spark DataFrame. With `output`, None.
         """
-        scores = score(self._scorer(interval), self._with_names(data), [self.y], **options)
+        scores = score(self._scorer(options["interval"]), self._with_names(data), options, [self.y])
         if isinstance(scores, pd.DataFrame) and scores.shape[1] == 1:
             return scores.iloc[:, 0]
         return scores
-
-
-def checked_level(level: float, option: str) -> float:
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise Error(f"`{option}` must be between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Generator, Hashable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,10 @@ from onescan.core.threads import thread_count
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import Scorer
 from onescan.output import files
+from onescan.results.options import ScoreOptions
 from onescan.results.scoring_blocks import Scoring, ScoringNotes
-from onescan.scan.options import Columns, not_numeric
+from onescan.scan.options import Columns
+from onescan.scan.plan import not_numeric
 from onescan.sources.base import Block, Kind, Request, Source
 from onescan.sources.locate import source
 from onescan.sources.numerals import FORMS, MEASURE, Form, forms_holding, typed
@@ -34,17 +36,8 @@ _BYTES_BETWEEN_MEMORY_CHECKS = 2**26
 _UNNAMED_LABELS = ("", "Unnamed: 0", "__index_level_0__")
 
 
-class ScoreOptions(TypedDict, total=False):
-    """The keyword arguments that `predict`, `transform` and `survival` share and document."""
-
-    where: str | None
-    keep: Columns
-    output: PathLike | None
-    threads: int | None
-
-
 def score(
-    scorer: Scorer, data: object, measures: Collection[str] = (), /, **options: Unpack[ScoreOptions]
+    scorer: Scorer, data: object, options: ScoreOptions, measures: Collection[str] = ()
 ) -> "pd.DataFrame | SparkDataFrame | None":
     """A DataFrame of the outputs; the engine's own table if it scores in place; None if written."""
     job = ScoringJob.of({(): scorer}, (), data, options, measures)
@@ -83,9 +76,6 @@ class ScoringJob:
         options: ScoreOptions,
         measures: Collection[str] = (),
     ) -> "ScoringJob":
-        if unknown := options.keys() - ScoreOptions.__annotations__.keys():
-            known = listed(ScoreOptions.__annotations__)
-            raise Error(f"There is no option {listed(unknown)}. The options are {known}.")
         if archive.is_saved(data):
             raise Error("Scoring needs rows, which a summary or model lacks. Give a table.")
         opened = source(data, where=options.get("where"))

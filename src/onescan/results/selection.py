@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pandas as pd
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, Error
+from onescan.core.options import Option, probability, with_options
 from onescan.core.records import Record
 from onescan.core.words import counted, listed
 from onescan.models.cross_validation import CrossValidation
@@ -30,11 +31,12 @@ from onescan.results import selection_prose as prose
 from onescan.results import selection_tables as tables
 from onescan.results.base import Table
 from onescan.results.draws import Draws
+from onescan.results.options import NewData, ScoreOptions
 from onescan.results.plotted_rows import first_scores, largest_value
 from onescan.results.plotting import Plot
-from onescan.results.predict import Predictor, checked_level
+from onescan.results.predict import Predictor
 from onescan.results.prose import Diagnosis
-from onescan.results.scoring import ScoreOptions, score
+from onescan.results.scoring import score
 from onescan.results.validation import VALIDATION_TABLE, validation_prose, validation_table
 from onescan.sources.locate import source
 from onescan.summary.row_counts import RowCounts, whole_if_possible
@@ -234,7 +236,7 @@ class Selection(Predictor):
         """
         if not (isinstance(min_correlation, Real) and 0 <= min_correlation <= 1):
             raise Error(f"`min_correlation` must be from 0 to 1, not {min_correlation!r}.")
-        posterior, level = self.posterior, checked_level(level, "level")
+        posterior, level = self.posterior, probability("level", level)
         return tables.sets_table(posterior, credible_sets(posterior, level, min_correlation))
 
     @property
@@ -265,7 +267,7 @@ class Selection(Predictor):
         """
         table = self.inclusion
         table["fdr"] = (1 - table["pip"]).cumsum() / np.arange(1, len(table) + 1)
-        return table[table["fdr"] <= checked_level(fdr, "fdr")]
+        return table[table["fdr"] <= probability("fdr", fdr)]
 
     @property
     def draws(self) -> Draws:
@@ -320,24 +322,22 @@ class Selection(Predictor):
             )
         return pd.DataFrame(data, columns=list(names), copy=False)
 
+    @with_options
     def survival(
-        self, data: object, times: Iterable[float], **options: Unpack[ScoreOptions]
+        self,
+        data: NewData,
+        times: Annotated[
+            Iterable[float], Option("The times, of 0 or more, in the units of the response.")
+        ],
+        **options: Unpack[ScoreOptions],
     ) -> "pd.DataFrame | SparkDataFrame | None":
         """Each row's posterior probability of surviving past each time, for a survival model.
-
-        Args:
-            data: Any table that has the model's predictors.
-            times: The times, of 0 or more, in the units of the response.
-            where: A SQL condition that picks the rows to score.
-            keep: Columns of `data` to copy beside the results.
-            output: A CSV, TSV or Parquet file to stream the results to, in constant memory.
-            threads: The number of threads. By default, one for each core.
 
         Returns:
             A DataFrame with a column such as `S(365)` for each time. For Spark data, a Spark
             DataFrame. With `output`, None.
         """
-        return score(self._survival_scorer(times), self._with_names(data), [self.y], **options)
+        return score(self._survival_scorer(times), self._with_names(data), options, [self.y])
 
     def _survival_scorer(self, times: Iterable[float]) -> Scorer:
         if not self.response.has_event:

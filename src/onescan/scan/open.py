@@ -12,7 +12,8 @@ from onescan.core.names import Names, as_names, without
 from onescan.core.threads import thread_count
 from onescan.core.words import listed
 from onescan.scan.dataset import Dataset
-from onescan.scan.options import Columns, ReadOptions, check_always, check_options, make_plan
+from onescan.scan.options import Columns, ReadOptions
+from onescan.scan.plan import check_always, make_plan
 from onescan.sources.locate import inputs_named, source
 from onescan.summary.groups import Group
 from onescan.summary.plan import Plan
@@ -31,7 +32,6 @@ def open_dataset(
     seed: int = 0,
 ) -> Dataset:
     """`labelled` is the one of the `responses`, if any, whose labels a family will code."""
-    check_options(options)
     if isinstance(saved := archive.loaded(data), archive.Saveable):
         if labelled is not None:
             raise Error(

@@ -1,7 +1,7 @@
 """scikit-learn's PCA, fitted from a summary."""
 
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse, stats
@@ -56,7 +56,7 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
                 self._adopt(onescan.pca(X, threads=self.threads), rows)
                 self.summary_ = None
             else:
-                self._fit_summary(onescan.summarize(X, threads=self.threads))
+                self._fit_summary(self._summarize(X))
         return self
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
@@ -70,9 +70,12 @@ class PCA(decomposition.PCA):  # type: ignore[misc]
         X = validate_data(self, X, accept_sparse="csr", reset=first)
         self._check_settings(X.shape[1])
         with as_fit_errors():
-            batch = onescan.summarize(X, threads=self.threads)
+            batch: Any = self._summarize(X)
             self._fit_summary(batch if first else self.summary_ + batch)
         return self
+
+    def _summarize(self, X: Any) -> Summary:
+        return cast(Summary, onescan.summarize(X, threads=self.threads))
 
     def fit_transform(self, X: Any, y: object = None) -> Any:
         """Fit to these rows, and give their scores."""

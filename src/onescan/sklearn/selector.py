@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,20 +16,27 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 import onescan
 from onescan.core.arrays import Bools, Floats
 from onescan.core.names import unused_name
+from onescan.core.options import declared, full_signature, no_such_option
 from onescan.core.words import counted
-from onescan.models.selection.priors import Bernoulli, MarinRobert
+from onescan.models.selection.settings import PriorOptions, Screen, SearchOptions
+from onescan.scan.options import Threads
 from onescan.sklearn.errors import FitError, as_fit_errors
 from onescan.summary.terms import Terms
 
 _FEWEST_ROWS = 4
-_PASSED_ON = (
-    *("prior", "model_prior", "max_size", "screen"),
-    *("sampler", "sweeps", "burn", "chains", "threads"),
-)
+
+
+class SelectorOptions(PriorOptions, SearchOptions, total=False):
+    """The options that mean the same here as in `onescan.select`."""
+
+    screen: Screen
+    threads: Threads
 
 
 class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Predicts with the average of all linear models, and keeps the features likely to matter.
+
+    The parameters that are not described here are those of `onescan.select`.
 
     Parameters
     ----------
@@ -39,8 +46,6 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         Features that every model has.
     random_state : int, RandomState or None
         The seed of the chains.
-    prior, model_prior, max_size, screen, sampler, sweeps, burn, chains, threads
-        As in `onescan.select`.
 
     Attributes
     ----------
@@ -56,30 +61,21 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         self,
         *,
         threshold: float = 0.5,
-        prior: str | MarinRobert | None = None,
-        model_prior: str | Bernoulli | None = None,
         always: str | int | Iterable[str | int] | None = None,
-        max_size: int | None = None,
-        screen: int | None = None,
-        sampler: str = "auto",
-        sweeps: int | None = None,
-        burn: int | None = None,
-        chains: int = 4,
         random_state: int | np.random.RandomState | None = 0,
-        threads: int | None = None,
+        **options: Unpack[SelectorOptions],
     ) -> None:
         self.threshold = threshold
-        self.prior = prior
-        self.model_prior = model_prior
         self.always = always
-        self.max_size = max_size
-        self.screen = screen
-        self.sampler = sampler
-        self.sweeps = sweeps
-        self.burn = burn
-        self.chains = chains
         self.random_state = random_state
-        self.threads = threads
+        # scikit-learn's rules: each parameter is stored as given, and is checked only in `fit`.
+        for name, option in declared(SelectorOptions).items():
+            setattr(self, name, dict(options).get(name, option.default))
+        for name in options.keys() - declared(SelectorOptions).keys():
+            raise TypeError(str(no_such_option(name, declared(SelectorOptions))))
+
+    # scikit-learn finds an estimator's parameters in this signature.
+    __init__.__dict__["__signature__"] = full_signature(__init__)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the posterior over which features matter for `y`."""
@@ -89,7 +85,7 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         self._checked_threshold()
         table, names, response = self._table(X, y.astype(float))
         with as_fit_errors():
-            found = onescan.select(table, response, names, **self._options(names))
+            found: Any = onescan.select(table, response, names, **self._options(names))
         if found.interrupted:  # Otherwise a grid search would go on to its next fit.
             raise KeyboardInterrupt
         if not found.converged:
@@ -166,7 +162,7 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        options = {name: getattr(self, name) for name in _PASSED_ON}
+        options = {name: getattr(self, name) for name in declared(SelectorOptions)}
         return options | {"seed": seed, "always": _named(self.always, names)}
 
 

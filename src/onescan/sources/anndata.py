@@ -17,10 +17,10 @@ from onescan.core.extras import import_extra
 from onescan.core.names import unused_name
 from onescan.sources.base import Source
 from onescan.sources.matrix import MatrixSource, by_rows
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions, allow_only
 
 
-def open_anndata(data: Any, opening: Opening) -> Source:
+def open_anndata(data: Any, opening: SourceOptions) -> Source:
     if data.isbacked and not data.is_view:
         return _source(_Stored(Path(data.filename)), data.obs, data.var, "the AnnData", opening)
     if data.X is None:
@@ -28,8 +28,8 @@ def open_anndata(data: Any, opening: Opening) -> Source:
     return _source(data.X, data.obs, data.var, "the AnnData", opening)
 
 
-def open_h5ad(path: Path, opening: Opening) -> Source:
-    opening.allow_only("an AnnData file", "id", "transposed")
+def open_h5ad(path: Path, opening: SourceOptions) -> Source:
+    allow_only(opening, "an AnnData file", "id", "transposed")
     with _opened(path) as file:
         if "obs" not in file and path.suffix.lower() != ".h5ad":
             raise DataError(
@@ -40,14 +40,14 @@ def open_h5ad(path: Path, opening: Opening) -> Source:
     return _source(_Stored(path), obs, var, str(path), opening)
 
 
-def _source(matrix: Any, obs: Any, var: Any, title: str, opening: Opening) -> Source:
-    if isinstance(matrix, _Stored) and (opening.transposed or matrix.form == "csc_matrix"):
+def _source(matrix: Any, obs: Any, var: Any, title: str, opening: SourceOptions) -> Source:
+    if isinstance(matrix, _Stored) and (opening["transposed"] or matrix.form == "csc_matrix"):
         matrix = matrix.whole()
-    if opening.transposed:
+    if opening["transposed"]:
         matrix, obs, var = matrix.T, var, obs
     names = [*map(str, var.index)]
     label = unused_name(obs.index.name or "index", set(names))
-    return MatrixSource(by_rows(matrix), names, title, obs.rename_axis(label), opening.id)
+    return MatrixSource(by_rows(matrix), names, title, obs.rename_axis(label), opening["id"])
 
 
 @contextmanager

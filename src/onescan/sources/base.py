@@ -16,7 +16,7 @@ from onescan.core import progress
 from onescan.core.arrays import Floats, Ints, take_rows
 from onescan.core.names import Names
 from onescan.core.threads import ordered_map
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions
 from onescan.summary.plan import Key, Plan
 from onescan.summary.row_counts import RowCounts
 from onescan.summary.rows import Rows
@@ -121,7 +121,7 @@ class Source(ABC):
     # Whether the user asked that rows never leave the engine.
     keeps_rows: bool = False
     # What `open_location` was given, so that it can be opened again in another way.
-    opened_from: tuple[object, Opening] | None = None
+    opened_from: tuple[object, SourceOptions] | None = None
     # For a join, its inputs and the id column named for each.
     joined_from: "tuple[list[Source], list[str | None]] | None" = None
 
@@ -143,7 +143,7 @@ class Source(ABC):
 
     def rows_to_reserve(self) -> int:
         """The rows to check memory for before a read: 0 if only reading would tell how many."""
-        is_filtered = self.opened_from is not None and self.opened_from[1].where is not None
+        is_filtered = self.opened_from is not None and self.opened_from[1]["where"] is not None
         return 0 if is_filtered else self.estimated_rows() or 0
 
     def remarks(self) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ from onescan.sources.arrow import (
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
 from onescan.sources.files import Format
 from onescan.sources.mixed_types import common_type, converted
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions, allow_only
 from onescan.sources.pandas_index import UNNAMED, RangeIndex
 from onescan.sources.parquet import SHARE_ROWS, ArrowFile, ParquetFile, Share
 
@@ -38,13 +38,13 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
 _MOST_FILES_IN_A_PART = 32
 
 
-def open_columnar(paths: list[Path], root: Path, format_: Format, opening: Opening) -> Source:
-    opening.allow_only(f"{format_}s", "id", "transposed")
+def open_columnar(paths: list[Path], root: Path, format_: Format, opening: SourceOptions) -> Source:
+    allow_only(opening, f"{format_}s", "id", "transposed")
     kind = ParquetFile if format_ is Format.PARQUET else ArrowFile
     title = str(paths[0]) if len(paths) == 1 else f"{counted(len(paths), 'file')} in {root}"
     files = [*_with_shared_schemas(map(kind, paths))]
     opened = ColumnarSource(files, _partitions(paths, root), title, opening)
-    if not opening.transposed:
+    if not opening["transposed"]:
         return opened
     from onescan.sources.matrix import transpose
 
@@ -55,7 +55,11 @@ class ColumnarSource(Source):
     """A column that a file lacks is missing in that file's rows."""
 
     def __init__(
-        self, files: list[File], partitions: Mapping[str, pa.Array], title: str, opening: Opening
+        self,
+        files: list[File],
+        partitions: Mapping[str, pa.Array],
+        title: str,
+        opening: SourceOptions,
     ) -> None:
         self.title, self._files, self._partitions = title, files, partitions
         self._chosen: Sequence[int] = range(len(files))
@@ -64,10 +68,10 @@ class ColumnarSource(Source):
         self._types: dict[str, list[tuple[pa.DataType, Path]]] = {}
         # Columns whose kind differs between files, each with a file of either kind.
         self._clashes: dict[str, str] = {}
-        self._ranges = _range_indexes(files, opening.transposed)
+        self._ranges = _range_indexes(files, opening["transposed"])
         index = [index.name for index in self._ranges.values()]
         index += [name for file in files for name in file.index_columns]
-        self._schema = schema_of(self._unite_types(), title, opening.id, index)
+        self._schema = schema_of(self._unite_types(), title, opening["id"], index)
 
     @property
     def schema(self) -> Schema:

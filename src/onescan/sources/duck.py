@@ -15,7 +15,7 @@ from onescan.core.threads import interruptible
 from onescan.core.words import listed
 from onescan.sources.arrow import columns_to_read, in_utc, parts_of, schema_of
 from onescan.sources.base import Part, Request, Schema, Source
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions, allow_only
 from onescan.sources.where import (
     Condition,
     Operand,
@@ -36,30 +36,30 @@ _SCAN_MEGABYTES = 256
 _MEGABYTES_PER_COLUMN_AND_THREAD = 0.6
 
 
-def open_duckdb(location: Any, opening: Opening) -> Source:
-    if opening.method not in ("auto", "stream"):
+def open_duckdb(location: Any, opening: SourceOptions) -> Source:
+    if opening["method"] not in ("auto", "stream"):
         raise Error(
-            f"method={opening.method!r} does not apply here. DuckDB is read with 'stream', "
+            f"method={opening['method']!r} does not apply here. DuckDB is read with 'stream', "
             "and a file or connection also with 'sql'."
         )
     if isinstance(location, duckdb.DuckDBPyRelation):
-        opening.allow_only("a DuckDB relation", "id", "method")
-        return DuckSource(nullcontext, lambda _: location, "the relation", opening.id)
-    opening.allow_only("DuckDB", "id", "method", "table", "query")
+        allow_only(opening, "a DuckDB relation", "id", "method")
+        return DuckSource(nullcontext, lambda _: location, "the relation", opening["id"])
+    allow_only(opening, "DuckDB", "id", "method", "table", "query")
     is_file = isinstance(location, Path)
     connect: Connect = partial(_connect, location) if is_file else partial(nullcontext, location)
     place = str(location) if is_file else "the DuckDB connection"
     with _reading(place), connect() as connection:
-        if opening.query is not None:
-            sql, title, is_stored = _one_select(opening.query), f"the query on {place}", False
+        if opening["query"] is not None:
+            sql, title, is_stored = _one_select(opening["query"]), f"the query on {place}", False
         else:
-            *path, type_ = _find_table(connection, opening.table, place)
+            *path, type_ = _find_table(connection, opening["table"], place)
             table = exp.table_(path[2], path[1], path[0], quoted=True)
             sql, title = exp.select("*").from_(table).sql("duckdb"), f"{path[2]} in {place}"
             is_stored = type_ == "BASE TABLE"
     # A view or a query may sort or join, which needs all the memory that DuckDB would take.
     capped = is_file and is_stored
-    return DuckSource(connect, lambda connection: connection.sql(sql), title, opening.id, capped)
+    return DuckSource(connect, lambda connection: connection.sql(sql), title, opening["id"], capped)
 
 
 class DuckSource(Source):

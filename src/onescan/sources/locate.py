@@ -7,70 +7,60 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Annotated, Any, Unpack
 
 from onescan.core.errors import DataError, Error
 from onescan.core.inputs import Inputs, fingerprint, inputs_of, with_inputs
-from onescan.core.names import as_names, no_such_option
+from onescan.core.options import Option, changed, with_options
 from onescan.core.passwords import may_hold_password
-from onescan.core.words import listed
 from onescan.sources.base import Source
 from onescan.sources.files import STANDARD_INPUT, Format, expand, format_of, inputs_at
-from onescan.sources.options import Opening, TextOptions
+from onescan.sources.options import SourceOptions, TextOptions, allow_only
 
 _SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb")
 _URL = re.compile(r"\s*([A-Za-z][\w+.:-]*?):?//")
 _FILE_URL = re.compile(r"^(sqlite|duckdb)(\+\w+)?:///", re.IGNORECASE)
 
+Location = Annotated[
+    object,
+    Option(
+        "A path, a folder, a glob or a list of paths; a database's URL or connection; or a table "
+        "in memory, in DuckDB or in Spark."
+    ),
+]
 
-def source(
-    location: object,
-    *,
-    table: str | None = None,
-    query: str | None = None,
-    where: str | None = None,
-    id: str | None = None,
-    transposed: bool = False,
-    method: str = "auto",
-    long: Iterable[str] | None = None,
-    **text: Unpack[TextOptions],
-) -> Source:
+
+@with_options
+def source(location: Location, **options: Unpack[SourceOptions]) -> Source:
     """A table where it lives, for any function that reads data.
 
-    `table` or `query` picks it from a database, and `where` is a SQL condition on its rows. `id`
-    names the column of row labels. `transposed` says that the variables are in rows, and `long`
-    names the sample, variable and value columns of a table with one cell to a row.
+    The options from `separator` to `sheet` are for a text file or workbook whose dialect is not
+    recognised.
+
+    Returns:
+        The open table. Its rows are read only when a function needs them.
     """
-    for name in text.keys() - TextOptions.__annotations__.keys():
-        raise no_such_option(name, [*TextOptions.__annotations__, *Opening.__annotations__])
-    if table is not None and query is not None:
+    if options["table"] is not None and options["query"] is not None:
         raise Error("Give `table` or `query`, not both.")
-    given = cast(TextOptions, {name: value for name, value in text.items() if value is not None})
-    opening = Opening(given, table, query, id, bool(transposed), method, _triple(long), where)
-    return open_location(location, opening)
-
-
-def open_location(location: object, opening: Opening) -> Source:
-    """The source at `location`. One that is open already is opened again if `opening` needs it."""
-    unfiltered = replace(opening, where=None)
+    where, unfiltered = options["where"], options | {"where": None}
     if isinstance(location, Source):
-        if location.opened_from is not None and unfiltered.given():
-            return _reopened(*location.opened_from, opening)
-        unfiltered.allow_only(location.title)
-        if opening.where is None:
+        if location.opened_from is not None and (changes := changed(SourceOptions, unfiltered)):
+            origin, before = location.opened_from  # It must be opened again, in another way.
+            return source(source(origin, **{**before, **changes}), where=where)
+        allow_only(unfiltered, location.title)
+        if where is None:
             return location
         opened = location
     else:
         opened = _open(location, unfiltered)
-        if relation := opening.table or opening.query:
+        if relation := options["table"] or options["query"]:
             with_inputs(opened, inputs_of(opened) | Inputs(relations=frozenset([relation])))
-    if opening.where is not None:
+    if where is not None:
         from onescan.sources.where import filter_rows
 
-        opened = with_inputs(filter_rows(opened, opening.where), inputs_of(opened))
-    opened.opened_from = location, opening
+        opened = with_inputs(filter_rows(opened, where), inputs_of(opened))
+    opened.opened_from = location, options
     return opened
 
 
@@ -84,22 +74,7 @@ def inputs_named(locations: Iterable[str | os.PathLike[str]]) -> Inputs:
     return found
 
 
-def _reopened(location: object, before: Opening, opening: Opening) -> Source:
-    changes: dict[str, Any] = replace(opening, text={}, where=None).given()
-    merged = replace(before, text={**before.text, **opening.text}, **changes)
-    return open_location(open_location(location, merged), Opening({}, where=opening.where))
-
-
-def _triple(long: Iterable[str] | None) -> tuple[str, str, str] | None:
-    if long is None:
-        return None
-    names = tuple(map(str.strip, long.split(","))) if isinstance(long, str) else as_names(long)
-    if len(names) != 3:
-        raise Error(f"`long` names the sample, variable and value columns, not {listed(names)}.")
-    return names
-
-
-def _open(location: Any, opening: Opening) -> Source:
+def _open(location: Any, opening: SourceOptions) -> Source:
     if isinstance(location, str) and _is_url(location):
         return with_inputs(_open_database(location, opening), inputs_named([location]))
     if isinstance(location, str | os.PathLike):
@@ -112,7 +87,7 @@ def _open(location: Any, opening: Opening) -> Source:
     if library == "pyspark":
         from onescan.sources.spark import open_frame
 
-        opening.allow_only("a Spark DataFrame", "id")
+        allow_only(opening, "a Spark DataFrame", "id")
         return open_frame(location, opening)
     if library == "duckdb":
         return _open_duckdb(location, opening)
@@ -137,23 +112,23 @@ def _is_url(text: str) -> bool:
     return False
 
 
-def _open_database(location: object, opening: Opening) -> Source:
+def _open_database(location: object, opening: SourceOptions) -> Source:
     from onescan.sources.sql import open_database
 
-    opening.allow_only("a database", "table", "query", "id", "method", "long")
+    allow_only(opening, "a database", "table", "query", "id", "method", "long")
     return open_database(location, opening)
 
 
-def _open_duckdb(location: object, opening: Opening) -> Source:
+def _open_duckdb(location: object, opening: SourceOptions) -> Source:
     takes_sql = isinstance(location, Path) or hasattr(type(location), "cursor")
-    if takes_sql and (opening.method == "sql" or opening.long):
+    if takes_sql and (opening["method"] == "sql" or opening["long"]):
         return _open_database(location, opening)
     from onescan.sources.duck import open_duckdb
 
     return open_duckdb(location, opening)
 
 
-def _open_files(locations: Sequence[str | os.PathLike[str]], opening: Opening) -> Source:
+def _open_files(locations: Sequence[str | os.PathLike[str]], opening: SourceOptions) -> Source:
     if any(_is_url(os.fspath(location)) for location in locations):
         raise Error("A list can hold only files. Give a database's URL on its own.")
     paths, root = expand(locations)
@@ -166,12 +141,12 @@ def _open_files(locations: Sequence[str | os.PathLike[str]], opening: Opening) -
     return with_inputs(opened, inputs)
 
 
-def _open_paths(paths: list[Path], root: Path, opening: Opening) -> Source:
+def _open_paths(paths: list[Path], root: Path, opening: SourceOptions) -> Source:
     format_ = format_of(paths)
     if format_ is Format.TEXT:
         from onescan.sources.text import open_text
 
-        opening.allow_only("a text file", "id", "transposed", *TextOptions.__annotations__)
+        allow_only(opening, "a text file", "id", "transposed", *TextOptions.__annotations__)
         return open_text(paths, opening)
     if format_ in (Format.PARQUET, Format.ARROW):
         from onescan.sources.columnar import open_columnar
@@ -182,7 +157,7 @@ def _open_paths(paths: list[Path], root: Path, opening: Opening) -> Source:
     if format_ is Format.TILEDB:
         from onescan.sources.tiledb import open_array
 
-        opening.allow_only("a TileDB array", "id", "transposed", "table")
+        allow_only(opening, "a TileDB array", "id", "transposed", "table")
         return open_array(paths[0], opening)
     if format_ is Format.H5AD:
         from onescan.sources.anndata import open_h5ad

@@ -19,7 +19,7 @@ from onescan.core.words import listed
 from onescan.sources.arrow import labelled
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source
 from onescan.sources.frame import FrameSource, as_slice, cut
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions
 from onescan.summary.rows import Rows
 from onescan.summary.terms import Terms
 
@@ -114,19 +114,19 @@ def _floats(piece: Any) -> Floats:
     return floats
 
 
-def open_matrix(data: Any, opening: Opening) -> Source:
+def open_matrix(data: Any, opening: SourceOptions) -> Source:
     """A NumPy or SciPy array, whose columns are `x0`, `x1` and so on."""
     matrix = data if hasattr(data, "tocsr") or np.ma.isMaskedArray(data) else _array(data)
     if matrix.ndim not in (1, 2):
         raise DataError(f"The array has {matrix.ndim} dimensions. A table has rows and columns.")
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
-    matrix = by_rows(matrix.T if opening.transposed else matrix)
+    matrix = by_rows(matrix.T if opening["transposed"] else matrix)
     names = [f"x{column}" for column in range(matrix.shape[1])]
     if matrix.dtype.kind in "biuf":
-        return MatrixSource(matrix, names, "the array", id=opening.id)
+        return MatrixSource(matrix, names, "the array", id=opening["id"])
     if matrix.dtype.kind != "O":
         raise DataError(f"The array holds {matrix.dtype.name} values, not real numbers.")
-    return FrameSource(pd.DataFrame(matrix, columns=names), opening.id, "the array")
+    return FrameSource(pd.DataFrame(matrix, columns=names), opening["id"], "the array")
 
 
 def _array(data: Any) -> Any:

@@ -13,14 +13,14 @@ from onescan.sources.arrow import columns_to_read, parts_of, schema_of
 from onescan.sources.base import Part, Request, Schema, Source, numbered
 from onescan.sources.frame import FrameSource
 from onescan.sources.matrix import open_matrix, transpose
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions, allow_only
 from onescan.sources.pandas_index import stored_index
 
 Batches = Callable[[list[str]], Iterable[pa.RecordBatch]]
 
 
-def open_object(data: Any, opening: Opening) -> Source:
-    opening.allow_only("a table in memory", "id", "transposed")
+def open_object(data: Any, opening: SourceOptions) -> Source:
+    allow_only(opening, "a table in memory", "id", "transposed")
     library = type(data).__module__.partition(".")[0]
     if library == "anndata":
         from onescan.sources.anndata import open_anndata
@@ -30,8 +30,8 @@ def open_object(data: Any, opening: Opening) -> Source:
         data = {name: data[name] for name in data.dtype.names}
     if library == "scipy" or isinstance(data, np.ndarray | list | tuple):
         return open_matrix(data, opening)
-    opened = _open_polars(data, opening.id) if library == "polars" else _open(data, opening)
-    return transpose(opened) if opening.transposed else opened
+    opened = _open_polars(data, opening["id"]) if library == "polars" else _open(data, opening)
+    return transpose(opened) if opening["transposed"] else opened
 
 
 def files_behind(data: Any) -> list[str]:
@@ -73,8 +73,8 @@ class ArrowSource(Source):
             raise DataError(f"Cannot read {self.title}: {error}") from error
 
 
-def _open(data: Any, opening: Opening) -> Source:
-    id = opening.id
+def _open(data: Any, opening: SourceOptions) -> Source:
+    id = opening["id"]
     if isinstance(data, Mapping):
         data = _frame_of(data)
     if isinstance(data, pd.Series):
@@ -107,12 +107,14 @@ def _indexed(
     rows: int | None,
     count_rows: Callable[[], int],
     title: str,
-    opening: Opening,
+    opening: SourceOptions,
 ) -> Source:
     """The source, with a column for the labels of a RangeIndex that pandas recorded."""
     index = stored_index(fields)[1]
-    if not (index and index.labels_rows(opening.transposed) and len(index.labels) == count_rows()):
-        return ArrowSource(fields, batches, rows, opening.id, title)
+    if not (
+        index and index.labels_rows(opening["transposed"]) and len(index.labels) == count_rows()
+    ):
+        return ArrowSource(fields, batches, rows, opening["id"], title)
 
     def labelled(names: list[str]) -> Iterator[pa.RecordBatch]:
         rows_before = 0
@@ -121,7 +123,7 @@ def _indexed(
             rows_before += len(batch)
 
     wider = fields.append(pa.field(index.name, pa.int64()))
-    return ArrowSource(wider, labelled, rows, opening.id, title, [index.name])
+    return ArrowSource(wider, labelled, rows, opening["id"], title, [index.name])
 
 
 def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:

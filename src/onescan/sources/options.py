@@ -1,59 +1,113 @@
-"""How to open a location."""
+"""The options that say how to open a location."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 from onescan.core.errors import Error
+from onescan.core.names import as_names
+from onescan.core.options import Option, changed, true_or_false, whole_number
+from onescan.core.words import listed
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+Where = Annotated[
+    str | None, Option("A SQL condition that picks rows, such as \"age > 60 AND sex = 'F'\".")
+]
+
+
+def _separator(name: str, value: object) -> str:
+    separator = _SEPARATOR_NAMES.get(value, value) if isinstance(value, str) else ""
+    if len(separator) != 1 or separator in '"\r\n':
+        raise Error(f"`{name}` must be one character, 'tab' or 'space', not {value!r}.")
+    return separator
+
+
+def _decimal_mark(name: str, value: object) -> object:
+    if value not in (".", ","):
+        raise Error(f"`{name}` must be '.' or ',', not {value!r}.")
+    return value
+
+
+def _thousands_separator(name: str, value: object) -> object:
+    if value not in ("", ",", ".", " ", "'", "_"):
+        raise Error(
+            f"`{name}` must be a comma, point, space, apostrophe or underscore, not {value!r}."
+        )
+    return value
+
+
+def _three_columns(name: str, value: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(map(str.strip, value.split(","))) if isinstance(value, str) else as_names(value)
+    if len(names) != 3:
+        raise Error(f"`{name}` names the sample, variable and value columns, not {listed(names)}.")
+    return names
+
+
+def _count(help: str) -> Option:
+    return Option(help, check=whole_number(0))
+
+
+def _switch(help: str) -> Option:
+    return Option(help, check=true_or_false)
 
 
 class TextOptions(TypedDict, total=False):
-    """What settles a text file or workbook whose form cannot be told from its content."""
+    """What settles a text file or workbook whose dialect cannot be told from its content."""
 
-    separator: str | None
-    decimal: str | None
-    thousands: str | None
-    encoding: str | None
-    header: bool | None
-    skip: int | None
-    skip_after_header: int | None
-    skip_footer: int | None
-    row_names: bool | None
-    quotes: bool | None
-    comments: bool | None
-    na: str | Iterable[str] | None
-    zero: str | Iterable[str] | None
-    sheet: str | None
+    separator: Annotated[
+        str | None,
+        Option(
+            "The character between the cells of a text file, or tab or space.", check=_separator
+        ),
+    ]
+    decimal: Annotated[str | None, Option("The decimal mark.", check=_decimal_mark)]
+    thousands: Annotated[str | None, Option("The thousands separator.", check=_thousands_separator)]
+    encoding: Annotated[str | None, Option("The text's encoding, such as utf-8 or cp1252.")]
+    header: Annotated[bool | None, _switch("Whether the first row holds the names.")]
+    skip: Annotated[int | None, _count("The number of lines before the table.")]
+    skip_after_header: Annotated[
+        int | None, _count("The number of rows below the header that are not data.")
+    ]
+    skip_footer: Annotated[
+        int | None, _count("The number of last lines that are not data, apart from blank ones.")
+    ]
+    row_names: Annotated[
+        bool | None,
+        _switch("Whether a header that is one field short lacks the first name, or else the last."),
+    ]
+    quotes: Annotated[bool | None, _switch("Whether quotes enclose cells.")]
+    comments: Annotated[bool | None, _switch("Whether lines that start with # are comments.")]
+    na: Annotated[str | Iterable[str] | None, Option("Cells that are missing values.")]
+    zero: Annotated[str | Iterable[str] | None, Option("Cells that stand for 0, such as a dash.")]
+    sheet: Annotated[str | None, Option("The sheet of a workbook.")]
 
 
-COUNTS = ("skip", "skip_after_header", "skip_footer")
-SWITCHES = ("header", "row_names", "quotes", "comments")
+class TableOptions(TypedDict, total=False):
+    """Which table a location stands for, and how it is laid out."""
+
+    table: Annotated[str | None, Option("The table of a database.")]
+    query: Annotated[str | None, Option("A SELECT to read, in place of a table.")]
+    id: Annotated[str | None, Option("The column of row labels.")]
+    transposed: Annotated[bool, Option("The variables are in rows.", False, lambda _, on: bool(on))]
+    long: Annotated[
+        Iterable[str] | None,
+        Option(
+            "The sample, variable and value columns of a table with one cell to a row.",
+            check=_three_columns,
+        ),
+    ]
+    method: Annotated[
+        str, Option("How a database is summarised: auto, sql, stream or aggregate.", "auto")
+    ]
 
 
-@dataclass(frozen=True)
-class Opening:
-    """The arguments of `onescan.source`, for the module that knows the location's kind."""
+class SourceOptions(TableOptions, TextOptions, total=False):
+    # Applied by `source`, so a source's own module never sees it.
+    where: Where
 
-    text: TextOptions
-    table: str | None = None
-    query: str | None = None
-    id: str | None = None
-    transposed: bool = False
-    method: str = "auto"
-    # The sample, variable and value columns of a wide matrix stored one cell to a row.
-    long: tuple[str, str, str] | None = None
-    # Applied by `open_location`, so a source's own module never sees it.
-    where: str | None = None
 
-    def given(self) -> dict[str, object]:
-        """The options that are not at their defaults, by the names that users type."""
-        plain = Opening({})
-        own = {name: value for name, value in vars(self).items() if value != getattr(plain, name)}
-        own.pop("text", None)
-        return {**own, **self.text}
-
-    def allow_only(self, place: str, *options: str) -> None:
-        """Refuse every other option, which `place` would otherwise ignore."""
-        for name in self.given():
-            if name not in options:
-                raise Error(f"`{name}` does not apply to {place}. Leave it out.")
+def allow_only(options: SourceOptions, place: str, *allowed: str) -> None:
+    """Refuse every other option, which `place` would otherwise ignore."""
+    for name in changed(SourceOptions, options):
+        if name not in allowed:
+            raise Error(f"`{name}` does not apply to {place}. Leave it out.")

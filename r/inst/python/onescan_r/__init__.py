@@ -10,13 +10,14 @@ import pandas as pd
 import onescan
 from onescan.core import archive, progress
 from onescan.core.names import Names
+from onescan.core.options import declared
 from onescan.core.words import listed
-from onescan.sources.options import Opening, TextOptions
+from onescan.sources.options import SourceOptions
 
 from . import levels, wire
 from .formula import column_options
 
-_OPENING = {*Opening.__annotations__, *TextOptions.__annotations__} - {"text"}
+_OPENING = set(declared(SourceOptions))
 _PRIORS = {"prior": onescan.MarinRobert, "model_prior": onescan.Bernoulli}
 
 

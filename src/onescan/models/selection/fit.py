@@ -53,7 +53,7 @@ def fit_selection(
     """The posterior over models, and the Bayesian model average under it."""
     # The more rows, the less the parameters add to the predictive variance, so fewer draws serve.
     count = int(np.clip(5e5 / problem.gram.n, _FEWEST_PREDICTIVE_DRAWS, _MOST_PREDICTIVE_DRAWS))
-    rng = np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(settings.options["seed"])
     if needs_mixture(problem, settings):
         mixture = mixture_of(problem, settings)
         posterior, model = mixture.posterior(), mixture.average(count, rng)
@@ -77,7 +77,7 @@ def fit_posterior(problem: Problem, settings: Settings) -> Posterior:
 
 
 def _with_settings(posterior: Posterior, problem: Problem, settings: Settings) -> Posterior:
-    sampler = "gibbs" if settings.sampler == "gibbs" else "swap"
+    sampler = "gibbs" if settings.options["sampler"] == "gibbs" else "swap"
     return replace(
         posterior,
         prior=str(settings.prior),
@@ -85,5 +85,5 @@ def _with_settings(posterior: Posterior, problem: Problem, settings: Settings) -
         candidates=problem.model_space.count,
         max_size=problem.model_space.space.max_size,
         sampler=sampler if posterior.chains else "exact",
-        seed=settings.seed,
+        seed=settings.options["seed"],
     )

@@ -18,7 +18,7 @@ from onescan.models.selection.posterior.inclusion import Posterior, posterior_of
 from onescan.models.selection.posterior.neighbours import kept_correlations
 from onescan.models.selection.posterior.predictive import AveragedModel
 from onescan.models.selection.problem import Problem
-from onescan.models.selection.settings import Settings
+from onescan.models.selection.settings import SelectOptions, Settings
 from onescan.models.selection.solver import (
     diagnosed_posterior,
     enumerates,
@@ -73,10 +73,14 @@ def needs_mixture(problem: Problem, settings: Settings) -> bool:
 def mixture_of(problem: Problem, settings: Settings) -> Mixture:
     """Pilot runs compare the strata. Full runs do if the pilots prove to have missed the mode."""
     wide = wide_factors.wide_factors(problem)
-    sampler = "exact" if settings.sampler == "exact" else "auto"
-    pilot = replace(
-        settings, sampler=sampler, sweeps=_PILOT_SWEEPS, burn=None, chains=_PILOT_CHAINS
-    )
+    sampler = "exact" if settings.options["sampler"] == "exact" else "auto"
+    short: SelectOptions = {
+        "sampler": sampler,
+        "sweeps": _PILOT_SWEEPS,
+        "burn": None,
+        "chains": _PILOT_CHAINS,
+    }
+    pilot = replace(settings, options=settings.options | short)
     for trial in (pilot, settings):
         compared = wide_factors.compare(problem, wide, partial(_uninterrupted, trial))
         mixture = _enumerated(compared, settings) or _sampled(compared, settings)

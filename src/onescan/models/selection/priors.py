@@ -28,8 +28,12 @@ class NamedPrior:
 class MarinRobert:
     """The papers' g-prior, with the intercept under it, centred on `mean` instead of zero.
 
-    `mean` maps coefficient names, `(Intercept)` among them, to values in the data's units. Each
-    model's prior mean is the projection of that regression onto the model's columns.
+    Each model's prior mean is the projection of the regression `mean` onto the model's columns.
+
+    Args:
+        c: The prior's g. The larger it is, the vaguer the prior.
+        mean: Coefficients in the data's units, by name, with `(Intercept)` among them. One that
+            is not named is 0.
     """
 
     c: float = 100
@@ -47,7 +51,12 @@ class MarinRobert:
 
 @dataclass(frozen=True)
 class Bernoulli:
-    """Each variable is in with its own probability, or with `default` if it is not named."""
+    """A model prior under which each variable is in the model independently.
+
+    Args:
+        probabilities: The prior inclusion probabilities of some variables, by name.
+        default: That of every other variable.
+    """
 
     probabilities: Mapping[str, float] = field(default_factory=dict)
     default: float = 0.5

@@ -106,7 +106,9 @@ def problem_of(gram: Gram, candidates: Candidates, family: Family, settings: Set
     """The problem for a fully observed response."""
     _check_response(gram, family.y)
     _check_candidates(candidates, family.y)
-    model_space = model_space_of(gram, candidates, settings.model_prior, settings.max_size)
+    model_space = model_space_of(
+        gram, candidates, settings.model_prior, settings.options["max_size"]
+    )
     column, prior = gram.terms.variables.index(family.y), settings.prior
     unexplained = float(gram.diagonal[column])
     response = np.zeros(gram.terms.width)

@@ -1,48 +1,141 @@
-"""A selection's settings, checked before any data is read."""
+"""The options of `select` and `sensitivity`, and the settings that a selection's code reads.
 
+A new option is one entry in one of these classes. In `SearchOptions`, it reaches both functions,
+their commands, R, SQL and scikit-learn. Model code reads it as `settings.options["name"]`.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
+from typing import Annotated, TypedDict
 
 from onescan.core.errors import Error
+from onescan.core.options import Option, whole_number
 from onescan.core.words import listed
-from onescan.models.selection.priors import CoefficientPrior, ModelPrior
+from onescan.models.selection.priors import Bernoulli, CoefficientPrior, MarinRobert, ModelPrior
+from onescan.scan.options import Always, Folds, ReadOptions, Seed
 
 SAMPLERS = ("auto", "exact", "gibbs", "swap")
-_MOST_CHAINS = 256
-_LEAST = {"max_size": 1, "sweeps": 1, "burn": 0, "chains": 1, "seed": 0}
+
+Screen = Annotated[
+    int | None, Option("Search only this many variables, those most correlated with the response.")
+]
+Rounds = Annotated[
+    int, Option("Screen in this many rounds, each given the clear effects found so far.", 1)
+]
+
+
+def _sampler(name: str, value: object) -> object:
+    if value not in SAMPLERS:
+        raise Error(f"There is no sampler {value!r}. Use {listed(SAMPLERS)}.")
+    return value
+
+
+def _several(name: str, value: object) -> list[object]:
+    several = [*value] if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not several:
+        raise Error(f"`{name}` is empty. Name at least one, or leave it out.")
+    return several
+
+
+class PriorOptions(TypedDict, total=False):
+    prior: Annotated[
+        str | MarinRobert | None,
+        Option(
+            "The prior on the coefficients: zellner-siow, g:100, g:n, bric, hyper-g:3, "
+            "hyper-g/n:3, robust, eb-local, bic or marin-robert:100. By default zellner-siow, "
+            "and g:n for probit."
+        ),
+    ]
+    model_prior: Annotated[
+        str | Bernoulli | None,
+        Option(
+            "The prior on which variables are in: uniform, bernoulli:0.01 or beta-binomial:1,1. "
+            "The default favours few variables."
+        ),
+    ]
+
+
+class GridOptions(TypedDict, total=False):
+    priors: Annotated[
+        str | Iterable[str | MarinRobert | None] | None,
+        Option(
+            "Priors on the coefficients to try, such as g:10, g:100 and default.", check=_several
+        ),
+    ]
+    model_priors: Annotated[
+        str | Iterable[str | Bernoulli | None] | None,
+        Option("Model priors to try. Given both lists, every pair is tried.", check=_several),
+    ]
+
+
+class ModelOptions(TypedDict, total=False):
+    """The response's family, and which variables are candidates."""
+
+    always: Always
+    screen: Screen
+    screen_rounds: Rounds
+    interactions: Annotated[bool, Option("Search products and squares too.", False)]
+    family: Annotated[
+        str, Option("gaussian, or probit for a response with two values.", "gaussian")
+    ]
+    event: Annotated[
+        str | None,
+        Option("For survival times, the column that says whether each event was seen."),
+    ]
+    positive: Annotated[
+        object, Option("The value that counts as 1, of the event or of a probit response.")
+    ]
+
+
+class SearchOptions(TypedDict, total=False):
+    """How the model space is searched. These apply to any data, a summary included."""
+
+    max_size: Annotated[int | None, Option("The most variables in a model.", check=whole_number(1))]
+    sampler: Annotated[
+        str,
+        Option(
+            "exact enumerates every model, and gibbs and swap are MCMC samplers. auto enumerates "
+            "if that is quick, and otherwise uses swap.",
+            "auto",
+            _sampler,
+        ),
+    ]
+    sweeps: Annotated[
+        int | None,
+        Option(
+            "The sweeps of each chain, including the burn-in. By default, the chains run until "
+            "the result is accurate.",
+            check=whole_number(1),
+        ),
+    ]
+    burn: Annotated[
+        int | None, Option("The sweeps that each chain discards as burn-in.", check=whole_number(0))
+    ]
+    chains: Annotated[int, Option("The number of Markov chains.", 4, whole_number(1, 256))]
+
+
+class SelectOptions(PriorOptions, ModelOptions, SearchOptions, ReadOptions, total=False):
+    seed: Seed
+    folds: Folds
+
+
+class SensitivityOptions(GridOptions, ModelOptions, SearchOptions, ReadOptions, total=False):
+    seed: Seed
 
 
 @dataclass(frozen=True)
 class Settings:
+    """A value for each of `select`'s options, with the priors parsed and the threads counted."""
+
     prior: CoefficientPrior
-    model_prior: ModelPrior | None = None
-    max_size: int | None = None
-    sampler: str = "auto"
-    sweeps: int | None = None
-    burn: int | None = None
-    chains: int = 4
-    seed: int = 0
-    threads: int = 1
+    model_prior: ModelPrior | None
+    threads: int
+    options: SelectOptions
 
     def __post_init__(self) -> None:
-        if self.sampler not in SAMPLERS:
-            raise Error(f"There is no sampler {self.sampler!r}. Use {listed(SAMPLERS)}.")
-        for name, least in _LEAST.items():
-            value = getattr(self, name)
-            if value is not None or name in ("chains", "seed"):
-                object.__setattr__(self, name, whole_number(name, value, least))
-        if self.chains > _MOST_CHAINS:
-            raise Error(f"`chains` must be at most {_MOST_CHAINS}, not {self.chains}.")
-        if self.sweeps is not None and (self.burn or 0) >= self.sweeps:
+        sweeps, burn = self.options["sweeps"], self.options["burn"]
+        if sweeps is not None and (burn or 0) >= sweeps:
             raise Error(
-                f"`sweeps` includes `burn`, so {self.sweeps:,} sweeps with a burn of {self.burn:,} "
+                f"`sweeps` includes `burn`, so {sweeps:,} sweeps with a burn of {burn:,} "
                 "leave none. Raise `sweeps` or lower `burn`."
             )
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise Error(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
-    return int(value)

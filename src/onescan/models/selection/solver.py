@@ -34,13 +34,13 @@ def diagnosed_posterior(problem: Problem, found: Enumeration | Run) -> Posterior
 
 
 def enumerates(problem: Problem, settings: Settings) -> bool:
-    if settings.sampler == "exact" or not problem.model_space.names:
+    if settings.options["sampler"] == "exact" or not problem.model_space.names:
         return True
     return enumerates_quickly(problem, settings)
 
 
 def enumerates_quickly(problem: Problem, settings: Settings) -> bool:
-    return settings.sampler in ("auto", "exact") and is_quick(problem)
+    return settings.options["sampler"] in ("auto", "exact") and is_quick(problem)
 
 
 def _warn_if_slow(model_space: ModelSpace) -> None:

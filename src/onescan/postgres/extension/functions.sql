@@ -31,6 +31,20 @@ from onescan.postgres import functions
 return functions.call(plpy, functions.regress, args)
 $$;
 
+-- A release with a further option has a longer signature, beside which calls to the shorter would be
+-- ambiguous. The shorter is renamed, and views that use it follow.
+DO $$
+DECLARE old record;
+BEGIN
+    FOR old IN
+        SELECT oid::regprocedure AS signature, proname || '_' || pronargs AS name FROM pg_proc
+        WHERE pronamespace = 'onescan'::regnamespace AND proname IN ('select', 'models')
+            AND pronargs <> {count}
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s RENAME TO %I', old.signature, old.name);
+    END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION onescan.select({selection}) RETURNS TABLE (
     variable text, pip float8, mcse float8, rhat float8, mean float8, sd float8, converged boolean
 ) LANGUAGE plpython3u AS $$

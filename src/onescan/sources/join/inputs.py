@@ -14,8 +14,7 @@ from onescan.core import memory
 from onescan.core.threads import thread_count
 from onescan.sources.base import Kind, Request, Source
 from onescan.sources.join.ids import Ids, as_ids
-from onescan.sources.locate import open_location
-from onescan.sources.options import Opening
+from onescan.sources.locate import source
 
 ID_NAME = re.compile(
     r"(?i:(.*[ ._-])?(f?id|iid|key|samples?|patients?|subjects?|barcode|participant|case)"
@@ -98,13 +97,13 @@ class Input:
     def header(self) -> Ids | None:
         """The column names as ids, if this could be a table with markers in rows."""
         schema, opened = self.source.schema, self.source.opened_from
-        if opened is None or opened[1].transposed or opened[1].where:
+        if opened is None or opened[1]["transposed"] or opened[1]["where"]:
             return None
         names = [name for name in schema.names if schema.kind(name) is Kind.NUMBER]
         return Ids(as_ids(pa.array(names or schema.names[1:], pa.string())))
 
     def flipped(self) -> "Input":
-        return Input(open_location(self.source, Opening({}, transposed=True)), None, flipped=True)
+        return Input(source(self.source, transposed=True), None, flipped=True)
 
     def _could_be_ids(self, key: Key) -> bool:
         if self.source.schema.kind(key.column) is Kind.NUMBER and not _are_whole_or_text(key.ids):
@@ -120,8 +119,8 @@ class Input:
         )
         sources = {name: self._with_text_in(name) for name in names}
         ids: dict[str, Ids] = {}
-        for source in dict.fromkeys(sources.values()):
-            ids |= _read_ids(source, tuple(name for name in names if sources[name] is source))
+        for opened in dict.fromkeys(sources.values()):
+            ids |= _read_ids(opened, tuple(name for name in names if sources[name] is opened))
         return [Key(sources[name], name, ids[name], flipped=self._flipped) for name in names]
 
     def _with_text_in(self, name: str) -> Source:
@@ -131,7 +130,7 @@ class Input:
             location = location.opened_from[0]
         is_file = isinstance(location, str | os.PathLike | list | tuple)
         if is_file and name == self._stated and self.source.schema.kind(name) is Kind.TEXT:
-            return open_location(self.source, Opening({}, id=name))
+            return source(self.source, id=name)
         return self.source
 
 

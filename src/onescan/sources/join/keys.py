@@ -101,7 +101,7 @@ def _best_pair(anchors: list[Key], keys: list[Key]) -> tuple[Key, Key]:
         anchor, key = anchors[0], keys[0]
         few = "Too few" if anchor.ids.shared_with(key.ids) else "No"
         turned = any(
-            one.source.opened_from and one.source.opened_from[1].transposed for one in best
+            one.source.opened_from and one.source.opened_from[1]["transposed"] for one in best
         )
         other_way = "" if turned else ", or give `transposed` for a file with markers in rows"
         raise DataError(

@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from onescan.core.errors import Error
 from onescan.sources.arrow import block_of, columns_to_read, schema_of
 from onescan.sources.base import Block, Part, Request, Schema, Source, Value
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions
 from onescan.sources.spark.job import explained, map_in_arrow, reduced
 from onescan.sources.spark.tasks import PICKLES, Reader, Reduction
 from onescan.sources.where import (
@@ -30,7 +30,7 @@ from onescan.sources.where import (
 _TITLE = "the Spark DataFrame"
 
 
-def open_frame(frame: Any, opening: Opening) -> Source:
+def open_frame(frame: Any, opening: SourceOptions) -> Source:
     if not isinstance(frame, DataFrame):
         raise Error(
             f"The data is a {type(frame).__module__}.{type(frame).__name__}. Give a Spark SQL "
@@ -44,7 +44,7 @@ def open_frame(frame: Any, opening: Opening) -> Source:
         fields = pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
         # Spark reads dots and backticks in a name as syntax, and ignores letter case.
         plain = frame.toDF(*(f"c{at}" for at in range(len(fields))))
-    return SparkSource(plain, fields, schema_of(fields, _TITLE, opening.id), _TITLE)
+    return SparkSource(plain, fields, schema_of(fields, _TITLE, opening["id"]), _TITLE)
 
 
 def _arrow_type(spark_type: Any) -> pa.DataType:

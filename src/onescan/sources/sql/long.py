@@ -14,7 +14,7 @@ from onescan.core.errors import ColumnError, DataError, Error
 from onescan.core.names import Names
 from onescan.sources.arrow import check_unique, kind_of
 from onescan.sources.base import Kind, Request, Schema
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions
 from onescan.sources.sql.database import Database
 from onescan.sources.sql.long_marginals import long_marginals
 from onescan.sources.sql.pivot import Cells
@@ -34,20 +34,20 @@ _WIDEST_PIVOT = 1000
 
 
 def open_long(
-    database: Database, session: Session, table: Relation, opening: Opening
+    database: Database, session: Session, table: Relation, opening: SourceOptions
 ) -> "LongSource":
     names = Names(tuple(table.columns), table.title)
-    sample, variable, value = (table.columns[names.one(name)] for name in opening.long or ())
+    sample, variable, value = (table.columns[names.one(name)] for name in opening["long"] or ())
     if len({sample, variable, value}) < 3:
         raise ColumnError("`long` names three different columns: the sample, variable and value.")
     if kind_of(value.type) is not Kind.NUMBER:
         raise ColumnError(f"`long` names {value.name!r} as the values, but it holds no numbers.")
-    if opening.id is not None and names.one(opening.id) != sample.name:
+    if opening["id"] is not None and names.one(opening["id"]) != sample.name:
         raise Error(f"The id of a long table is its sample column, {sample.name!r}. Omit `id`.")
     sample, variable = (session.as_label(one, table.source) for one in (sample, variable))
     cells = Cells(table, sample, variable, value)
     variables = _variables(session, cells)
-    return LongSource(database, replace(cells, variables=variables), opening.method)
+    return LongSource(database, replace(cells, variables=variables), opening["method"])
 
 
 def _variables(session: Session, cells: Cells) -> dict[str, str]:

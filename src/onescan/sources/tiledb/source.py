@@ -16,7 +16,7 @@ from onescan.core.names import unused_name
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import check_unique, labelled
 from onescan.sources.base import Block, Part, Request, Schema, Source, numbered
-from onescan.sources.options import Opening
+from onescan.sources.options import SourceOptions
 from onescan.sources.tiledb.axes import axis_of, labels_of
 from onescan.sources.tiledb.dense import DenseMatrix
 from onescan.sources.tiledb.engine import LABEL_KEY, RESULT_FILE, engine
@@ -28,7 +28,7 @@ _SPARSE_SETTINGS = {"py.init_buffer_bytes": 2**23, "sm.mem.total_budget": 2**29}
 _BYTES_A_NAME = 200
 
 
-def open_array(path: PathLike, opening: Opening) -> Source:
+def open_array(path: PathLike, opening: SourceOptions) -> Source:
     """The array as it stands now: later writes to it are not seen."""
     title, folder = str(path), Path(path).expanduser().resolve()
     if (folder / RESULT_FILE).exists():
@@ -42,12 +42,15 @@ def open_array(path: PathLike, opening: Opening) -> Source:
             raise DataError(f"{title} has {counted(array.ndim, 'dimension')}. A table needs two.")
         if array.nonempty_domain() is None:
             raise DataError(f"There are no rows in {title}: nothing has been written to it.")
-        attribute = _attribute(array, opening.table, title)
-        axes = axis_of(array, int(opening.transposed)), axis_of(array, int(not opening.transposed))
+        attribute = _attribute(array, opening["table"], title)
+        axes = (
+            axis_of(array, int(opening["transposed"])),
+            axis_of(array, int(not opening["transposed"])),
+        )
         if is_sparse:
-            return TileSource(SparseMatrix(array, attribute, *axes, title), opening.id)
+            return TileSource(SparseMatrix(array, attribute, *axes, title), opening["id"])
         fragments = tiledb.array_fragments(str(folder))
-        return TileSource(DenseMatrix(array, attribute, *axes, title, fragments), opening.id)
+        return TileSource(DenseMatrix(array, attribute, *axes, title, fragments), opening["id"])
 
 
 def _attribute(array: Any, asked: str | None, title: str) -> Any:

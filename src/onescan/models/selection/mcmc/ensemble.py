@@ -41,12 +41,17 @@ class Ensemble:
             len(problem.model_space.names),
         )
         self._stop = stop = np.zeros(1, np.int64)
-        *self._rngs, rng = np.random.default_rng(settings.seed).spawn(settings.chains + 1)
+        *self._rngs, rng = np.random.default_rng(settings.options["seed"]).spawn(
+            settings.options["chains"] + 1
+        )
         everything = scope_of(problem, np.arange(self._count))
         first = Runner(problem, everything, self._rngs[0], stop)
         others = (Runner(problem, everything, own, stop, first) for own in self._rngs[1:])
         self._runners = [first, *others]
-        search, is_tuned = ModeSearch(problem, everything, rng, stop), settings.sampler != "gibbs"
+        search, is_tuned = (
+            ModeSearch(problem, everything, rng, stop),
+            settings.options["sampler"] != "gibbs",
+        )
         self.tuning = Tuning(problem, everything, search) if is_tuned else None
         self.rivals = Rivals(search, makes_simple_jumps=is_tuned and problem.latent is None)
         self.passes, self._learnt_at = 1, 0
@@ -111,7 +116,7 @@ class Ensemble:
         self._interruptibly(partial(tuning.learn, pip, _spaced(chains)))
         self.passes, self._learnt_at = tuning.proposals.passes, self.work
         # A run of set length has one draw for each sweep. Others keep some thousands at least.
-        draws = 1 if self._settings.sweeps else math.ceil(_DRAWS_PER_BATCH / sweeps)
+        draws = 1 if self._settings.options["sweeps"] else math.ceil(_DRAWS_PER_BATCH / sweeps)
         share = tuning.reversible_share()
         if share and is_early:
             share = min(max(share, _EARLY_JUMPS / (sweeps * self.passes)), 1.0)
@@ -150,9 +155,13 @@ def _require_room(problem: Problem, settings: Settings) -> None:
     # Chains are expected to stay small unless the model prior prefers larger models.
     growing = np.diff(search.space.size_prior)[0] > -np.log(len(search.names) / 30)
     size = search.capacity if growing else min(search.capacity, 30)
-    by_column = 24 if settings.sampler == "gibbs" else 4  # Plain Gibbs keeps each batch whole.
+    by_column = (
+        24 if settings.options["sampler"] == "gibbs" else 4
+    )  # Plain Gibbs keeps each batch whole.
     visited = min(design.terms.width, 256 + 4 * size)
     cells = design.terms.width * by_column + (visited + 2 * size) * (size + design.dot_length)
-    each = 8 * cells + 16 * (settings.sweeps or 0) * (min(size, 30) + 3)
+    each = 8 * cells + 16 * (settings.options["sweeps"] or 0) * (min(size, 30) + 3)
     way_out = "Use fewer chains or sweeps, a lower `max_size`, or `screen`."
-    memory.require(settings.chains * each, f"Running {settings.chains} chains", way_out)
+    memory.require(
+        settings.options["chains"] * each, f"Running {settings.options['chains']} chains", way_out
+    )

@@ -53,15 +53,15 @@ class Run:
 def sample(problem: Problem, settings: Settings) -> Run:
     chains, total = (
         Ensemble(problem, settings),
-        settings.sweeps and settings.sweeps * settings.chains,
+        settings.options["sweeps"] and settings.options["sweeps"] * settings.options["chains"],
     )
     with progress.task("Sampling", total) as advance:
         rounds = _Rounds(problem, settings, chains, advance)
         try:
-            if settings.sweeps is None:
+            if settings.options["sweeps"] is None:
                 rounds.run_until_accurate()
             else:
-                rounds.run_for(settings.sweeps)
+                rounds.run_for(settings.options["sweeps"])
         except KeyboardInterrupt:
             if not any(batch.sweeps for batches in rounds.batches for batch in batches):
                 raise
@@ -79,11 +79,15 @@ class _Rounds:
             len(problem.model_space.names),
         )
         self._chains, self._rivals, self._advance = chains, chains.rivals, advance
-        self.batches: list[list[Batch]] = [[] for _ in range(settings.chains)]
+        self.batches: list[list[Batch]] = [[] for _ in range(settings.options["chains"])]
         self._burn_batches, self._discarded = _BURN_BATCHES, 0
 
     def run_for(self, sweeps: int) -> None:
-        burn = sweeps // 10 if self._settings.burn is None else self._settings.burn
+        burn = (
+            sweeps // 10
+            if self._settings.options["burn"] is None
+            else self._settings.options["burn"]
+        )
         self._burn_in(burn)
         self._burn_batches, lengths = 0, _even_parts(sweeps - burn, _SET_ROUNDS[-1])
         for first, last in pairwise(_SET_ROUNDS):
@@ -99,7 +103,7 @@ class _Rounds:
         """Starts again if the search finds a mode that makes the draws so far worthless."""
         for _ in range(_MOST_RESTARTS + 1):
             self._discard()
-            self._burn_in(max(self._settings.burn or 0, 2 * _SWEEPS_PER_BATCH))
+            self._burn_in(max(self._settings.options["burn"] or 0, 2 * _SWEEPS_PER_BATCH))
             self._sample_until_accurate()
             if self._chains.tuning is None or self._rivals.missed_untried() <= ACCURACY:
                 return

@@ -1,0 +1,71 @@
+"""The parameters of the public functions. Those of `select` are with the selection's settings."""
+
+from numbers import Real
+from typing import Annotated, Required, TypedDict
+
+from onescan.core.errors import Error
+from onescan.core.options import Option, probability
+from onescan.models.selection.settings import Rounds
+from onescan.scan.options import Always, ChosenColumns, Exclude, Folds, ReadOptions, Seed
+from onescan.sources.options import Where
+
+Data = Annotated[
+    object,
+    Option(
+        "A table: a path, a glob or a list of paths, a database's URL, a DataFrame, an array, or "
+        "what `source` or `join` gives. Or a `Summary`, or the file that one was saved in."
+    ),
+]
+Response = Annotated[str, Option("The response column.")]
+
+
+def _count_or_share(name: str, value: object) -> object:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if number > 0 and (number < 1 or number.is_integer()):
+            return value
+    raise Error(
+        f"`{name}` must be a count, such as 2, or a share of the variance, such as 0.95, "
+        f"not {value!r}."
+    )
+
+
+class SummarizeOptions(ReadOptions, total=False):
+    folds: Folds
+    seed: Seed
+
+
+class PCAOptions(ReadOptions, total=False):
+    components: Annotated[
+        float | None,
+        Option(
+            "A count, such as 2, or the share of the variance to reach, such as 0.95.",
+            check=_count_or_share,
+        ),
+    ]
+    scale: Annotated[
+        bool, Option("Use the correlation matrix, so that units do not matter.", False)
+    ]
+
+
+class RegressOptions(ReadOptions, total=False):
+    level: Annotated[
+        float, Option("The level of the coefficients' confidence intervals.", 0.95, probability)
+    ]
+    folds: Folds
+    seed: Seed
+
+
+class ScreenOptions(ReadOptions, total=False):
+    keep: Required[Annotated[int, Option("The number of columns to keep.")]]
+    always: Always
+    rounds: Rounds
+
+
+class ArrayOptions(TypedDict, total=False):
+    columns: ChosenColumns
+    exclude: Exclude
+    where: Where
+    replace: Annotated[
+        bool, Option("Overwrite the array, if there is one. Nothing else is overwritten.", False)
+    ]

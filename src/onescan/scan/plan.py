@@ -1,0 +1,124 @@
+"""From a source and the reading options to the plan of a scan."""
+
+from collections.abc import Iterable
+
+from onescan.core.errors import ColumnError
+from onescan.core.names import as_names, without
+from onescan.core.threads import thread_count
+from onescan.core.words import listed
+from onescan.scan.options import Columns, ReadOptions
+from onescan.sources.base import Kind, Source
+from onescan.summary.plan import Plan
+from onescan.summary.row_counts import RowCounts
+
+_WHY_LEFT_OUT = {
+    Kind.NUMBER: "about the rows, and used only where named",
+    Kind.TEXT: "text, which `factors` brings in",
+    Kind.DATE: "dates or times",
+    Kind.LABEL: "row labels",
+    Kind.EMPTY: "empty",
+    Kind.OTHER: "not numbers",
+}
+
+
+def make_plan(
+    source: Source,
+    columns: Columns,
+    options: ReadOptions,
+    responses: tuple[str, ...] = (),
+    labelled: str | None = None,
+    always: tuple[str, ...] = (),
+    folds: int | None = None,
+    seed: int = 0,
+) -> Plan:
+    """Decide what to read. `responses` and `always` are exact names, read whatever else is."""
+    names = source.names
+    by = names.all(options.get("by"))
+    weights = None if (typed := options.get("weights")) is None else names.one(typed)
+    columns = None if columns is None else as_names(columns)
+    factors = names.all(options.get("factors"))
+    excluded = set(names.all(options.get("exclude")))
+    check_always(always, exclude=excluded, by=by, weights=as_names(weights))
+    _check_roles(source, responses, labelled, weights, by, factors)
+
+    set_aside = excluded.union(by, responses, as_names(weights))
+    factors = tuple(name for name in factors if name not in set_aside)
+    numbers, left_out = _numbers(source, columns, always, set_aside.union(factors))
+    if not (numbers or factors or responses):
+        reasons = RowCounts(left_out=left_out).notes()
+        raise ColumnError(" ".join([f"{source.title} has no numeric column to use.", *reasons]))
+    return Plan(
+        numbers + responses,
+        factors,
+        responses,
+        weights,
+        by,
+        options.get("missing") or "auto",
+        folds or 0,
+        seed,
+        thread_count(options.get("threads")),
+        left_out,
+        always,
+        labelled,
+    )
+
+
+def _numbers(
+    source: Source, columns: tuple[str, ...] | None, always: tuple[str, ...], set_aside: set[str]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The numeric columns to use, `always` first, and the reason for leaving out each other one."""
+    schema, names = source.schema, source.names
+    asked = schema.names if columns is None else names.all(columns)
+    asked = always + without(asked, always)
+    unusable = {name for name, kind in schema.kinds.items() if kind is not Kind.NUMBER}
+    if columns is None:
+        unusable |= schema.annotations.difference(always)
+    if not (unusable := unusable - set_aside):
+        return without(asked, set_aside), {}
+    named = {names.one(name) for name in columns or () if name in names}.union(always)
+    left_out = {}
+    for name in filter(unusable.__contains__, asked):
+        if name in named:
+            raise not_numeric(source, name, "Name it in `factors` to use its levels, or omit it.")
+        left_out[name or "(no name)"] = _WHY_LEFT_OUT[schema.kind(name)]
+    return without(asked, set_aside | unusable), left_out
+
+
+def check_always(always: tuple[str, ...], **other_roles: Iterable[str]) -> None:
+    for option, names in other_roles.items():
+        if clash := set(names).intersection(always):
+            raise ColumnError(
+                f"{listed(clash)} is in both `always` and `{option}`. Take it out of one."
+            )
+
+
+def not_numeric(source: Source, name: str, remedy: str) -> ColumnError:
+    kind = source.schema.kind(name)
+    holds = {
+        Kind.LABEL: "holds row labels",
+        Kind.TEXT: "holds text",
+        Kind.DATE: "holds dates or times",
+        Kind.EMPTY: "is empty",
+    }.get(kind, "is of a type that has no numbers")
+    return ColumnError(f"Column {name!r} of {source.title} {holds}. {remedy}")
+
+
+def _check_roles(
+    source: Source,
+    responses: tuple[str, ...],
+    labelled: str | None,
+    weights: str | None,
+    by: tuple[str, ...],
+    factors: tuple[str, ...],
+) -> None:
+    for name in (*responses, *as_names(weights)):
+        role = "weights" if name == weights else "response"
+        if source.schema.kind(name) is not Kind.NUMBER and name != labelled:
+            is_time = labelled is not None and name != weights
+            hint = "A survival time must be a number, such as days." if is_time else None
+            raise not_numeric(source, name, hint or f"The {role} must be numeric.")
+        if name in by or (name == weights and name in responses):
+            raise ColumnError(f"Column {name!r} cannot be the {role} and have another role too.")
+    for name in by + factors:
+        if source.schema.kind(name) is Kind.OTHER:
+            raise ColumnError(f"Column {name!r} is of a type that cannot give groups or levels.")
