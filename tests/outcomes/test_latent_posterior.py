@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal
 import onescan
 from onescan.models.families import lognormal, probit
 from onescan.models.selection import outcomes
-from onescan.models.selection.mcmc import proposals, tuning
+from onescan.models.selection.mcmc import proposals
 
 CANDIDATES = ["x0", "x1", "x2"]
 
@@ -69,13 +69,13 @@ def test_rare_outcomes_match_quadrature_with_and_without_leaps(family, chance, m
     ("prior", "always"), [("g:n", []), ("zellner-siow", ["x3"]), ("hyper-g/n", [])]
 )
 def test_reversible_jumps_after_every_pass_match_quadrature(family, prior, always, monkeypatch):
-    monkeypatch.setattr(tuning.Tuning, "reversible_share", lambda _: 1.0)
+    monkeypatch.setattr(proposals, "reversible_rate", lambda *_: 1.0)
     assert_matches_quadrature(family, small(family, cut=0.5), prior, always, sweeps=12_000)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_spares_match_quadrature(family, monkeypatch):
-    monkeypatch.setattr(proposals, "_room", lambda *_: 1)
+def test_auxiliary_steps_match_quadrature(family, monkeypatch):
+    monkeypatch.setattr(proposals, "_working_set_columns", lambda *_: 1)
     assert_matches_quadrature(family, small(family), "g:n", ["x3"], sweeps=8000)
 
 

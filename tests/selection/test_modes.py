@@ -53,7 +53,7 @@ def test_a_table_its_reverse_and_its_summary_match_brute_force(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_rows_with_no_stored_products_match_brute_force(case, unstored, monkeypatch):
-    monkeypatch.setattr(pairs, "_MOST_CROSSED", 2)
+    monkeypatch.setattr(pairs, "_MAX_CROSSED", 2)
     frame, names = drawn(case, 1)
     assert_pips(onescan.select(frame, "y"), pips_by_brute_force(frame, names))
 
@@ -95,7 +95,7 @@ def test_forty_dummies_beside_a_far_stronger_variable():
 
 
 def test_three_columns_that_matter_only_together(monkeypatch):
-    monkeypatch.setattr(modes, "_MOST_CHOSEN_COLUMNS", 20)
+    monkeypatch.setattr(modes, "_MAX_CHOSEN_COLUMNS", 20)
     rng = np.random.default_rng(0)
     first, second, gap = rng.normal(size=(3, 2000))
     columns = np.column_stack([first, second, first + second + 0.02 * gap])

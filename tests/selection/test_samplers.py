@@ -23,7 +23,7 @@ from selection.brute_force import (
 import onescan
 from onescan.core import progress
 from onescan.models import gram
-from onescan.models.selection.mcmc import chains, workspace
+from onescan.models.selection.mcmc import workspace
 
 SAMPLERS = ("gibbs", "swap")
 
@@ -103,8 +103,8 @@ def test_the_working_set_and_both_back_ends_match_brute_force(on_demand, monkeyp
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("kept_rows", [0, 1, 50])
 def test_rows_kept_between_sweeps_match_enumeration(sampler, kept_rows, monkeypatch):
-    monkeypatch.setattr(chains, "_BLOCK_COLUMNS", 3)
-    monkeypatch.setattr(workspace, "_KEPT_BYTES", 8 * 12 * kept_rows)
+    monkeypatch.setattr(workspace, "_BLOCK_COLUMNS", 3)
+    monkeypatch.setattr(workspace, "_CACHE_BYTES", 8 * 12 * kept_rows)
     frame = table(60, 12, effects=(2, -1.5, 1, 0.4, 0.3))
     result = onescan.select(frame, "y", sampler=sampler, sweeps=4000)
     assert_within_error(result, onescan.select(frame, "y", sampler="exact").inclusion["pip"])

@@ -30,6 +30,12 @@ except onescan.TooLargeError as error:
     print(error)
 print(onescan.summarize(sys.argv[2], threads=2).n)
 """
+SAMPLE = """
+import numpy as np
+import onescan
+table = np.random.default_rng(0).normal(size=(200, 120)).cumsum(axis=1)
+print(onescan.select(table, "x60", sweeps=200).inclusion["pip"].tolist())
+"""
 SELECT = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +61,13 @@ def test_under_a_memory_cap_a_long_table_streams_and_a_wide_one_is_refused(tmp_p
     assert "5,000 columns needs about" in refusal
     assert "MB is free" in refusal
     assert int(rows) == 200 * len(table)
+
+
+def test_a_seed_gives_the_same_bits_from_fresh_and_cached_kernels(tmp_path):
+    command = [sys.executable, "-c", SAMPLE]
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (subprocess.check_output(command, env=settings) for _ in range(2))
+    assert fresh == cached
 
 
 def test_threads_and_processes_compile_at_once_with_or_without_a_cache(tmp_path):

@@ -11,8 +11,8 @@ from onescan.models.candidates import Candidates
 from onescan.models.families.base import Family
 from onescan.models.families.latent import LatentFamily
 from onescan.models.gram import gram_of_moments, gram_of_rows
-from onescan.models.selection.convergence import model_notes
 from onescan.models.selection.mixture import mixture_of, needs_mixture
+from onescan.models.selection.notes import model_notes
 from onescan.models.selection.outcomes import latent_design, with_latent
 from onescan.models.selection.posterior.averaging import average
 from onescan.models.selection.posterior.inclusion import Posterior

@@ -1,1 +1,1 @@
-"""The compiled code. It allocates nothing: callers bring every array."""
+"""The Numba kernels. They allocate nothing: callers bring every array. Start at `state.py`."""

@@ -1,12 +1,13 @@
-"""Enumeration: each candidate in turn doubles a set of states, in loops that run across states.
+"""Exact enumeration by Gaussian elimination: each candidate in turn doubles a set of states.
 
-A state is a model of the candidates so far, with what it leaves of [X, y]ᵀ[X, y] for the later
-columns. Leaving a candidate out changes nothing; taking it in makes a child by elimination.
+A state is a model of the candidates so far, with the Schur complement of [X, y]ᵀ[X, y] for the
+later columns. Excluding a candidate changes nothing; including it makes a child by elimination. The
+inner loops run across states, and so vectorise.
 
-The way back sums weight · E[b·bᵀ] over each state's descendants, where b = (later coefficients,
-−shrinkage of each target, 1). A column's own coefficient is linear in b plus independent noise,
-so its moments follow by one more row. Most states are born late, when few columns are left, so
-both ways cost a constant for each model.
+A backward pass sums weight · E[b·bᵀ] over each state's descendants, where b = (later coefficients,
+−shrinkage of each target, 1). A column's own coefficient is linear in b plus independent noise, so
+its moments follow by one more row. Most states arise late, when few columns are left, so both
+passes cost a constant for each model.
 """
 
 import math
@@ -14,9 +15,14 @@ from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.cholesky import SINGULAR
-from onescan.models.selection.kernels.bayes_factor import GPrior, log_bayes_factor, shrinkage
-from onescan.models.selection.kernels.jit import inlined, inner, kernel
-from onescan.models.selection.kernels.pointers import by_address
+from onescan.models.selection.kernels.bayes_factor import (
+    GPrior,
+    log_bayes_factor,
+    shrinkage_moments,
+)
+from onescan.models.selection.kernels.intrinsics import by_address
+from onescan.models.selection.kernels.jit import inlined, inner, kernel, spliced
+from onescan.models.selection.kernels.simd import total_of
 from onescan.models.selection.kernels.state import Space
 
 # Models this far below the best, on the log scale, change no sum.
@@ -39,13 +45,13 @@ class Subtree(NamedTuple):
     sizes: Ints
     columns: Ints
     scores: Floats
-    misfits: Floats
+    rss: Floats
     inverse: Floats
     # The sum of weight · E[s·σ²], which is the scale of the coefficients' noise.
     noise: Floats
     # Each row is a candidate, its first parent state, its first child, and how many of them.
     steps: Ints
-    # For each column that a factor may share, a mask of the earlier ones that it shares it with.
+    # For each column that a factor may share, a mask of the earlier candidates that have it.
     sharers: Ints
     # The multiple of the second target's fit, if there is one, that the coefficients lose.
     second_share: float
@@ -64,13 +70,13 @@ def enumerate_subtree(
 
     Returns the number of states, the best score, and the sum of weight · E[σ²].
     """
-    shared, evidence, own = by_address(space), by_address(prior), by_address(out)
+    shared, g_prior, own = by_address(space), by_address(prior), by_address(out)
     states, steps = _branch(shared, own, prefix, first_free)
-    best = _score(shared, evidence, own, states)
+    best = _score(shared, g_prior, own, states)
     if best == -math.inf:
         return 0, best, 0.0
-    variance = _weigh(shared, evidence, own, states, best)
-    _gather(shared, own, steps)
+    variance = _start_moments(shared, g_prior, own, states, best)
+    _accumulate_moments(shared, own, steps)
     return states, best, variance
 
 
@@ -79,14 +85,15 @@ def _at(out: Subtree, i: int, j: int) -> int:
     return int(out.offsets[i] + (j - i) * out.strides[i])
 
 
-@inner
+@spliced
 def _branch(space: Space, out: Subtree, prefix: int, first_free: int) -> tuple[int, int]:
+    """The forward pass. Returns the numbers of states and of steps."""
     out.masks[0] = out.sizes[0] = out.columns[0] = out.scores[0] = 0
     states, steps = 1, 0
     for candidate in range(len(space.starts) - 1):
         if candidate < first_free:
             if prefix >> candidate & 1:
-                steps = _take_in(space, out, steps, candidate, 0, 0, 1)
+                steps = _include(space, out, steps, candidate, 0, 0, 1)
             continue
         first, existing, run = space.starts[candidate], states, 0
         last = space.starts[candidate + 1]
@@ -99,13 +106,13 @@ def _branch(space: Space, out: Subtree, prefix: int, first_free: int) -> tuple[i
             ):
                 run += 1
             elif run:
-                steps = _take_in(space, out, steps, candidate, state - run, states, run)
+                steps = _include(space, out, steps, candidate, state - run, states, run)
                 states, run = states + run, 0
     return states, steps
 
 
 @inner
-def _take_in(
+def _include(
     space: Space, out: Subtree, steps: int, candidate: int, parent: int, child: int, count: int
 ) -> int:
     """A singular child scores −∞, and so do all of its own.
@@ -122,7 +129,7 @@ def _take_in(
     scores, grams, width = out.scores[child:], out.grams, len(out.offsets) - 1
     overlaps = _shared_with(out, first, last, -1) > 0
     if overlaps:
-        _allow_for_sharing(space, out, first, last, child, count)
+        _allow_aliasing(space, out, first, last, child, count)
     elif out.columns[child] > space.max_columns:
         scores[0] = -math.inf
     for column in range(first, last):
@@ -130,7 +137,7 @@ def _take_in(
             break
         _invert_pivots(out, column, parent, count)
         if overlaps:
-            _spend_spares(out, child, count)
+            _count_aliased(out, child, count)
         for at in range(0 if overlaps else count):
             scores[at] = scores[at] if out.inverse[at] > 0 else -math.inf
         for i in range(column + 1, width):
@@ -153,44 +160,45 @@ def _shared_with(out: Subtree, first: int, last: int, mask: int) -> int:
 
 
 @inner
-def _allow_for_sharing(
+def _allow_aliasing(
     space: Space, out: Subtree, first: int, last: int, child: int, count: int
 ) -> None:
-    """Until the states are scored, `misfits` holds how many columns each may still lose."""
+    """Until the states are scored, `rss` holds how many aliased columns each may still have."""
     for state in range(child, child + count):
-        out.misfits[state] = shared = _shared_with(out, first, last, out.masks[state])
+        out.rss[state] = shared = _shared_with(out, first, last, out.masks[state])
         out.columns[state] -= shared
         if out.columns[state] > space.max_columns:
             out.scores[state] = -math.inf
 
 
 @inner
-def _spend_spares(out: Subtree, child: int, count: int) -> None:
+def _count_aliased(out: Subtree, child: int, count: int) -> None:
     for at in range(count):
-        out.misfits[child + at] -= out.inverse[at] == 0
-        if out.misfits[child + at] < 0:
+        out.rss[child + at] -= out.inverse[at] == 0
+        if out.rss[child + at] < 0:
             out.scores[child + at] = -math.inf
 
 
-@inner
+@spliced
 def _score(space: Space, prior: GPrior, out: Subtree, states: int) -> float:
+    """Add each state's log Bayes factor and size prior to its score. Returns the best."""
     response, best = space.starts[-1], -math.inf
     unexplained = out.grams[_at(out, response, response) :]
     # A second target starts at 0, so what is left of it is minus its fit.
     second = out.grams[_at(out, len(out.offsets) - 2, len(out.offsets) - 2) :]
     for state in range(states):
         if out.scores[state] > -math.inf:
-            misfit, size = unexplained[state], out.sizes[state]
-            out.least_unexplained[size] = min(out.least_unexplained[size], misfit)
-            out.misfits[state] = misfit = misfit - second[state] if out.second_share else misfit
-            score = log_bayes_factor(prior, out.columns[state], misfit) + space.size_prior[size]
+            rss, size = unexplained[state], out.sizes[state]
+            out.least_unexplained[size] = min(out.least_unexplained[size], rss)
+            out.rss[state] = rss = rss - second[state] if out.second_share else rss
+            score = log_bayes_factor(prior, out.columns[state], rss) + space.size_prior[size]
             out.scores[state] += score
             best = max(best, out.scores[state])
     return best
 
 
-@inner
-def _weigh(space: Space, prior: GPrior, out: Subtree, states: int, best: float) -> float:
+@spliced
+def _start_moments(space: Space, prior: GPrior, out: Subtree, states: int, best: float) -> float:
     """Start each state's moments with its own model, which has no later column."""
     response, one, variance = space.starts[-1], len(out.offsets) - 1, 0.0
     weights = out.moments[_at(out, one, one) :]
@@ -200,7 +208,9 @@ def _weigh(space: Space, prior: GPrior, out: Subtree, states: int, best: float) 
         weight = share = squared = noise = 0.0
         if out.scores[state] > best - _NEGLIGIBLE:
             weight = math.exp(out.scores[state] - best)
-            share, squared, noise, own = shrinkage(prior, out.columns[state], out.misfits[state])
+            share, squared, noise, own = shrinkage_moments(
+                prior, out.columns[state], out.rss[state]
+            )
             variance += weight * own
             out.size_weights[out.sizes[state]] += weight
         weights[state], out.noise[state] = weight, weight * noise
@@ -214,19 +224,16 @@ def _weigh(space: Space, prior: GPrior, out: Subtree, states: int, best: float) 
     return variance
 
 
-@inner
-def _gather(space: Space, out: Subtree, steps: int) -> None:
-    """Undo the steps, last first, each time adding the children's moments to their parents'."""
+@spliced
+def _accumulate_moments(space: Space, out: Subtree, steps: int) -> None:
+    """The backward pass: undo the steps, adding the children's moments to their parents'."""
     moments, one = out.moments, len(out.offsets) - 1
     for at in range(out.offsets[space.starts[-1]]):
         moments[at] = 0
     for step in range(steps - 1, -1, -1):
         candidate, parent, child, count = out.steps[step]
         first, weights = space.starts[candidate], moments[_at(out, one, one) + child :]
-        total = 0.0
-        for at in range(count):
-            total += weights[at]
-        out.inclusion[candidate] += total
+        out.inclusion[candidate] += total_of(weights[:count])
         for column in range(space.starts[candidate + 1] - 1, first - 1, -1):
             if out.stop[0]:
                 return
@@ -239,7 +246,7 @@ def _gather(space: Space, out: Subtree, steps: int) -> None:
                     _add(moments[at + parent :], moments[at + child :], count)
 
 
-@inner
+@spliced
 def _add_moments_of(out: Subtree, column: int, parent: int, child: int, count: int) -> None:
     """The column's coefficient is −Σ gram[column, i]·b[i] / pivot, plus noise."""
     moments, one = out.moments, len(out.offsets) - 1

@@ -1,11 +1,12 @@
-"""Columns of X from the held rows, for the entries of XᵀX that are not stored."""
+"""Entries of the Gram matrix XᵀX that are not stored, as dot products of the held columns."""
 
 import numpy as np
 
 from onescan.core.arrays import Floats
-from onescan.models.selection.kernels.jit import inlined, inner, reproducible
-from onescan.models.selection.kernels.lanes import (
-    LANES,
+from onescan.models.selection.kernels.intrinsics import optimise_for_size
+from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.simd import (
+    SIMD_WIDTH,
     load,
     minus_product,
     plus_product,
@@ -13,15 +14,17 @@ from onescan.models.selection.kernels.lanes import (
     sum_of,
     zeros,
 )
-from onescan.models.selection.kernels.state import COLUMNS, WORK, GramRows, Model
+from onescan.models.selection.kernels.state import COLUMNS, WORK, GramArrays, ModelState
 
-_MOST_PREFETCHED = 512
+_MAX_PREFETCHED = 512
 
 
 @inner
-def read_column(gram: GramRows, model: Model, column: int, vector: Floats) -> None:
-    """The only place where a kernel reads the table: the standardised column, and from the next
-    whole lane its coordinates in Q, which `product` takes out. The padding is left at zero.
+def read_column(gram: GramArrays, model: ModelState, column: int, vector: Floats) -> None:
+    """Standardise a column into `vector`. No other kernel reads the table.
+
+    After zero padding to `SIMD_WIDTH` come the column's coordinates in the basis of the `always`
+    columns, whose products `product` subtracts.
     """
     rows, first = len(gram.root_weights), column * gram.column_step
     origin, offset, scale = gram.values[first], gram.offset[column], gram.scale[column]
@@ -39,20 +42,20 @@ def read_column(gram: GramRows, model: Model, column: int, vector: Floats) -> No
     model.counts[WORK] += 20 + rows + 4 * len(gram.shared)
 
 
-@reproducible
+@inner
 def _standardised(value: float, origin: float, offset: float, scale: float) -> float:
     """In this order, since a mean far from zero has fewer digits than its offset."""
     return (value - origin - offset) * scale
 
 
 @inlined
-def prefetch_column(gram: GramRows, model: Model, column: int) -> None:
+def prefetch_column(gram: GramArrays, model: ModelState, column: int) -> None:
     prefetch(gram.diagonal, column)
     prefetch(model.targets[0], column)
     if not len(gram.stored):
         prefetch(gram.offset, column)
         prefetch(gram.scale, column)
-        first, rows = column * gram.column_step, min(len(gram.root_weights), _MOST_PREFETCHED)
+        first, rows = column * gram.column_step, min(len(gram.root_weights), _MAX_PREFETCHED)
         for row in range(0, rows, 8 if gram.row_step == 1 else 1):
             prefetch(gram.values, first + row * gram.row_step)
     else:
@@ -61,7 +64,7 @@ def prefetch_column(gram: GramRows, model: Model, column: int) -> None:
 
 
 @inlined
-def slot_of(gram: GramRows, model: Model, position: int) -> int:
+def slot_of(gram: GramArrays, model: ModelState, position: int) -> int:
     """The row of `model.vectors` for a model's column, which is read once while it stays in."""
     if model.column_in_slot[model.slots[position]] != model.columns[position]:
         model.slots[position] = _slot_for(gram, model, model.columns[position])
@@ -69,7 +72,8 @@ def slot_of(gram: GramRows, model: Model, position: int) -> int:
 
 
 @inner
-def _slot_for(gram: GramRows, model: Model, column: int) -> int:
+def _slot_for(gram: GramArrays, model: ModelState, column: int) -> int:
+    optimise_for_size()
     slot, free = 0, -1
     while model.column_in_slot[slot] >= 0:
         if model.column_in_slot[slot] == column:
@@ -84,19 +88,19 @@ def _slot_for(gram: GramRows, model: Model, column: int) -> int:
 
 
 @inlined
-def product(gram: GramRows, first: Floats, second: Floats) -> float:
+def product(gram: GramArrays, first: Floats, second: Floats) -> float:
     """An entry of XᵀX, from two vectors that `read_column` has filled."""
     rows, total, explained = _padded(len(gram.root_weights)), zeros(), zeros()
-    for at in range(0, rows, LANES):
+    for at in range(0, rows, SIMD_WIDTH):
         total = plus_product(total, load(first, at), load(second, at))
-    for at in range(rows, rows + len(gram.shared), LANES):
+    for at in range(rows, rows + len(gram.shared), SIMD_WIDTH):
         explained = plus_product(explained, load(first, at), load(second, at))
     return sum_of(minus_product(total, 1.0, explained))
 
 
 @inlined
 def _padded(count: int) -> int:
-    return (count + LANES - 1) // LANES * LANES
+    return (count + SIMD_WIDTH - 1) // SIMD_WIDTH * SIMD_WIDTH
 
 
 @inlined

@@ -4,73 +4,99 @@ import contextvars
 import hashlib
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import lower_builtin, type_callable
 
 from onescan.core import progress
 from onescan.core.threads import interruptible
-from onescan.models.selection.kernels.linking import LinkOnly, QuickCache
+from onescan.models.cholesky import SINGULAR
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
-    # Sums may be reordered to vectorise. Infinities keep their meaning.
-    "fastmath": {"contract", "reassoc", "nsz"},
+    # Multiply-adds may fuse, but nothing is reordered: Numba emits several copies of an inner
+    # function, a first run uses others than a cached one, and they must round alike. So long sums
+    # are vectorised by hand, in `simd.py`.
+    "fastmath": {"contract"},
     # Without reference counts, passing a tuple of arrays costs no atomic operations.
     "_nrt": False,
     "no_cfunc_wrapper": True,
-    # Said outright, since a function otherwise inherits it from an inlined caller.
+    # Explicit, since a function otherwise inherits it from an inlined caller.
     "forceinline": False,
 }
 
 
-def inner(function: Function) -> Function:
-    """A function that only other kernels call."""
-    return cast(Function, register_jitable(**_OPTIONS, pipeline_class=LinkOnly)(function))
+def inner(function: Function, **options: object) -> Function:
+    """A function that only other kernels call, compiled once for each set of argument types.
+
+    `njit` alone would compile it again for each constant argument, and `register_jitable` for each
+    caller with other options.
+    """
+    compiled = numba.njit(**_OPTIONS | options, no_cpython_wrapper=True)(function)
+
+    def typer(context: Any) -> Any:
+        @wraps(function)
+        def signature_for(*arguments: Any) -> Any:
+            general = tuple(map(numba.types.unliteral, arguments))
+            return context.resolve_function_type(numba.typeof(compiled), general, {})
+
+        return signature_for
+
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_function(numba.typeof(compiled), signature)(builder, arguments)
+
+    type_callable(function)(typer)
+    lower_builtin(function, numba.types.VarArg(numba.types.Any))(call)
+    return function
 
 
 def inlined(function: Function) -> Function:
-    """An inner function of a hot loop."""
-    register = register_jitable(**{**_OPTIONS, "forceinline": True}, pipeline_class=LinkOnly)
-    return cast(Function, register(function))
+    """An inner function of a hot loop, which LLVM inlines."""
+    return inner(function, forceinline=True)
+
+
+def spliced(function: Function) -> Function:
+    """A function whose body Numba copies into its caller before compiling either.
+
+    Numba optimises and emits an inner function together with all that it calls, so each level of
+    calls compiles the code below it again. This removes a level, for a function with one caller.
+    """
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 def reproducible(function: Function) -> Function:
-    """An inner function that gives the same bits wherever it is called from."""
-    register = register_jitable(**{**_OPTIONS, "fastmath": False}, pipeline_class=LinkOnly)
-    return cast(Function, register(function))
+    """An inner function without fused operations, which gives the same bits in every caller."""
+    return inner(function, fastmath=False)
 
 
 def kernel(function: Function) -> Function:
-    """A function that Python calls, compiled once and kept on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    """A function that Python calls, compiled once and cached on disk."""
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
     try:
-        compiled._cache = QuickCache(function)
-    except RuntimeError:
-        pass  # No folder is writable, so each process compiles for itself.
+        return cast(Function, numba.njit(**_OPTIONS, cache=True)(function))
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = usual
-    return cast(Function, compiled)
 
 
 def prepare(compiled: Function, *arguments: object) -> Function:
-    """Load or compile a kernel for these arguments, saying so if that will take time.
+    """Load or compile a kernel for these arguments, telling the user if that will take time.
 
-    Returns its code for just these types. A call of that skips working the types out, which for a
-    chain takes longer than most steps of a search.
+    Returns its code for just these types. Calling that skips Numba's dispatch, which for a `Chain`
+    takes longer than most steps of a search.
     """
     dispatcher: Any = compiled
     signature = tuple(map(numba.typeof, arguments))
-    if signature not in dispatcher.overloads:
+    if signature not in dispatcher.signatures:
         with event.install_listener("numba:compile", _Announcer()):
             interruptible(lambda: dispatcher.compile(signature))
     return cast(Function, dispatcher.get_overload(signature))
@@ -94,7 +120,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 @cache
 def _cache_folder() -> Path:
-    # Numba would miss a change to a callee in another file, so the folder is named by them all.
+    # Numba would miss a change to a callee or constant in another file, so a hash names the folder.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("onescan")
-    return Path(root, hashlib.sha256(sources).hexdigest()[:16])
+    return Path(root, hashlib.sha256(sources + repr(SINGULAR).encode()).hexdigest()[:16])

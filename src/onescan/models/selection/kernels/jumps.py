@@ -1,135 +1,135 @@
-"""Taking several candidates in and out at once. `panel` is over all the candidates throughout."""
+"""Mode-jumping Metropolis–Hastings moves, which exchange several variables at once."""
 
 import math
 from typing import NamedTuple
 
 from onescan.core.arrays import Floats, Ints
+from onescan.models.selection.kernels.add_drop import add, drop, log_odds_to_add
 from onescan.models.selection.kernels.bayes_factor import log_bayes_factor
-from onescan.models.selection.kernels.factor import look_ahead, misfit_of
-from onescan.models.selection.kernels.jit import inlined, inner
-from onescan.models.selection.kernels.latent import Latent, update_target
-from onescan.models.selection.kernels.members import add, drop, judge
-from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, Chain, Panel
+from onescan.models.selection.kernels.cholesky import compute_partials, relative_rss
+from onescan.models.selection.kernels.intrinsics import optimise_for_size
+from onescan.models.selection.kernels.jit import inlined, inner, spliced
+from onescan.models.selection.kernels.latent import Latent, update_cross_product
+from onescan.models.selection.kernels.state import COLUMNS, SIZE, Chain
 
 _ABSENT, _SEVERAL = -1, -2
 
 
 class Jumps(NamedTuple):
-    """Jump j exchanges two sides: the slots from `sides[2j]`, and those from `sides[2j + 1]`.
+    """Jump j exchanges two sides: the groups from `sides[2j]`, and those from `sides[2j + 1]`.
 
-    A slot is a variable and its near copies, sorted in `items` from `starts[slot]`. A jump applies
-    to a model that has one of each slot of a side and none of the other's, and draws one for each
-    of those. So it is its own inverse.
+    A group is a variable and its substitutes, sorted in `candidates` from `starts[group]`. A jump
+    applies to a model that has one of each group of a side and none of the other's, and draws one
+    for each of those. So it is its own inverse.
     """
 
     sides: Ints
     starts: Ints
-    items: Ints
-    # Each item's probability within its slot.
-    shares: Floats
+    candidates: Ints
+    # Each candidate's probability within its group.
+    weights: Floats
     # How often each jump is tried in its turn.
-    chances: Floats
+    probabilities: Floats
 
 
 @inner
 def propose_jump(chain: Chain, jumps: Jumps, jump: int) -> tuple[int, int, float]:
-    """Fill `scratch.move`. Returns how many would leave and enter, which is none if the jump does
-    not apply, and the log ratio of the proposals back and forth.
+    """Fill `scratch.move`. Returns how many would leave, how many enter, and the log Hastings ratio
+    q(back)/q(forth). None leaves or enters if the jump does not apply.
     """
+    optimise_for_size()
     first, middle, last = jumps.sides[2 * jump : 2 * jump + 3]
-    is_forwards = (_held(chain, jumps, first) >= 0) == (first < middle)
+    is_forwards = (_included_from(chain, jumps, first) >= 0) == (first < middle)
     leaves, enters, log_ratio = 0, 0, 0.0
-    for slot in range(first, last):
-        at = _held(chain, jumps, slot)
-        if at == _SEVERAL or (at >= 0) != ((slot < middle) == is_forwards):
+    for group in range(first, last):
+        at = _included_from(chain, jumps, group)
+        if at == _SEVERAL or (at >= 0) != ((group < middle) == is_forwards):
             return 0, 0, 0.0
         if at >= 0:
-            chain.scratch.move[leaves] = jumps.items[at]
-            leaves, log_ratio = leaves + 1, log_ratio + math.log(jumps.shares[at])
-    for slot in range(middle if is_forwards else first, last if is_forwards else middle):
-        at, mass = jumps.starts[slot], chain.rng.random()
-        while at + 1 < jumps.starts[slot + 1] and mass >= jumps.shares[at]:
-            at, mass = at + 1, mass - jumps.shares[at]
-        chain.scratch.move[leaves + enters] = jumps.items[at]
-        enters, log_ratio = enters + 1, log_ratio - math.log(jumps.shares[at])
+            chain.scratch.move[leaves] = jumps.candidates[at]
+            leaves, log_ratio = leaves + 1, log_ratio + math.log(jumps.weights[at])
+    for group in range(middle if is_forwards else first, last if is_forwards else middle):
+        at, mass = jumps.starts[group], chain.rng.random()
+        while at + 1 < jumps.starts[group + 1] and mass >= jumps.weights[at]:
+            at, mass = at + 1, mass - jumps.weights[at]
+        chain.scratch.move[leaves + enters] = jumps.candidates[at]
+        enters, log_ratio = enters + 1, log_ratio - math.log(jumps.weights[at])
     return leaves, enters, log_ratio
 
 
 @inner
-def _held(chain: Chain, jumps: Jumps, slot: int) -> int:
-    """The place in `items` of the slot's one member in the model."""
-    start, end, found = int(jumps.starts[slot]), int(jumps.starts[slot + 1]), _ABSENT
+def _included_from(chain: Chain, jumps: Jumps, group: int) -> int:
+    """The index in `candidates` of the group's one included variable, if there is just one."""
+    start, end, found = int(jumps.starts[group]), int(jumps.starts[group + 1]), _ABSENT
     if end == start + 1:
-        return start if chain.model.included[jumps.items[start]] else _ABSENT
-    for member in chain.model.members[: chain.model.counts[MEMBERS]]:
+        return start if chain.model.included[jumps.candidates[start]] else _ABSENT
+    for variable in chain.model.variables[: chain.model.counts[SIZE]]:
         low, high = start, end
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (middle, high) if jumps.items[middle] <= member else (low, middle)
-        if jumps.items[low] == member:
+            low, high = (middle, high) if jumps.candidates[middle] <= variable else (low, middle)
+        if jumps.candidates[low] == variable:
             found = low if found == _ABSENT else _SEVERAL
     return found
 
 
-@inner
-def try_exchange(
-    chain: Chain,
-    latent: Latent | None,
-    panel: Panel,
-    leaving: Ints,
-    entering: Ints,
-    log_ratio: float,
+@spliced
+def metropolis_exchange(
+    chain: Chain, latent: Latent | None, leaving: Ints, entering: Ints, log_ratio: float
 ) -> None:
-    """A Metropolis-Hastings step, given the log ratio of the proposals back and forth."""
+    """Make the exchange with the Metropolis–Hastings probability, given the log Hastings ratio."""
     log_ratio -= log_posterior(chain)
-    entered = exchange(chain, latent, panel, leaving, entering, True)
+    entered = exchange(chain, latent, leaving, entering, True)
     if entered < len(entering) or (
         log_ratio + log_posterior(chain) < -chain.rng.standard_exponential()
     ):
-        exchange(chain, latent, panel, entering, leaving, False)
+        exchange(chain, latent, entering, leaving, False)
 
 
 @inner
 def exchange(
-    chain: Chain, latent: Latent | None, panel: Panel, leaving: Ints, entering: Ints, checked: bool
+    chain: Chain, latent: Latent | None, leaving: Ints, entering: Ints, checked: bool
 ) -> int:
     """Returns how many entered. If `checked`, those stay out that make an impossible model."""
+    optimise_for_size()
     for at in range(len(leaving) - 1, -1, -1):
         if chain.model.included[leaving[at]]:
-            drop(chain, panel, leaving[at])
+            drop(chain, chain.full, leaving[at])
     entered = 0
     for candidate in entering:
-        point_at(chain, latent, panel, candidate)
-        if not checked or judge(chain, panel, candidate, 1.0, 0.0) > -math.inf:
-            add(chain, panel, candidate)
+        partials_for(chain, latent, candidate)
+        if not checked or log_odds_to_add(chain, chain.full, candidate, 1.0, 0.0) > -math.inf:
+            add(chain, chain.full, candidate)
             entered += 1
     return entered
 
 
-@inner
-def move_to(chain: Chain, panel: Panel, members: Ints) -> None:
+@spliced
+def move_to(chain: Chain, variables: Ints) -> None:
     """Make the model these candidates, less any that earlier ones rule out."""
-    exchange(chain, None, panel, chain.model.members[: chain.model.counts[MEMBERS]], members, True)
+    exchange(chain, None, chain.model.variables[: chain.model.counts[SIZE]], variables, True)
 
 
 @inner
-def point_at(chain: Chain, latent: Latent | None, panel: Panel, candidate: int) -> None:
+def partials_for(chain: Chain, latent: Latent | None, candidate: int) -> None:
+    """Compute one candidate's partials in `chain.full`."""
+    optimise_for_size()
     if latent is not None:
         for at in range(chain.space.starts[candidate], chain.space.starts[candidate + 1]):
-            update_target(chain, latent, chain.space.columns[at])
-    look_ahead(chain.gram, chain.model, panel, candidate, candidate + 1)
+            update_cross_product(chain, latent, chain.space.columns[at])
+    compute_partials(chain.gram, chain.model, chain.full, candidate, candidate + 1)
 
 
 @inner
 def log_posterior(chain: Chain) -> float:
-    evidence = log_bayes_factor(chain.prior, chain.model.counts[COLUMNS], misfit_of(chain.model))
-    return evidence + log_prior(chain)
+    log_bf = log_bayes_factor(chain.prior, chain.model.counts[COLUMNS], relative_rss(chain.model))
+    return log_bf + log_prior(chain)
 
 
 @inlined
 def log_prior(chain: Chain) -> float:
-    size = chain.model.counts[MEMBERS]
+    size = chain.model.counts[SIZE]
     total = float(chain.space.size_prior[size])
-    for member in range(size):
-        total += chain.space.log_odds[chain.model.members[member]]
+    for at in range(size):
+        total += chain.space.log_odds[chain.model.variables[at]]
     return total

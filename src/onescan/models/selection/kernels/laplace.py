@@ -9,35 +9,37 @@ import math
 
 from onescan.core.arrays import Floats, Ints
 from onescan.models.selection.kernels.bayes_factor import FIXED, prior_of_g
+from onescan.models.selection.kernels.intrinsics import by_address, optimise_for_size
 from onescan.models.selection.kernels.iwls import (
     CURRENT,
     GRADIENT,
     MODE,
     PROPOSED,
-    expand,
     get_point,
+    newton_terms,
     set_parameters,
 )
-from onescan.models.selection.kernels.jit import inlined, inner, kernel
+from onescan.models.selection.kernels.jit import inlined, inner, kernel, spliced
 from onescan.models.selection.kernels.jumps import exchange, log_prior, move_to
-from onescan.models.selection.kernels.latent import MOST_PARAMETERS, Latent, dot
-from onescan.models.selection.kernels.pointers import by_address
-from onescan.models.selection.kernels.state import COLUMNS, Chain, Panel
+from onescan.models.selection.kernels.latent import MAX_PARAMETERS, Latent
+from onescan.models.selection.kernels.simd import dot
+from onescan.models.selection.kernels.state import COLUMNS, Chain
 
-_MOST_NEWTON_STEPS, _CLOSE_ENOUGH = 50, 0.02
+_MAX_NEWTON_STEPS, _CLOSE_ENOUGH = 50, 0.02
 _EXTRA_DEGREES = 5
-# The trapezoid rule in log g, which for up to `MOST_PARAMETERS` columns is exact to 1e-7.
+# The trapezoid rule in log g, which for up to `MAX_PARAMETERS` columns is exact to 1e-7.
 _FIRST_LOG_G, _LOG_G_STEP, _LOG_G_NODES = -30.0, 0.2, 375
 
 
 @kernel
-def laplace_log_posterior(chain: Chain, latent: Latent, everything: Panel, members: Ints) -> float:
+def laplace_log_posterior(chain: Chain, latent: Latent, variables: Ints) -> float:
     """Leaves the chain at this model, and `latent.parameters` at their mode."""
-    own, hidden = by_address(chain), by_address(latent)
-    move_to(own, by_address(everything), members)
-    log_determinant, size = move_to_mode(own, hidden), _size(own, hidden)
-    height = _log_joint(own, hidden, hidden.points[MODE])
-    return height - log_determinant + size / 2 * math.log(2 * math.pi)
+    optimise_for_size()
+    own, shared = by_address(chain), by_address(latent)
+    move_to(own, variables)
+    log_determinant, size = move_to_mode(own, shared), _size(own, shared)
+    log_density = _log_joint(own, shared, shared.points[MODE])
+    return log_density - log_determinant + size / 2 * math.log(2 * math.pi)
 
 
 @inner
@@ -48,48 +50,43 @@ def move_to_mode(chain: Chain, latent: Latent) -> float:
     return log_determinant
 
 
-@inner
+@spliced
 def reversible_jump(
-    chain: Chain,
-    latent: Latent,
-    panel: Panel,
-    leaving: Ints,
-    entering: Ints,
-    log_ratio: float,
-    importance: float,
+    chain: Chain, latent: Latent, leaving: Ints, entering: Ints, log_ratio: float, log_weight: float
 ) -> float:
-    """`try_exchange` for the model and its parameters. The response is left to be redrawn.
+    """Reversible jump (Green, 1995) for the model and its parameters. Overwrites the response.
 
     Takes and returns the state's log importance weight, which is NaN until it is needed.
     """
     model, fixed, parameters = chain.model, len(latent.basis), latent.parameters
     k, current, columns = model.counts[COLUMNS], latent.points[CURRENT], chain.scratch.order
-    if fixed + k >= MOST_PARAMETERS:
-        return importance
+    if fixed + k >= MAX_PARAMETERS:
+        return log_weight
     get_point(chain, latent, current)
     for a in range(k):
         columns[a] = model.columns[a]
-    if math.isnan(importance):
-        importance = _log_importance(chain, latent, current, False)
-    entered = exchange(chain, None, panel, leaving, entering, True)
-    if entered == len(entering) and fixed + model.counts[COLUMNS] < MOST_PARAMETERS:
-        proposed = _log_importance(chain, latent, latent.points[PROPOSED], True)
+    if math.isnan(log_weight):
+        log_weight = _log_importance_weight(chain, latent, current, False)
+    entered = exchange(chain, None, leaving, entering, True)
+    if entered == len(entering) and fixed + model.counts[COLUMNS] < MAX_PARAMETERS:
+        proposed = _log_importance_weight(chain, latent, latent.points[PROPOSED], True)
         # A point with τ < 0, or too far out to compute, gives NaN and is refused.
-        if log_ratio + proposed - importance > -chain.rng.standard_exponential():
+        if log_ratio + proposed - log_weight > -chain.rng.standard_exponential():
             set_parameters(chain, latent, latent.points[PROPOSED])
             return proposed
-    exchange(chain, None, panel, entering, leaving, False)
+    exchange(chain, None, entering, leaving, False)
     # The columns are back, in another order.
     for a in range(k):
         for b in range(k):
             if columns[b] == model.columns[a]:
                 parameters[1 + fixed + a] = current[fixed + b] * parameters[0]
-    return importance
+    return log_weight
 
 
 @inner
-def _log_importance(chain: Chain, latent: Latent, point: Floats, draw: bool) -> float:
+def _log_importance_weight(chain: Chain, latent: Latent, point: Floats, draw: bool) -> float:
     """log (posterior / proposal) at a point, which if asked is first drawn from the proposal."""
+    optimise_for_size()
     log_determinant, size = _find_mode(chain, latent), _size(chain, latent)
     upper, mode, degrees = latent.hessian, latent.points[MODE], size + _EXTRA_DEGREES
     spread, distance = math.sqrt(degrees / chain.rng.chisquare(degrees)), 0.0
@@ -111,6 +108,7 @@ def _log_importance(chain: Chain, latent: Latent, point: Floats, draw: bool) -> 
 @inner
 def _find_mode(chain: Chain, latent: Latent) -> float:
     """Newton's method with step halving, from a start that depends on the model alone."""
+    optimise_for_size()
     count, size = len(latent.basis) + chain.model.counts[COLUMNS], _size(chain, latent)
     upper, mode, gradient = latent.hessian, latent.points[MODE], latent.points[GRADIENT]
     step, best, g = latent.points[PROPOSED], -math.inf, _working_g(chain)
@@ -118,12 +116,14 @@ def _find_mode(chain: Chain, latent: Latent) -> float:
         mode[a] = step[a] = 0
     squares = latent.known_squares + dot(latent.bound, latent.bound)
     mode[count] = 1.0 if latent.unit_variance else math.sqrt(chain.prior.n / squares)
-    for _ in range(_MOST_NEWTON_STEPS):
-        height = expand(chain, latent, g / (1 + g), mode, size)
-        if chain.stop[0] or (height >= best and dot(gradient[:size], gradient) < _CLOSE_ENOUGH):
+    for _ in range(_MAX_NEWTON_STEPS):
+        log_density = newton_terms(chain, latent, g / (1 + g), mode, size)
+        if chain.stop[0] or (
+            log_density >= best and dot(gradient[:size], gradient) < _CLOSE_ENOUGH
+        ):
             break
-        if height >= best:
-            best = height
+        if log_density >= best:
+            best = log_density
             for a in range(size - 1, -1, -1):
                 step[a] = (gradient[a] - dot(upper[a, a + 1 : size], step[a + 1 :])) / upper[a, a]
                 mode[a] += step[a]
@@ -140,20 +140,25 @@ def _find_mode(chain: Chain, latent: Latent) -> float:
 @inner
 def _log_joint(chain: Chain, latent: Latent, point: Floats) -> float:
     """The log posterior of the model and (δ, τ), with g integrated out."""
+    optimise_for_size()
     model, fixed, g = chain.model, len(latent.basis), _working_g(chain)
     k, squares, total = int(model.counts[COLUMNS]), 0.0, log_prior(chain)
     for a in range(k):
         squares += dot(model.upper[a, a:k], point[fixed + a :]) ** 2
         total += math.log(model.upper[a, a] / math.sqrt(2 * math.pi))
-    total += expand(chain, latent, g / (1 + g), point, 0)
+    total += newton_terms(chain, latent, g / (1 + g), point, 0)
     if chain.prior.kind == FIXED or not k:
         return total - k / 2 * math.log(g)
     top, mass = -math.inf, 0.0
     for node in range(_LOG_G_NODES):
-        own, height = prior_of_g(chain.prior, k, _FIRST_LOG_G + node * _LOG_G_STEP)
-        height -= k / 2 * math.log(own) + squares / (2 * own)
-        mass = mass * math.exp(top - height) + 1 if height > top else mass + math.exp(height - top)
-        top = max(top, height)
+        own, log_density = prior_of_g(chain.prior, k, _FIRST_LOG_G + node * _LOG_G_STEP)
+        log_density -= k / 2 * math.log(own) + squares / (2 * own)
+        mass = (
+            mass * math.exp(top - log_density) + 1
+            if log_density > top
+            else mass + math.exp(log_density - top)
+        )
+        top = max(top, log_density)
     return total + squares / (2 * g) + top + math.log(mass * _LOG_G_STEP)
 
 

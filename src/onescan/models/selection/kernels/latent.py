@@ -1,4 +1,4 @@
-"""The rows with a latent response, as a chain holds them."""
+"""A latent Gaussian response, of which some rows are known only to lie beyond a bound."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,11 @@ import numpy as np
 from onescan.core.arrays import Floats
 from onescan.models.selection.kernels.gram import add_rows
 from onescan.models.selection.kernels.jit import inlined, inner
+from onescan.models.selection.kernels.simd import dot
 from onescan.models.selection.kernels.state import COLUMNS, WORK, Chain
 
-# With more parameters, a step without the latent response costs more and is seldom accepted.
-MOST_PARAMETERS = 40
+# Beyond this, a step with the latent response integrated out is costly and seldom accepted.
+MAX_PARAMETERS = 40
 
 
 class Latent(NamedTuple):
@@ -22,16 +23,16 @@ class Latent(NamedTuple):
 
     x: Floats
     basis: Floats
-    # Each basis column's prior shrinks it by this share, which is 1 for a flat prior.
+    # Each basis column's shrinkage g/(1 + g), which is 1 for a flat prior.
     shrinkage: Floats
     bound: Floats
     side: Floats
     known_products: Floats
     known_projection: Floats
     known_squares: float
-    # A yes/no outcome has no scale, so each draw is rescaled to σ = 1.
+    # If no row is observed, σ is not identified, and each draw is rescaled to σ = 1.
     unit_variance: bool
-    # How often a draw of the parameters is followed by a `iwls_step`.
+    # How often a draw of the parameters is followed by an `iwls_step`.
     iwls_probability: float
     response: Floats
     # basisᵀ·response over all rows, and then the length of what that leaves.
@@ -70,16 +71,8 @@ def predict(chain: Chain, latent: Latent, coefficients: Floats) -> None:
 
 
 @inlined
-def update_target(chain: Chain, latent: Latent, column: int) -> None:
-    """Bring a column's product with the unit-length response up to date."""
+def update_cross_product(chain: Chain, latent: Latent, column: int) -> None:
+    """Recompute a column's entry of Xᵀy, for the current response scaled to unit length."""
     product = latent.known_products[column] + dot(latent.x[column], latent.response)
     chain.model.targets[0, column] = product / latent.projection[len(latent.basis)]
     chain.model.counts[WORK] += 5 + len(latent.response) // 8
-
-
-@inlined
-def dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for at in range(len(first)):
-        total += first[at] * second[at]
-    return total

@@ -1,4 +1,9 @@
-"""What a chain holds. X is the standardised columns, less what the `always` columns explain."""
+"""The state of a Markov chain.
+
+Throughout the kernels, X is the standardised columns with the `always` columns regressed out, and y
+has unit length. So `rss` is the relative residual sum of squares, 1 − R², and a `gain` is a fall in
+it. A `place` is a candidate's index in a `Subset`, and a `position` a column's index in the model.
+"""
 
 from typing import NamedTuple
 
@@ -7,16 +12,16 @@ import numpy as np
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.models.selection.kernels.bayes_factor import GPrior
 
-# Places in `Model.counts`. WORK is about nanoseconds, and lets a run end without reading a clock.
-COLUMNS, MEMBERS, EXTRA_COLUMNS, WORK = range(4)
+# Indices of `ModelState.counts`. WORK is about nanoseconds, so that a run can end without a clock.
+COLUMNS, SIZE, EXTRA_COLUMNS, WORK = range(4)
 
 
 class Space(NamedTuple):
-    """The candidates and their prior. A model's columns are the union of its candidates'.
+    """The model space: the candidates and their prior. A model has the union of their columns.
 
     Candidate c has `columns[starts[c]:starts[c + 1]]`: one for a number, several for a factor, and
-    for a product its parents' and then its own. With several, their square of XᵀX is flattened
-    in `blocks` from `block_starts[c]`.
+    for a product its parents' and then its own. With several, their square of XᵀX is flattened in
+    `blocks` from `block_starts[c]`.
     """
 
     starts: Ints
@@ -32,8 +37,8 @@ class Space(NamedTuple):
     max_columns: int
 
 
-class GramRows(NamedTuple):
-    """XᵀX: `stored` whole, or else computed from columns of X, as `StandardisedRows` gives them.
+class GramArrays(NamedTuple):
+    """The Gram matrix XᵀX: `stored` whole, or else computed from the held rows.
 
     The table's cell (i, j) is `values[i · row_step + j · column_step]`.
     """
@@ -49,30 +54,31 @@ class GramRows(NamedTuple):
     shared: Floats
 
 
-class Model(NamedTuple):
-    """The current model γ, with upperᵀ·upper = X_γᵀX_γ and upperᵀ·zᵀ = X_γᵀy.
+class ModelState(NamedTuple):
+    """The current model γ and its Cholesky factor: upperᵀ·upper = X_γᵀX_γ, upperᵀ·zᵀ = X_γᵀy.
 
-    `targets` is Xᵀy for a unit-length y. A prior mean adds a second row, whose fit counts against
-    the model: misfit = 1 − ‖z[0]‖² + ‖z[1]‖².
+    `targets` (1 or 2 × columns) is Xᵀy. A prior mean adds the second row, whose fit counts against
+    the model: rss = 1 − ‖z[0]‖² + ‖z[1]‖².
     """
 
     upper: Floats
     z: Floats
     targets: Floats
     columns: Ints
-    # How many of the members hold each column.
+    # How many of the included candidates hold each column.
     uses: Ints
-    members: Ints
+    # The included candidates, as a list and as a mask.
+    variables: Ints
     included: Bools
     counts: Ints
-    # Where XᵀX is not stored: columns of X, and each of the model's last known slot among them.
+    # Where XᵀX is not stored: a cache of columns of X, and where the model's were last seen in it.
     vectors: Floats
     column_in_slot: Ints
     slots: Ints
 
 
-class Scope(NamedTuple):
-    """The candidates that a pass visits, with their columns laid end to end from `starts`.
+class Subset(NamedTuple):
+    """Some candidates in the order of a pass, with their columns laid end to end from `starts`.
 
     A working set keeps its own part of XᵀX in `rows`.
     """
@@ -85,19 +91,20 @@ class Scope(NamedTuple):
     rows: Floats
     row_of_column: Ints
     # For each column, its candidate's prior odds if that has no other column, else 0.
-    lone_odds: Floats
-    wide_places: Ints
-    most_log_odds: float
-    # For each candidate that is in, the chance that a swap pass tries to replace it.
-    effort: Floats
+    single_odds: Floats
+    # The places of the candidates with several columns.
+    multi_column: Ints
+    max_log_odds: float
+    # For each candidate, the probability that a swap pass tries to replace it.
+    swap_probability: Floats
 
 
-class Panel(NamedTuple):
-    """The look-ahead for the scope's columns `span[0]` up to `span[1]`.
+class Partials(NamedTuple):
+    """Partial sums of squares and products given the model, for a `span` of a subset's columns.
 
-    upperᵀ·w = X_γᵀX; s = diag(XᵀX) − ‖w‖² is what is left of each column, and r = Xᵀy − z·w its
-    product with the residual. Adding a column lowers the misfit by r²/s. Rows, like those of
-    `upper`, have room to run on to a whole number of lanes.
+    With upperᵀ·w = X_γᵀX, s = diag(XᵀX) − ‖w‖² is each column's residual sum of squares, and r =
+    Xᵀy − z·w its product with y's residual. Adding the column lowers the RSS by r²/s. Rows, like
+    those of `upper`, are padded to a multiple of `SIMD_WIDTH`.
     """
 
     w: Floats
@@ -108,16 +115,17 @@ class Panel(NamedTuple):
     vectors: Floats
     # Room to solve for a span of one column.
     column: Floats
-    scope: Scope
+    subset: Subset
 
 
-class Kept(NamedTuple):
-    """The leading rows of w for each block of candidates, from one sweep to the next.
+class BlockCache(NamedTuple):
+    """For plain Gibbs: the leading rows of w for each block of candidates, between sweeps.
 
-    Row a depends only on the model's columns up to a, and those that stay in sink to the front.
-    A block's first `counts[block]` rows are for the model that began with `columns[block]`.
+    Row a depends only on the model's columns up to a, and those that stay in move to the front. A
+    block's first `counts[block]` rows are for the model that began with `columns[block]`.
     """
 
+    block_starts: Ints
     rows: Floats
     columns: Ints
     counts: Ints
@@ -133,15 +141,19 @@ class Scratch(NamedTuple):
     by_position: Floats
     # A proposal: the candidates that would leave, and then those that would enter.
     move: Ints
-    spares: Ints
+    auxiliaries: Ints
     earlier_columns: Ints
 
 
 class Chain(NamedTuple):
     space: Space
     prior: GPrior
-    gram: GramRows
-    model: Model
+    gram: GramArrays
+    model: ModelState
+    # Over all candidates, a few at a time, and over the whole working set.
+    full: Partials
+    working: Partials
+    cache: BlockCache
     scratch: Scratch
     rng: np.random.Generator
     # Set to 1 from another thread to abandon the work under way.

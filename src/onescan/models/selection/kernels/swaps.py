@@ -1,4 +1,4 @@
-"""The swap pass, which leaves the posterior as it is."""
+"""Metropolis–Hastings swaps: replace an included variable by an excluded one."""
 
 import math
 
@@ -6,91 +6,94 @@ import numpy as np
 
 from onescan.core.arrays import Floats
 from onescan.models.cholesky import SINGULAR
+from onescan.models.selection.kernels.add_drop import add, drop, log_odds_to_add, owns_one_column
 from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT, log_bayes_factor
-from onescan.models.selection.kernels.factor import misfit_of, preview_drop
-from onescan.models.selection.kernels.jit import inlined, inner
-from onescan.models.selection.kernels.lanes import LANES
-from onescan.models.selection.kernels.members import add, drop, judge, stands_alone
-from onescan.models.selection.kernels.state import COLUMNS, MEMBERS, WORK, Chain, Panel
+from onescan.models.selection.kernels.cholesky import preview_drop, relative_rss
+from onescan.models.selection.kernels.jit import inlined, inner, spliced
+from onescan.models.selection.kernels.simd import SIMD_WIDTH, load, sum_of, total_of
+from onescan.models.selection.kernels.state import COLUMNS, SIZE, WORK, Chain, Partials
 
 _UNUSABLE = 1e30
 
 
 @inner
-def swap_pass(chain: Chain, panel: Panel) -> None:
-    """Offer each member's place in turn to all the scope's candidates."""
-    scope, order = panel.scope, chain.scratch.order
-    size = chain.model.counts[MEMBERS]
-    for member in range(size):  # The members' own order depends on their past, so shuffle them.
-        other = int(chain.rng.random() * (member + 1))
-        order[member] = order[other]
-        order[other] = chain.model.members[member]
-    for member in range(size):
-        old = scope.place_of_candidate[order[member]]
-        if old >= 0 and not chain.stop[0] and chain.rng.random() < scope.effort[old]:
-            _swap(chain, panel, int(np.int64(old)))  # An int32 would compile it all again.
+def swap_pass(chain: Chain, partials: Partials) -> None:
+    """Propose a replacement from the subset for each included variable, in random order."""
+    subset, order = partials.subset, chain.scratch.order
+    size = chain.model.counts[SIZE]
+    for turn in range(size):  # Shuffled, since the stored order depends on the chain's past.
+        other = int(chain.rng.random() * (turn + 1))
+        order[turn] = order[other]
+        order[other] = chain.model.variables[turn]
+    for turn in range(size):
+        old = subset.place_of_candidate[order[turn]]
+        if old >= 0 and not chain.stop[0] and chain.rng.random() < subset.swap_probability[old]:
+            _swap(chain, partials, int(np.int64(old)))  # An int32 would compile it all again.
 
 
-@inner
-def _swap(chain: Chain, panel: Panel, old: int) -> None:
-    """Redraw a member's place. The draw uses quick approximate weights, and a Metropolis-Hastings
-    step corrects for them, and for members being tried only as often as their `effort` says.
+@spliced
+def _swap(chain: Chain, partials: Partials, old: int) -> None:
+    """One swap, proposed in proportion to approximate posterior odds.
+
+    The acceptance ratio corrects for the approximation, and for `swap_probability`.
     """
-    model, scope, weights = chain.model, panel.scope, chain.scratch.weights
-    # Most members keep their place, so one leaves only once another is drawn, where that can be.
-    stays_in = stands_alone(chain, panel, old) and not len(scope.wide_places)
+    model, subset, weights = chain.model, partials.subset, chain.scratch.weights
+    # Most proposals are the variable itself, so where possible it is dropped only when needed.
+    stays_in = owns_one_column(chain, partials, old) and not len(subset.multi_column)
     if stays_in:
-        column = scope.columns[scope.starts[old]]
-        loss, z = preview_drop(model, panel, column, chain.scratch.direction, weights)
+        column = subset.columns[subset.starts[old]]
+        loss, z = preview_drop(model, partials, column, chain.scratch.direction, weights)
     else:
-        drop(chain, panel, old)
+        drop(chain, partials, old)
         loss = z = 0.0
-        for at in range(len(scope.columns)):
+        for at in range(len(subset.columns)):
             weights[at] = 0
-    k, misfit = model.counts[COLUMNS] - stays_in, misfit_of(model) + loss
-    total = _approximate_weights(chain, panel, k, misfit, z)
-    new = _place_at(panel, weights, chain.rng.random() * total)
+    k, rss = model.counts[COLUMNS] - stays_in, relative_rss(model) + loss
+    total = _approximate_weights(chain, partials, k, rss, z)
+    new = _place_at(partials, weights, chain.rng.random() * total)
     if stays_in:
         if new == old:
             return
-        drop(chain, panel, old)
-    if new != old and not model.included[scope.candidates[new]]:
-        gain = judge(chain, panel, new, misfit, 0.0) - judge(chain, panel, old, misfit, 0.0)
-        back = weights[scope.starts[old]] * scope.effort[new]
-        forth = weights[scope.starts[new]] * scope.effort[old]
+        drop(chain, partials, old)
+    if new != old and not model.included[subset.candidates[new]]:
+        gain = log_odds_to_add(chain, partials, new, rss, 0.0) - log_odds_to_add(
+            chain, partials, old, rss, 0.0
+        )
+        back = weights[subset.starts[old]] * subset.swap_probability[new]
+        forth = weights[subset.starts[new]] * subset.swap_probability[old]
         if forth > 0 and math.log(chain.rng.random() * forth / back) < gain:
             old = new
-    add(chain, panel, old)
+    add(chain, partials, old)
 
 
 @inner
-def _approximate_weights(chain: Chain, panel: Panel, k: int, misfit: float, z: float) -> float:
-    """About each candidate's odds relative to the best, at its first column. Returns their sum.
+def _approximate_weights(chain: Chain, partials: Partials, k: int, rss: float, z: float) -> float:
+    """Each candidate's approximate odds against the best, at its first column, and their sum.
 
-    `k`, `misfit`, `z` and the row that the weights overwrite are as `preview_drop` has them.
+    `k`, `rss`, `z` and the row that the weights overwrite are as `preview_drop` has them.
     """
-    scope = panel.scope
-    weights, products = chain.scratch.weights[: len(scope.columns)], panel.r[0]
-    bounded = max(misfit, 2 * PERFECT_FIT)
+    subset = partials.subset
+    weights, products = chain.scratch.weights[: len(subset.columns)], partials.r[0]
+    bounded = max(rss, 2 * PERFECT_FIT)
     for at in range(len(weights)):
-        left, product = panel.s[at] + weights[at] ** 2, products[at] + z * weights[at]
-        usable = (left >= SINGULAR) & (scope.lone_odds[at] > 0)
+        left, product = partials.s[at] + weights[at] ** 2, products[at] + z * weights[at]
+        usable = (left >= SINGULAR) & (subset.single_odds[at] > 0)
         weights[at] = max(bounded - product**2 / left, PERFECT_FIT) if usable else _UNUSABLE
     best = min(_least(weights), 0.999 * bounded)
     top = log_bayes_factor(chain.prior, k + 1, best)
-    # Evidence is nearly a power of the misfit.
+    # The Bayes factor is nearly a power of the RSS.
     power = (top - log_bayes_factor(chain.prior, k + 1, bounded)) / math.log(bounded / best)
-    power, total = max(power, 0.0), 0.0
+    power = max(power, 0.0)
     for at in range(len(weights)):
-        weight = _falling_exp(power * _log_ratio(weights[at], best)) * scope.lone_odds[at]
+        weight = _falling_exp(power * _log_ratio(weights[at], best)) * subset.single_odds[at]
         weights[at] = weight if weights[at] < _UNUSABLE else 0.0
-        total += weights[at]
-    for place in scope.wide_places:
-        if not chain.model.included[scope.candidates[place]]:
-            log_weight = judge(chain, panel, place, misfit, top)
+    total = total_of(weights)
+    for place in subset.multi_column:
+        if not chain.model.included[subset.candidates[place]]:
+            log_weight = log_odds_to_add(chain, partials, place, rss, top)
             if log_weight > -math.inf:
-                weights[scope.starts[place]] = math.exp(min(max(log_weight, -300), 300))
-                total += weights[scope.starts[place]]
+                weights[subset.starts[place]] = math.exp(min(max(log_weight, -300), 300))
+                total += weights[subset.starts[place]]
     chain.model.counts[WORK] += 200 + 2 * len(weights)
     return total
 
@@ -119,19 +122,17 @@ def _least(values: Floats) -> float:
 
 
 @inlined
-def _place_at(panel: Panel, weights: Floats, mass: float) -> int:
+def _place_at(partials: Partials, weights: Floats, mass: float) -> int:
     """The candidate at whose column the running sum of the weights passes `mass`."""
-    starts, at, last = panel.scope.starts, 0, len(panel.scope.columns) - 1
-    while at + LANES <= last:
-        stretch, passed = weights[at:], 0.0
-        for step in range(LANES):
-            passed += stretch[step]
+    starts, at, last = partials.subset.starts, 0, len(partials.subset.columns) - 1
+    while at + SIMD_WIDTH <= last:
+        passed = sum_of(load(weights, at))
         if passed > mass:
             break
-        at, mass = at + LANES, mass - passed
+        at, mass = at + SIMD_WIDTH, mass - passed
     while at < last and weights[at] <= mass:
         at, mass = at + 1, mass - weights[at]
-    if not len(panel.scope.wide_places):
+    if not len(partials.subset.multi_column):
         return at
     low, high = 0, len(starts) - 1
     while high - low > 1:

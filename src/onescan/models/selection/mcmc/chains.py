@@ -1,4 +1,4 @@
-"""Running one chain for a number of sweeps."""
+"""One Markov chain, and the batches of sweeps that it has made."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,35 +9,31 @@ from onescan.core.arrays import Floats, Ints
 from onescan.core.progress import Advance
 from onescan.core.ragged import Ragged, joined
 from onescan.models.selection.kernels.jit import prepare
-from onescan.models.selection.kernels.jumps import Jumps
-from onescan.models.selection.kernels.spares import Spares
-from onescan.models.selection.kernels.state import WORK, Scope
+from onescan.models.selection.kernels.state import WORK, Chain
 from onescan.models.selection.kernels.sweeps import (
     CONTINUE,
     RESTART,
     RESTART_AT_MODE,
-    Record,
+    Buffers,
     Schedule,
-    run,
+    run_sweeps,
 )
-from onescan.models.selection.mcmc.proposals import Proposals
 from onescan.models.selection.mcmc.scores import Model
 from onescan.models.selection.mcmc.workspace import (
+    NO_INTS,
+    for_plain_gibbs,
+    new_buffers,
     new_chain,
-    new_kept,
     new_latent,
-    new_panel,
-    new_record,
-    scope_of,
+    new_partials,
+    subset_of,
 )
 from onescan.models.selection.problem import Problem
 
-_BLOCK_COLUMNS = 128
 _WORK_PER_CALL, _WORK_PER_TURN = 5e7, 5e8
 _ITEMS_PER_CALL = 2**20
 # A batch of many candidates keeps only the total of the probabilities below this.
-_NEGLIGIBLE, _MOST_KEPT_WHOLE = 1e-5, 20_000
-_NOTHING = np.empty(0, np.int64)
+_NEGLIGIBLE, _MAX_KEPT_WHOLE = 1e-5, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +71,11 @@ class Batch:
     length: int
     sweeps: int = 0
     passes: int = 0
-    candidates: Ints = field(default_factory=_NOTHING.copy)
+    candidates: Ints = field(default_factory=NO_INTS.copy)
     sums: Floats = field(default_factory=lambda: np.empty(0))
     # The total of the negligible sums that were dropped.
     rest: float = 0.0
-    drawn: list[Trace] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
 
     def add(self, other: "Batch") -> None:
         if not self.sweeps:
@@ -91,7 +87,7 @@ class Batch:
             self.candidates, places = np.unique(both, return_inverse=True)
             self.sums = np.bincount(places, np.r_[self.sums, other.sums]).astype(float)
         self.sweeps, self.passes = self.sweeps + other.sweeps, self.passes + other.passes
-        self.rest, self.drawn = self.rest + other.rest, self.drawn + other.drawn
+        self.rest, self.traces = self.rest + other.rest, self.traces + other.traces
 
     def merged(self, other: "Batch") -> "Batch":
         both = replace(self, length=self.length + other.length)
@@ -104,126 +100,105 @@ class Batch:
         self.candidates, self.sums = self.candidates[kept], self.sums[kept]
 
 
-class Runner:
-    """A chain of plain Gibbs sweeps, until it is given proposals to `use`.
-
-    A `sibling` for the same problem has found the compiled code already.
-    """
+class MarkovChain:
+    """It starts under a plain Gibbs `schedule`. A `sibling` has found the compiled code already."""
 
     def __init__(
         self,
         problem: Problem,
-        everything: Scope,
+        schedule: Schedule,
         rng: np.random.Generator,
         stop: Ints,
-        sibling: "Runner | None" = None,
+        sibling: "MarkovChain | None" = None,
     ) -> None:
-        self._problem, self._sweeps_per_call = problem, 1
-        self._chain, self._latent = new_chain(problem, rng, stop), new_latent(problem)
-        self._schedule = _plain_gibbs(problem, everything)
-        self._occupancy = np.zeros(problem.gram.terms.width)
-        arguments = self._chain, self._schedule, self._latent, CONTINUE, _NOTHING, 0
-        self._run: Callable[..., None] = (
-            sibling._run if sibling else prepare(run, *arguments, self._record(self._schedule, 0))
+        self.rng, self.batches = rng, list[Batch]()
+        self._problem, self._schedule, self._sweeps_per_call = problem, schedule, 1
+        state = new_chain(problem, schedule.working_set, rng, stop)
+        self._state = for_plain_gibbs(problem, state, schedule.working_set)
+        self._latent, self._occupancy = new_latent(problem), np.zeros(problem.gram.terms.width)
+        arguments = self._state, schedule, self._latent, CONTINUE, NO_INTS, 0, self._buffers(0)
+        self._kernel: Callable[..., None] = (
+            sibling._kernel if sibling else prepare(run_sweeps, *arguments)
         )
 
     @property
     def work(self) -> int:
-        return int(self._chain.model.counts[WORK])
+        return int(self._state.model.counts[WORK])
 
-    def start_from(self, model: Model, *, is_mode: bool) -> None:
-        opening, start = RESTART_AT_MODE if is_mode else RESTART, np.array(model, np.int64)
-        record = self._record(self._schedule, 0)
-        self._run(self._chain, self._schedule, self._latent, opening, start, 0, record)
+    def start_from(self, model: Model, *, at_mode: bool) -> None:
+        """With `at_mode`, a latent response is drawn from the model's fit."""
+        restart, start = RESTART_AT_MODE if at_mode else RESTART, np.array(model, np.int64)
+        self._kernel(self._state, self._schedule, self._latent, restart, start, 0, self._buffers(0))
 
     def sweep_backwards(self) -> None:
         """Gibbs keeps whichever of two copies it meets first, so chains must differ in that."""
-        scope = scope_of(self._problem, self._schedule.everything.scope.candidates[::-1].copy())
-        schedule = _plain_gibbs(self._problem, scope)
-        self._run(
-            self._chain, schedule, self._latent, CONTINUE, _NOTHING, 1, self._record(schedule, 1)
-        )
+        backwards = subset_of(self._problem, self._state.full.subset.candidates[::-1].copy())
+        self._sweep(for_plain_gibbs(self._problem, self._state, backwards), 1, draws=1)
 
-    def use(
-        self, proposals: Proposals, jumps: Jumps, reversible_share: float, draws_per_sweep: int
-    ) -> None:
-        scope = proposals.working_set
-        self._schedule = self._schedule._replace(
-            working_set=new_panel(self._problem, scope, len(scope.columns)),
-            passes=proposals.passes,
-            passes_per_draw=-(-proposals.passes // draws_per_sweep),
-            spares=proposals.spares,
-            jumps=jumps,
-            reversible_share=reversible_share,
-        )
+    def follow(self, schedule: Schedule) -> None:
+        subset = schedule.working_set
+        working = new_partials(self._problem, subset, len(subset.columns))
+        self._schedule, self._state = schedule, self._state._replace(working=working)
         self._sweeps_per_call = 1 + self._sweeps_per_call // 8
 
-    def take_turn(self, batches: list[Batch], advance: Advance) -> None:
+    def take_turn(self, advance: Advance) -> None:
         """Work on the unfinished batches for a short while, in calls that a stop discards."""
         end = self.work + _WORK_PER_TURN
-        for batch in batches:
-            while batch.sweeps < batch.length and self.work < end and not self._chain.stop[0]:
+        for batch in self.batches:
+            while batch.sweeps < batch.length and self.work < end and not self._state.stop[0]:
                 advance(self._extend(batch))
 
     def _extend(self, batch: Batch) -> int:
         schedule, passes = self._schedule, max(self._schedule.passes, 1)
         draws = -(-passes // schedule.passes_per_draw)
         count, before = min(batch.length - batch.sweeps, self._sweeps_per_call), self.work
-        record = self._record(schedule, count * draws)
-        self._run(self._chain, schedule, self._latent, CONTINUE, _NOTHING, count, record)
-        if self._chain.stop[0]:
+        out = self._sweep(self._state, count, count * draws)
+        if self._state.stop[0]:
             return 0
-        candidates, sums = self._sums(record)
-        batch.add(
-            Batch(count, count, count * passes, candidates, sums / passes, 0, [_drawn(record)])
-        )
-        if batch.sweeps == batch.length and schedule.passes and len(batch.sums) > _MOST_KEPT_WHOLE:
+        candidates, sums = self._inclusion_sums(out)
+        batch.add(Batch(count, count, count * passes, candidates, sums / passes, 0, [_trace(out)]))
+        if batch.sweeps == batch.length and schedule.passes and len(batch.sums) > _MAX_KEPT_WHOLE:
             batch.drop_negligible()
         affordable = _WORK_PER_CALL * count / (self.work - before)
-        storable = _ITEMS_PER_CALL / len(self._chain.model.members) / draws
+        storable = _ITEMS_PER_CALL / len(self._state.model.variables) / draws
         self._sweeps_per_call = max(1, int(min(affordable, storable, 8 * self._sweeps_per_call)))
         return count
 
-    def _record(self, schedule: Schedule, draws: int) -> Record:
-        visited = len(schedule.working_set.scope.candidates)
-        return new_record(self._problem, visited, self._occupancy, draws)
+    def _sweep(self, state: Chain, sweeps: int, draws: int) -> Buffers:
+        out = self._buffers(draws)
+        self._kernel(state, self._schedule, self._latent, CONTINUE, NO_INTS, sweeps, out)
+        return out
 
-    def _sums(self, record: Record) -> tuple[Ints, Floats]:
-        """For each pass: conditional probabilities in the working set, and occupancy beyond it."""
-        scope, spares = self._schedule.working_set.scope, self._schedule.spares
-        if not spares.steps:
-            return scope.candidates, record.sums
+    def _buffers(self, draws: int) -> Buffers:
+        visited = len(self._schedule.working_set.candidates)
+        return new_buffers(self._problem, visited, self._occupancy, draws)
+
+    def _inclusion_sums(self, out: Buffers) -> tuple[Ints, Floats]:
+        """Candidates, with their inclusion probabilities summed over the passes.
+
+        In the working set those are Rao–Blackwell estimates, and beyond it frequencies.
+        """
+        subset, proposal = self._schedule.working_set, self._schedule.proposal
+        if not proposal.steps:
+            return subset.candidates, out.sums
         columns, space = np.flatnonzero(self._occupancy > 0), self._problem.model_space.space
-        shares = self._occupancy[columns] * spares.interval / (spares.steps + spares.other_steps)
+        steps = proposal.steps + proposal.metropolis_steps
+        frequencies = self._occupancy[columns] * proposal.interval / steps
         self._occupancy[columns] = 0
         # A candidate is in just when its last column is.
         owners = self._problem.owners[columns]
-        tail = (space.columns[space.starts[owners + 1] - 1] == columns) & (
-            scope.place_of_candidate[owners] < 0
-        )
-        return np.r_[scope.candidates, owners[tail]], np.r_[record.sums, shares[tail]]
+        is_last = space.columns[space.starts[owners + 1] - 1] == columns
+        tail = is_last & (subset.place_of_candidate[owners] < 0)
+        return np.r_[subset.candidates, owners[tail]], np.r_[out.sums, frequencies[tail]]
 
 
-def _plain_gibbs(problem: Problem, scope: Scope) -> Schedule:
-    cuts = np.searchsorted(scope.starts, np.arange(0, scope.starts[-1], _BLOCK_COLUMNS))
-    blocks = np.union1d(cuts, [len(scope.candidates)])
-    width = int(np.diff(scope.starts[blocks]).max())
-    panel, kept = new_panel(problem, scope, width), new_kept(problem, len(blocks) - 1, width)
-    none = np.empty(0, np.int32)
-    spares, jumps = (
-        Spares(none, none, none, 1, 0, 0),
-        Jumps(_NOTHING, _NOTHING, _NOTHING, np.empty(0), np.empty(0)),
-    )
-    return Schedule(panel, blocks, kept, panel, 0, 1, spares, jumps, 0.0)
-
-
-def _drawn(record: Record) -> Trace:
-    _, members, columns = record.filled
+def _trace(out: Buffers) -> Trace:
+    _, variables, columns = out.filled
     return Trace(
-        Ragged(record.sizes, record.members[:members].copy()),
-        record.unexplained,
-        record.sigma,
-        record.fixed,
-        Ragged(record.widths, record.columns[:columns].copy()),
-        record.slopes[:columns].copy(),
+        Ragged(out.sizes, out.variables[:variables].copy()),
+        out.unexplained,
+        out.sigma,
+        out.fixed,
+        Ragged(out.widths, out.columns[:columns].copy()),
+        out.slopes[:columns].copy(),
     )

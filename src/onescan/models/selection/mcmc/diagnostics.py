@@ -1,22 +1,27 @@
-"""Inclusion probabilities, with their Monte Carlo errors and R-hat, from batches of sweeps."""
+"""Convergence diagnostics: PIPs with batch-means Monte Carlo errors, and split R-hat."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.mcmc.chains import Batch
+from onescan.models.selection.mcmc.chains import Batch, Trace
 
-ACCURACY = 0.01
-LARGEST_RHAT = 1.05
+# The Monte Carlo standard error that every PIP of a converged run is within.
+MAX_MCSE = 0.01
+MAX_RHAT = 1.05
+# The Monte Carlo error of a latent response's coefficients, in posterior SDs: what a run aims for,
+# and what is still called converged.
+TARGET_COEFFICIENT_ERROR, MAX_COEFFICIENT_ERROR = 0.05, 0.1
+_COEFFICIENT_BATCHES = 32
 _WILSON_Z = 2
 # Among more candidates than the first, a PIP below the second is given as its own error.
-_MOST_EXAMINED, _LEAST_EXAMINED_PIP = 20_000, 2e-4
-_FEWEST_BATCHES = 4
-_FEWEST_SWEEPS = 50
+_MAX_EXAMINED, _MIN_EXAMINED_PIP = 20_000, 2e-4
+_MIN_BATCHES = 4
+_MIN_SWEEPS = 50
 # An indicator with more variance than this moves often enough to have an effective sample size.
-_DOUBTFUL = 0.05
+_MIN_VARIANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,23 +30,24 @@ class PipEstimate:
     mcse: Floats
     rhat: Floats
 
-    def is_within(self, accuracy: float) -> bool:
-        """Also if each PIP were at the far end of its Wilson interval. One that rests on a few
-        excursions is otherwise surest of itself just when they have been too few.
+    def is_within(self, mcse_target: float) -> bool:
+        """Whether R-hat and the errors pass, with each PIP at the far end of its Wilson interval.
+
+        A PIP that rests on a few excursions has the smallest error just when they were too few.
         """
-        if self.mcse.max() > accuracy or self.rhat.max() > LARGEST_RHAT:
+        if self.mcse.max() > mcse_target or self.rhat.max() > MAX_RHAT:
             return False
-        pip, mcse = (values[self.mcse > ACCURACY / 4] for values in (self.pip, self.mcse))
+        pip, mcse = (values[self.mcse > MAX_MCSE / 4] for values in (self.pip, self.mcse))
         rarer = np.maximum(np.minimum(pip, 1 - pip), mcse)
-        # z² over the effective sample size.
-        slack = _WILSON_Z**2 * mcse**2 / (rarer * (1 - rarer))
-        half_width = np.sqrt(slack * rarer * (1 - rarer) + slack**2 / 4)
-        far = np.minimum((rarer + slack / 2 + half_width) / (1 + slack), 0.5)
-        return bool((far * (1 - far) * slack <= (_WILSON_Z * ACCURACY) ** 2).all())
+        # n is the effective sample size.
+        z2_over_n = _WILSON_Z**2 * mcse**2 / (rarer * (1 - rarer))
+        half_width = np.sqrt(z2_over_n * rarer * (1 - rarer) + z2_over_n**2 / 4)
+        far = np.minimum((rarer + z2_over_n / 2 + half_width) / (1 + z2_over_n), 0.5)
+        return bool((far * (1 - far) * z2_over_n <= (_WILSON_Z * MAX_MCSE) ** 2).all())
 
 
-def estimate(chains: Sequence[Sequence[Batch]], count: int) -> PipEstimate:
-    """The error is the larger of what the batches and what the whole chains say.
+def estimate_pips(chains: Sequence[Sequence[Batch]], count: int) -> PipEstimate:
+    """The PIPs of `count` candidates. The error is the larger of batch means' and chain means'.
 
     Batches are the more precise, but chains that sit in different modes show only as chains.
     Neither can see what the run never reached, so 1/(effective sample size) adds to each error.
@@ -52,23 +58,25 @@ def estimate(chains: Sequence[Sequence[Batch]], count: int) -> PipEstimate:
         pip[batch.candidates] += batch.sums
     sweeps = np.array([batch.sweeps for batch in batches])
     pip = np.minimum(pip / sweeps.sum(), 1)
-    if len(batches) < _FEWEST_BATCHES or sweeps.sum() < _FEWEST_SWEEPS:
+    if len(batches) < _MIN_BATCHES or sweeps.sum() < _MIN_SWEEPS:
         return PipEstimate(pip, np.full(count, 0.5), np.ones(count))
     passes = sum(batch.passes for batch in batches)
-    notable = np.flatnonzero(pip > (_LEAST_EXAMINED_PIP if count > _MOST_EXAMINED else 0))
+    notable = np.flatnonzero(pip > (_MIN_EXAMINED_PIP if count > _MAX_EXAMINED else 0))
     sums, own = _sums_of(batches, notable, count), pip[notable]
     firsts = np.cumsum([0, *map(len, chains[:-1])])
     halves = np.unique(np.r_[firsts, firsts + [len(chain) // 2 for chain in chains]])
-    variance = _spread(sums, sweeps, np.arange(len(batches))) / (len(batches) - 1)
+    variance = _variance_of_means(sums, sweeps, np.arange(len(batches))) / (len(batches) - 1)
     if len(chains) > 1:
-        variance = np.maximum(variance, _spread(sums, sweeps, firsts) / (len(chains) - 1))
+        variance = np.maximum(
+            variance, _variance_of_means(sums, sweeps, firsts) / (len(chains) - 1)
+        )
     # Split R-hat of the 0/1 indicator, whose variance within a half follows from its mean.
-    between = _spread(sums, sweeps, halves)
+    between = _variance_of_means(sums, sweeps, halves)
     within = np.maximum(own * (1 - own) - between, 1e-6)
-    doubtful = own * (1 - own) > _DOUBTFUL
-    inverse_size = (variance[doubtful] / (own * (1 - own))[doubtful]).max(initial=0)
+    uncertain = own * (1 - own) > _MIN_VARIANCE
+    inverse_ess = (variance[uncertain] / (own * (1 - own))[uncertain]).max(initial=0)
     # The variable that mixes worst should still stand out.
-    least = max(1 / passes, min(inverse_size, np.sqrt(variance.max(initial=0)) / 2))
+    least = max(1 / passes, min(inverse_ess, np.sqrt(variance.max(initial=0)) / 2))
     mcse, rhat = pip.copy(), np.ones(count)
     mcse[notable] = np.sqrt(variance)
     rhat[notable] = np.sqrt(1 + between * len(halves) / (len(halves) - 1) / within)
@@ -84,9 +92,39 @@ def _sums_of(batches: Sequence[Batch], candidates: Ints, count: int) -> Floats:
     return sums[:, :-1]
 
 
-def _spread(sums: Floats, sweeps: Ints, firsts: Ints) -> Floats:
+def _variance_of_means(sums: Floats, sweeps: Ints, firsts: Ints) -> Floats:
     """The variance of the means of the runs of batches from `firsts`, weighted by their sweeps."""
     weights = np.add.reduceat(sweeps, firsts)
     means = np.add.reduceat(sums, firsts) / weights[:, None]
-    spread: Floats = weights @ (means - weights @ means / weights.sum()) ** 2 / weights.sum()
-    return spread
+    variance: Floats = weights @ (means - weights @ means / weights.sum()) ** 2 / weights.sum()
+    return variance
+
+
+def coefficient_error(trace: Trace, chains: int) -> float:
+    """The largest batch-means error of σ and the median model's coefficients, in posterior SDs.
+
+    Data augmentation mixes slowly with rare events, and the chains can then agree on the variables
+    long before the coefficients are right.
+    """
+    # Every chain is cut, and more batches earn no credit, so a drift that all share shows too.
+    batches = min(max(_COEFFICIENT_BATCHES, 4 * chains), len(trace.sigma))
+    batch = np.arange(len(trace.sigma)) * batches // len(trace.sigma)
+    shares = (_share_between(values, batch) for values in _monitored(trace))
+    return float(np.sqrt(max(shares) / (_COEFFICIENT_BATCHES - 1)))
+
+
+def _monitored(trace: Trace) -> Iterator[Floats]:
+    yield np.log(trace.sigma)
+    yield from trace.fixed.T
+    columns, owners = trace.columns.items, trace.columns.owners
+    for column in np.flatnonzero(np.bincount(columns) > len(trace.sigma) / 2):
+        own = columns == column
+        values = np.zeros(len(trace.sigma))
+        values[owners[own]] = trace.slopes[own]
+        yield values
+
+
+def _share_between(values: Floats, batch: Ints) -> float:
+    """The share of the values' variance that is between their batches."""
+    means = np.bincount(batch, values) / np.bincount(batch)
+    return float(means.var() / values.var()) if np.ptp(values) else 0.0

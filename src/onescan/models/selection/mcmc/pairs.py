@@ -17,24 +17,24 @@ from onescan.models.gram import Gram
 from onescan.summary.rows import stripes
 
 # Below this correlation, one of the two shows at least half of the pair's z on its own.
-_LEAST_CORRELATION, _CLOSE_CORRELATION = 0.5, 0.85
+_MIN_CORRELATION, _CLOSE_CORRELATION = 0.5, 0.85
 _BITS, _SORTS, _NEIGHBOURS, _KEY_BYTES = 256, 56, 4, 4
 _EACH_BIT = (1 << np.arange(8, dtype=np.uint8))[:, None]
-_MOST_OF_64, _MOST_VERIFIED = 17, 50
+_MAX_OF_64, _MAX_VERIFIED = 17, 50
 # Besides the hashing, every pair of this many leading columns is scored.
-_MOST_CROSSED = 1024
+_MAX_CROSSED = 1024
 
 # Pairs × 2 columns, and what each pair gains.
 Gains = tuple[Ints, Floats]
 
 
 class PairSearch:
-    def __init__(self, design: Gram, columns: Ints, rng: np.random.Generator) -> None:
-        self._design, self._rng = design, rng
-        usable = np.zeros(design.terms.width, bool)
+    def __init__(self, gram: Gram, columns: Ints, rng: np.random.Generator) -> None:
+        self._gram, self._rng = gram, rng
+        usable = np.zeros(gram.terms.width, bool)
         usable[columns] = True
-        lengths = np.sqrt(np.maximum(design.diagonal, SINGULAR))
-        self._scale = (usable & (design.diagonal >= SINGULAR)) / lengths
+        lengths = np.sqrt(np.maximum(gram.diagonal, SINGULAR))
+        self._scale = (usable & (gram.diagonal >= SINGULAR)) / lengths
 
     def best(self, products: np.ndarray, least_gains: Floats, count: int) -> list[Ints]:
         """For each residual's products, pairs × 2 columns by what each gains beyond its better one.
@@ -43,27 +43,27 @@ class PairSearch:
         """
         scores = products * self._scale.astype(products.dtype)
         found = [*self._crossed(scores, least_gains)]
-        if self._design.unstored:
+        if self._gram.unstored:
             found.append(self._hashed(scores, least_gains))
         each = (_leading([part[at] for part in found], count) for at in range(len(scores)))
         return [pairs for pairs, _ in each]
 
     def _crossed(self, scores: np.ndarray, least_gains: Floats) -> Iterator[list[Gains]]:
-        design, columns = self._design, np.arange(scores.shape[1])
-        gram = design.stored
-        if design.unstored:
-            columns = np.sort(np.argsort(-np.abs(scores[0]))[:_MOST_CROSSED])
-            gram = design.block(columns, columns)
+        gram, columns = self._gram, np.arange(scores.shape[1])
+        square = gram.stored
+        if gram.unstored:
+            columns = np.sort(np.argsort(-np.abs(scores[0]))[:_MAX_CROSSED])
+            square = gram.block(columns, columns)
         scale = self._scale[columns]
         for part in stripes(len(columns), 16 * len(columns)):
-            correlations = gram[part, part.start :] * scale[part.start :]
+            correlations = square[part, part.start :] * scale[part.start :]
             correlations *= scale[part, None]
-            close = np.flatnonzero(np.abs(correlations) > _LEAST_CORRELATION)
+            close = np.flatnonzero(np.abs(correlations) > _MIN_CORRELATION)
             pairs = columns[np.column_stack(np.divmod(close, correlations.shape[1])) + part.start]
             yield _promising(pairs, scores, correlations.ravel()[close], least_gains)
 
     def _hashed(self, scores: np.ndarray, least_gains: Floats) -> list[Gains]:
-        signatures, table, count = self._signatures, self._design.rows, scores.shape[1]
+        signatures, table, count = self._signatures, self._gram.rows, scores.shape[1]
         assert table is not None
         words = signatures.T.copy().view(np.uint64)
         first_word, index_mask = words[:, 0].copy(), np.uint64(2 ** count.bit_length() - 1)
@@ -85,25 +85,25 @@ class PairSearch:
             for step in range(1, _NEIGHBOURS + 1):
                 # The first word alone rules out nearly all.
                 distances = np.bitwise_count(ordered[step:] ^ ordered[:-step])
-                close = np.flatnonzero((distances <= _MOST_OF_64) | (distances >= 64 - _MOST_OF_64))
+                close = np.flatnonzero((distances <= _MAX_OF_64) | (distances >= 64 - _MAX_OF_64))
                 found.append(np.column_stack([order[close], order[close + step]]))
             pairs = np.vstack(found)
             rough = cosines[np.bitwise_count(words[pairs[:, 0]] ^ words[pairs[:, 1]]).sum(axis=1)]
-            close = np.flatnonzero(np.abs(rough) > _LEAST_CORRELATION)
+            close = np.flatnonzero(np.abs(rough) > _MIN_CORRELATION)
             each = _promising(pairs[close], scores, rough[close], least_gains / 3)
-            return np.vstack([_leading([own], _MOST_VERIFIED)[0] for own in each])
+            return np.vstack([_leading([own], _MAX_VERIFIED)[0] for own in each])
 
         # Each bit of a key's byte is that bit of one of the signature's bytes.
         keys = self._rng.random((_SORTS, _BITS // 8, 8)).argsort(axis=1)[:, :_KEY_BYTES]
         pairs = np.unique(np.vstack([*ordered_map(neighbours, keys, table.threads)]), axis=0)
-        squares = (self._design.blocks(pairs[part]) for part in stripes(len(pairs), len(table)))
+        squares = (self._gram.blocks(pairs[part]) for part in stripes(len(pairs), len(table)))
         products = np.concatenate([np.empty(0), *(square[:, 0, 1] for square in squares)])
         return _promising(pairs, scores, products * self._scale[pairs].prod(axis=1), least_gains)
 
     @cached_property
     def _signatures(self) -> np.ndarray:
         """bytes × columns. Two columns differ in each bit with probability (their angle)/π."""
-        table = self._design.rows
+        table = self._gram.rows
         assert table is not None
         directions = table.projected(self._rng.standard_normal((_BITS, len(table))))
 

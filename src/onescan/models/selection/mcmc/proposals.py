@@ -1,55 +1,61 @@
-"""Where the chains spend their effort: the working set, and the spares' probabilities.
+"""Adaptive proposals: the working set, and the distribution q of the candidates beyond it.
 
-Any choice leaves the posterior as it is, and it changes only between rounds.
+Any choice leaves the posterior invariant, and it changes only between rounds.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.selection.kernels.spares import MOST_STEPS, NONE, Spares
-from onescan.models.selection.kernels.state import Scope
+from onescan.models.selection.kernels.auxiliary import MAX_STEPS, NONE, Proposal
+from onescan.models.selection.kernels.jumps import Jumps
+from onescan.models.selection.kernels.state import Subset
+from onescan.models.selection.kernels.sweeps import Schedule
 from onescan.models.selection.mcmc import scores
+from onescan.models.selection.mcmc.chains import Batch
 from onescan.models.selection.mcmc.scores import Model
-from onescan.models.selection.mcmc.workspace import scope_of
+from onescan.models.selection.mcmc.workspace import NO_INTS, subset_of
 from onescan.models.selection.problem import Problem
 
-_FEWEST_COLUMNS = 256
-_LEAST_EFFORT = 0.1
+_MIN_COLUMNS = 256
+_MIN_SWAP_PROBABILITY = 0.1
 # A sweep visits about this many times as many columns as there are, up to the most passes.
-_VISITS, _MOST_PASSES = 2, 48
-# Passes over the working set are the cheaper, so steps with spares follow only some of them.
-_INTERVAL, _FEWEST_STEPS = 4, 32
-# No spare's weight is above this, where that of none is 1.
-_LARGEST_WEIGHT = 0.02
-# Shares of the spares drawn uniformly, and by the root of their weights. They keep a variable that
-# is likely in a few models only from sticking in those.
+_VISITS, _MAX_PASSES = 2, 48
+# Passes over the working set are the cheaper, so auxiliary steps follow only some of them.
+_INTERVAL, _MIN_STEPS = 4, 32
+# No candidate's weight in q is above this, where that of none is 1.
+_MAX_WEIGHT = 0.02
+# The shares of q that are uniform, and proportional to the root of the weights. They keep a
+# variable that is likely in a few models only from sticking in those.
 _UNIFORM_SHARE, _FLATTENED_SHARE = 0.15, 0.3
 _SHORTEST_TABLE = 2**16
-# An effect this sure is seldom out, so its stand-ins show only when its column is left out.
+# An effect this sure is seldom out, so its substitutes show only when its column is left out.
 _SURE_LOG_ODDS = 3.0
-_MOST_LEFT_OUT = 32
+_MAX_LEFT_OUT = 32
+# Data augmentation is the slower, the less of the information the outcomes hold. At this share,
+# reversible jumps get as much work as the other moves, and they never get over twice as much.
+_EVEN_INFORMATION = 0.08
+# An approximate PIP counts as much as this many steps in the model, which is some 30 entries.
+_PRIOR_STEPS = 100.0
+_MAX_TRUSTED_STEPS = 2e6
+_NO_JUMPS = Jumps(NO_INTS, NO_INTS, NO_INTS, np.empty(0), np.empty(0))
 
 
-class Proposals(NamedTuple):
-    """A sweep is `passes` over the `working_set`, with steps of the `spares` after some."""
-
-    working_set: Scope
-    passes: int
-    spares: Spares
+def plain_gibbs(everything: Subset) -> Schedule:
+    none = np.empty(0, np.int32)
+    return Schedule(everything, 0, Proposal(none, none, none, 1, 0, 0), _NO_JUMPS)
 
 
 def has_tail(problem: Problem, pip: Floats) -> bool:
-    """Whether a working set would be under half of the candidates."""
-    return bool(problem.model_space.widths.sum() >= 2 * _room(problem, pip))
+    """Whether a working set would be under half of the candidates. The tail is the others."""
+    return bool(problem.model_space.widths.sum() >= 2 * _working_set_columns(problem, pip))
 
 
 def approximate_pips(problem: Problem, draws: Sequence[Model]) -> Floats:
-    """Each candidate's mean probability of joining these draws, or of replacing a sure member."""
-    repeats = int(np.clip(_MOST_LEFT_OUT / (1 + len(draws[0])), 1, len(draws)))
+    """Each candidate's mean probability of joining these draws, or of replacing a sure variable."""
+    repeats = int(np.clip(_MAX_LEFT_OUT / (1 + len(draws[0])), 1, len(draws)))
     models, count = scores.projections(problem, draws, repeats), len(draws)
     by_column = np.zeros(problem.gram.terms.width)
 
@@ -72,60 +78,95 @@ def approximate_pips(problem: Problem, draws: Sequence[Model]) -> Floats:
     return pips[:-1].clip(max=1)
 
 
-def proposals_for(problem: Problem, everything: Scope, pip: Floats, claims: Floats) -> Proposals:
-    """`claims` are the PIPs, raised for the candidates that might deserve more."""
-    widths, lone = problem.model_space.widths, lone_candidates(problem)
-    table, counts = _table(claims)
+def schedule_for(problem: Problem, everything: Subset, pip: Floats, priority: Floats) -> Schedule:
+    """The working set and q. `priority` is the PIP, raised where a candidate might deserve more."""
+    widths, single = problem.model_space.widths, _single_candidates(problem)
+    table, counts = _lookup_table(priority)
     if not has_tail(problem, pip):
-        scope = everything
+        subset = everything
         if problem.gram.unstored:
-            scope = scope_of(problem, everything.candidates, with_rows=True)
-        return Proposals(scope, 1, Spares(table, counts, lone, 1, 0, 0))
-    listed = _working_set(widths, claims, _room(problem, pip))
-    # A variable that is always in has no stand-in, so swaps seldom try it.
-    effort = np.clip(20 * (1 - pip[listed]), _LEAST_EFFORT, 1)
-    scope = scope_of(problem, listed, with_rows=True)._replace(effort=effort)
-    wanted = min(_MOST_PASSES, _VISITS * widths.sum() / len(scope.columns))
+            subset = subset_of(problem, everything.candidates, with_rows=True)
+        return Schedule(subset, 1, Proposal(table, counts, single, 1, 0, 0), _NO_JUMPS)
+    chosen = _working_set(widths, priority, _working_set_columns(problem, pip))
+    # A variable that is always in has no substitute, so swaps seldom try it.
+    swaps = np.clip(20 * (1 - pip[chosen]), _MIN_SWAP_PROBABILITY, 1)
+    subset = subset_of(problem, chosen, with_rows=True)._replace(swap_probability=swaps)
+    wanted = min(_MAX_PASSES, _VISITS * widths.sum() / len(subset.columns))
     passes = _INTERVAL * math.ceil(wanted / _INTERVAL)
     others = counts[:-1].copy()
-    others[listed] = others[lone[lone != NONE]] = 0
-    # A larger model makes the passes dearer, and has more members that come and go.
-    steps = int(min(max(math.sqrt(len(claims)) / 8, _FEWEST_STEPS + pip.sum() / 3), MOST_STEPS))
-    other_steps = math.ceil(steps * others.sum() / len(table))
-    return Proposals(scope, passes, Spares(table, counts, lone, _INTERVAL, steps, other_steps))
+    others[chosen] = others[single[single != NONE]] = 0
+    # A larger model makes the passes dearer, and has more variables that come and go.
+    steps = int(min(max(math.sqrt(len(pip)) / 8, _MIN_STEPS + pip.sum() / 3), MAX_STEPS))
+    metropolis_steps = math.ceil(steps * others.sum() / len(table))
+    proposal = Proposal(table, counts, single, _INTERVAL, steps, metropolis_steps)
+    return Schedule(subset, passes, proposal, _NO_JUMPS)
 
 
-def lone_candidates(problem: Problem) -> Ints:
+def reversible_rate(problem: Problem, schedule: Schedule, pip: Floats, information: float) -> float:
+    """The share of the passes to end with reversible jumps, from the work that each takes.
+
+    `information` is the share of the latent response's Fisher information that the outcomes hold.
+    """
+    if problem.latent is None:
+        return 0.0
+    rows, columns = len(problem.latent.side), len(schedule.working_set.columns)
+    one_pass = rows * (20 + columns / 8) + 20 * columns + 1000
+    jump = 25 * (rows * (40 + float(pip @ problem.model_space.widths) ** 2 / 6) + 500)
+    return min(min(_EVEN_INFORMATION / information, 2) * one_pass / jump, 0.5)
+
+
+def smoothed_tail(
+    pip: Floats, approximate: Floats, schedule: Schedule, batches: Sequence[Batch]
+) -> Floats:
+    """Shrink the PIPs of candidates that seldom entered towards their `approximate` ones.
+
+    Those are scaled so that all such candidates keep the total that the chains gave them.
+    """
+    proposal = schedule.proposal
+    tail: Ints = proposal.single_candidate[proposal.single_candidate != NONE]
+    tail = tail[schedule.working_set.place_of_candidate[tail] < 0]
+    steps = proposal.steps / proposal.interval * sum(batch.passes for batch in batches)
+    unit = _PRIOR_STEPS / min(steps, _MAX_TRUSTED_STEPS)
+    seen, expected = pip[tail], approximate[tail]
+    shrinkage = (1 + (np.maximum(seen, expected) / unit) ** 2) ** -1
+    rest = sum(batch.rest for batch in batches) / sum(batch.sweeps for batch in batches)
+    scale = (shrinkage @ seen + rest + unit / 10) / (shrinkage @ expected + unit / 10)
+    pip = pip.copy()
+    pip[tail] = np.minimum(seen + shrinkage * (scale * expected - seen), 1)
+    return pip
+
+
+def _single_candidates(problem: Problem) -> Ints:
     space, width = problem.model_space.space, problem.gram.terms.width
     first = space.columns[space.starts[:-1]]
     unshared = np.bincount(space.columns, minlength=width)[first] == 1
-    lone = np.flatnonzero(unshared & (problem.model_space.widths == 1))
+    single = np.flatnonzero(unshared & (problem.model_space.widths == 1))
     by_column = np.full(width, NONE, np.int32)
-    by_column[first[lone]] = lone
+    by_column[first[single]] = single
     return by_column
 
 
-def _room(problem: Problem, pip: Floats) -> float:
-    return max(_FEWEST_COLUMNS, 4 * float(pip @ problem.model_space.widths))
+def _working_set_columns(problem: Problem, pip: Floats) -> float:
+    return max(_MIN_COLUMNS, 4 * float(pip @ problem.model_space.widths))
 
 
-def _working_set(widths: Ints, claims: Floats, room: float) -> Ints:
-    count = int(room)
-    leading = (
-        np.argpartition(-claims, count)[:count] if count < len(claims) else np.arange(len(claims))
-    )
-    leading = leading[np.argsort(-claims[leading], stable=True)]
-    return np.sort(leading[: np.searchsorted(np.cumsum(widths[leading]), room) + 1])
+def _working_set(widths: Ints, priority: Floats, columns: float) -> Ints:
+    """The candidates of highest priority that fill these columns, with ties broken arbitrarily."""
+    count, leading = int(columns), np.arange(len(priority))
+    if count < len(priority):
+        leading = np.argpartition(-priority, count)[:count]
+    leading = leading[np.argsort(-priority[leading], stable=True)]
+    return np.sort(leading[: np.searchsorted(np.cumsum(widths[leading]), columns) + 1])
 
 
-def _table(claims: Floats) -> tuple[Ints, Ints]:
-    """Whole numbers of entries make the probabilities exact, and a draw one look-up."""
-    weights = np.minimum(claims, _LARGEST_WEIGHT) + 1e-30
+def _lookup_table(priority: Floats) -> tuple[Ints, Ints]:
+    """q as a table and counts: whole numbers make it exact, and a draw one look-up."""
+    weights = np.minimum(priority, _MAX_WEIGHT) + 1e-30
     roots, mass = np.sqrt(weights), weights.sum()
     weights += (roots * (mass / roots.sum()) - weights) * _FLATTENED_SHARE
     weights = np.append(weights, min(mass, 1))
-    least = math.ceil(_SHORTEST_TABLE * _UNIFORM_SHARE / len(claims))
-    weights *= least * len(claims) * (1 / _UNIFORM_SHARE - 1) / weights.sum()
+    least = math.ceil(_SHORTEST_TABLE * _UNIFORM_SHARE / len(priority))
+    weights *= least * len(priority) * (1 / _UNIFORM_SHARE - 1) / weights.sum()
     counts = (weights + (least + 0.5)).astype(np.int32)
     entries = np.arange(len(counts), dtype=np.int32)
     entries[-1] = NONE

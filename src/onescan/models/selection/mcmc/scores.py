@@ -16,7 +16,7 @@ from onescan.models.selection.kernels.bayes_factor import PERFECT_FIT, evaluate_
 from onescan.models.selection.problem import Problem
 from onescan.summary.rows import stripes
 
-# The evidence is taken as a power of the relative RSS, matched at this squared z.
+# The Bayes factor is taken as a power of the relative RSS, matched at this squared z.
 _TYPICAL_GAIN = 12.0
 _JITTER = 1e-12
 _STRIPE_CELLS = 2**20
@@ -40,7 +40,7 @@ class Projections(NamedTuple):
     left_out: Ints
 
 
-def lists_of(models: Sequence[Model]) -> Ragged:
+def as_ragged(models: Sequence[Model]) -> Ragged:
     return Ragged(np.array([*map(len, models)], np.int64), np.array([*chain(*models)], np.int64))
 
 
@@ -50,12 +50,10 @@ def projections(problem: Problem, models: Sequence[Model], leave_one_out: int = 
     Columns go in by frequency, so that the models share the directions of what they have in common.
     """
     space = problem.model_space.space
-    own = lists_of(models).through(Ragged(problem.model_space.widths, space.columns))
+    own = as_ragged(models).through(Ragged(problem.model_space.widths, space.columns))
     columns, places, counts = np.unique(own.items, return_inverse=True, return_counts=True)
-    gram, rank = (
-        problem.gram.block(columns, columns),
-        np.argsort(np.argsort(-counts, stable=True)),
-    )
+    xtx = problem.gram.block(columns, columns)
+    rank = np.argsort(np.argsort(-counts, stable=True))
     directions: dict[object, tuple[int, Ints, Floats]] = {}
 
     def row_for(key: object, held: Ints, direction: Floats) -> int:
@@ -66,7 +64,7 @@ def projections(problem: Problem, models: Sequence[Model], leave_one_out: int = 
     partial = whole.copy()
     for at, held in enumerate(Ragged(own.sizes, places)):
         held = held[np.argsort(rank[held])]
-        square = gram[np.ix_(held, held)] + _JITTER * np.eye(len(held))
+        square = xtx[np.ix_(held, held)] + _JITTER * np.eye(len(held))
         inverse = np.linalg.inv(np.linalg.cholesky(square))
         rows = [row_for(held[: a + 1].tobytes(), held, inverse[a]) for a in range(len(held))]
         whole.append((rows, [], len(models[at]), -1))
@@ -90,19 +88,19 @@ def over_log_odds(
     problem: Problem, models: Projections, reduce: Callable[[slice, np.ndarray], Value]
 ) -> list[Value]:
     """`reduce(columns, log odds as models × columns)` for each stripe of the design's columns."""
-    design, table = problem.gram, problem.gram.unstored
+    gram, table = problem.gram, problem.gram.unstored
     kind: Any = np.float32 if table else np.float64
     least_left = 1e-5 if table else SINGULAR
-    relative_rss, base, power = (part.astype(kind)[:, None] for part in _evidence(problem, models))
+    relative_rss, base, power = (part.astype(kind)[:, None] for part in _power_law(problem, models))
     directions, signs, fits = (part.astype(kind) for part in models[1:4])
     prior = np.append(problem.model_space.space.log_odds, -np.inf).astype(kind)[problem.owners]
     vectors = table.columns(models.columns).T if table else np.empty(0)
 
     def score(part: slice) -> Value:
-        crossed = table.products(vectors, part) if table else design.stored[models.columns, part]
+        crossed = table.products(vectors, part) if table else gram.stored[models.columns, part]
         w = directions @ crossed
         squares = np.square(problem.targets[:, None, part].astype(kind) - fits @ w)
-        left = design.diagonal[part].astype(kind) - signs @ np.square(w, out=w)
+        left = gram.diagonal[part].astype(kind) - signs @ np.square(w, out=w)
         gain = squares[0] if len(squares) == 1 else (squares[0] - squares[1]).clip(0)
         unusable = left < least_left
         gain /= np.maximum(left, least_left, out=left) * -relative_rss
@@ -133,14 +131,12 @@ def leaders(problem: Problem, models: Projections, count: int) -> list[Ints]:
     return [own[order] for own, order in zip(columns, orders, strict=True)]
 
 
-def _evidence(problem: Problem, models: Projections) -> tuple[Floats, Floats, Floats]:
+def _power_law(problem: Problem, models: Projections) -> tuple[Floats, Floats, Floats]:
     """Each model's relative RSS, and its odds of one more column as base · (fall in RSS)^power."""
     squares = (models.fits**2 * models.signs).sum(axis=2)
     rss = np.maximum(1 - squares[0] + squares[1:].sum(axis=0), 100 * PERFECT_FIT)
-    k, fall = (
-        models.signs.sum(axis=1).astype(np.int64).clip(max=problem.model_space.capacity),
-        np.log1p(_TYPICAL_GAIN / problem.g_prior.dof),
-    )
+    k = models.signs.sum(axis=1).astype(np.int64).clip(max=problem.model_space.capacity)
+    fall = np.log1p(_TYPICAL_GAIN / problem.g_prior.dof)
     out = np.empty((3 * len(k), 5))
     arguments = np.r_[k, k + 1, k + 1], np.r_[rss, rss, rss * np.exp(-fall)]
     evaluate_models(problem.g_prior, *arguments, np.empty(0), out)

@@ -10,27 +10,29 @@ from numpy.lib.stride_tricks import as_strided
 from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
 from onescan.models.gram import Gram
-from onescan.models.selection.kernels.lanes import LANES
+from onescan.models.selection.kernels.auxiliary import MAX_STEPS
 from onescan.models.selection.kernels.latent import Latent
-from onescan.models.selection.kernels.spares import MOST_STEPS
+from onescan.models.selection.kernels.simd import SIMD_WIDTH
 from onescan.models.selection.kernels.state import (
+    BlockCache,
     Chain,
-    GramRows,
-    Kept,
-    Model,
-    Panel,
-    Scope,
+    GramArrays,
+    ModelState,
+    Partials,
     Scratch,
+    Subset,
 )
-from onescan.models.selection.kernels.sweeps import Record
+from onescan.models.selection.kernels.sweeps import Buffers
 from onescan.models.selection.problem import Problem
 
-# Each chain's budget for the look-ahead's rows that plain Gibbs keeps between sweeps.
-_KEPT_BYTES = 8 * 2**20
+NO_INTS = np.empty(0, np.int64)
+_BLOCK_COLUMNS = 128
+# Each chain's budget for its `BlockCache`.
+_CACHE_BYTES = 8 * 2**20
 _NO_ROWS = np.empty((0, 0))
 
 
-def scope_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> Scope:
+def subset_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> Subset:
     """These candidates in this order, and if asked their own part of XᵀX."""
     space, count = problem.model_space.space, len(problem.model_space.names)
     own = Ragged(problem.model_space.widths, space.columns).take(candidates)
@@ -41,7 +43,7 @@ def scope_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> 
         distinct = np.unique(own.items)
         rows = problem.gram.block(distinct, own.items)
         row_of_column[distinct] = np.arange(len(distinct))
-    return Scope(
+    return Subset(
         candidates=candidates,
         place_of_candidate=place,
         starts=own.starts,
@@ -49,25 +51,25 @@ def scope_of(problem: Problem, candidates: Ints, *, with_rows: bool = False) -> 
         consecutive=bool((np.diff(own.items) == 1).all()),
         rows=rows,
         row_of_column=row_of_column,
-        lone_odds=np.repeat(np.exp(space.log_odds[candidates]) * (own.sizes == 1), own.sizes),
-        wide_places=np.flatnonzero(own.sizes > 1),
-        most_log_odds=float(space.log_odds.max()),
-        effort=np.ones(len(candidates)),
+        single_odds=np.repeat(np.exp(space.log_odds[candidates]) * (own.sizes == 1), own.sizes),
+        multi_column=np.flatnonzero(own.sizes > 1),
+        max_log_odds=float(space.log_odds.max()),
+        swap_probability=np.ones(len(candidates)),
     )
 
 
-def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
+def new_chain(problem: Problem, everything: Subset, rng: np.random.Generator, stop: Ints) -> Chain:
     """A chain at the empty model."""
-    search, capacity = problem.model_space, _capacity(problem)
-    widest = int(search.widths.max())
-    model = Model(
-        upper=_aligned(capacity, capacity + LANES),
+    model_space, capacity = problem.model_space, _capacity(problem)
+    widest = int(model_space.widths.max())
+    model = ModelState(
+        upper=_aligned(capacity, capacity + SIMD_WIDTH),
         z=np.zeros((len(problem.targets), capacity)),
         targets=problem.targets if problem.latent is None else problem.targets.copy(),
         columns=np.zeros(capacity, np.int64),
         uses=np.zeros(problem.gram.terms.width, np.int32),
-        members=np.zeros(capacity, np.int64),
-        included=np.zeros(len(search.names), bool),
+        variables=np.zeros(capacity, np.int64),
+        included=np.zeros(len(model_space.names), bool),
         counts=_aligned(1, 4)[0].view(np.int64),  # On cache lines that no other chain writes.
         vectors=_vectors(problem.gram, capacity + 1),
         column_in_slot=np.full(capacity + 2, -1),
@@ -78,45 +80,55 @@ def new_chain(problem: Problem, rng: np.random.Generator, stop: Ints) -> Chain:
         positions=np.zeros(widest, np.int64),
         order=np.zeros(capacity, np.int64),
         direction=_aligned(2, capacity),
-        weights=_aligned(1, len(search.space.columns))[0],
+        weights=_aligned(1, len(model_space.space.columns))[0],
         inverse=_aligned(capacity, capacity),
         by_position=_aligned(5, capacity + 2),
-        spares=np.zeros((2, MOST_STEPS + 1), np.int64),
+        auxiliaries=np.zeros((2, MAX_STEPS + 1), np.int64),
         earlier_columns=np.zeros(capacity, np.int64),
         move=np.zeros(2 * capacity, np.int64),
     )
-    gram = _gram(problem.gram)
-    return Chain(search.space, problem.g_prior, gram, model, scratch, rng, stop)
+    gram, full = _gram_arrays(problem.gram), new_partials(problem, everything, widest)
+    cache = BlockCache(NO_INTS, np.empty((0, 0, 0)), np.empty((0, 0), np.int64), NO_INTS)
+    return Chain(
+        model_space.space, problem.g_prior, gram, model, full, full, cache, scratch, rng, stop
+    )
+
+
+def for_plain_gibbs(problem: Problem, chain: Chain, subset: Subset) -> Chain:
+    """The same chain, with the arrays to visit these candidates a block at a time."""
+    cuts = np.searchsorted(subset.starts, np.arange(0, subset.starts[-1], _BLOCK_COLUMNS))
+    starts = np.union1d(cuts, [len(subset.candidates)])
+    blocks, width = len(starts) - 1, int(np.diff(subset.starts[starts]).max())
+    rows = min(_capacity(problem), _CACHE_BYTES // (8 * blocks * width))
+    memory = _aligned(blocks * rows, width)
+    cache = BlockCache(
+        block_starts=starts,
+        rows=memory.reshape(blocks, rows, memory.shape[1]),
+        columns=np.full((blocks, rows), -1),
+        counts=np.zeros(blocks, np.int64),
+    )
+    full = new_partials(problem, subset, width)
+    return chain._replace(full=full, working=full, cache=cache)
 
 
 def new_latent(problem: Problem) -> Latent | None:
     return problem.latent and problem.latent.for_chain(_capacity(problem))
 
 
-def new_panel(problem: Problem, scope: Scope, width: int) -> Panel:
+def new_partials(problem: Problem, subset: Subset, width: int) -> Partials:
     w, r = _aligned(_capacity(problem), width), _aligned(len(problem.targets), width)
     span, vectors = np.zeros(2, np.int64), _vectors(problem.gram, width)
-    return Panel(w, _aligned(1, width)[0], r, span, vectors, _aligned(1, len(w))[0], scope)
+    return Partials(w, _aligned(1, width)[0], r, span, vectors, _aligned(1, len(w))[0], subset)
 
 
-def new_kept(problem: Problem, blocks: int, width: int) -> Kept:
-    rows = min(_capacity(problem), _KEPT_BYTES // (8 * blocks * width))
-    memory = _aligned(blocks * rows, width)
-    return Kept(
-        memory.reshape(blocks, rows, memory.shape[1]),
-        np.full((blocks, rows), -1),
-        np.zeros(blocks, np.int64),
-    )
-
-
-def new_record(problem: Problem, visited: int, occupancy: Floats, draws: int) -> Record:
+def new_buffers(problem: Problem, visited: int, occupancy: Floats, draws: int) -> Buffers:
     capacity = _capacity(problem)
     latent_draws = 0 if problem.latent is None else draws
-    return Record(
+    return Buffers(
         sums=np.zeros(visited),
         occupancy=occupancy,
         sizes=np.empty(draws, np.int32),
-        members=np.empty(draws * capacity, np.int32),
+        variables=np.empty(draws * capacity, np.int32),
         unexplained=np.empty(draws),
         widths=np.empty(latent_draws, np.int32),
         columns=np.empty(latent_draws * capacity, np.int32),
@@ -131,20 +143,18 @@ def _capacity(problem: Problem) -> int:
     return problem.model_space.capacity + 1
 
 
-def _gram(design: Gram) -> GramRows:
-    if not (table := design.unstored):
+def _gram_arrays(gram: Gram) -> GramArrays:
+    if not (table := gram.unstored):
         none = np.empty(0)
         values = as_strided(none, writeable=False)
-        return GramRows(design.stored, design.diagonal, values, 0, 0, none, none, none, _NO_ROWS)
+        return GramArrays(gram.stored, gram.diagonal, values, 0, 0, none, none, none, _NO_ROWS)
     # As one flat array, a table in either order takes the same compiled code.
-    (rows, columns), (row_step, column_step) = (
-        table.values.shape,
-        np.divide(table.values.strides, 8),
-    )
+    (rows, columns) = table.values.shape
+    (row_step, column_step) = np.divide(table.values.strides, 8)
     cells = 1 + (rows - 1) * int(row_step) + (columns - 1) * int(column_step)
-    return GramRows(
+    return GramArrays(
         stored=_NO_ROWS,
-        diagonal=design.diagonal,
+        diagonal=gram.diagonal,
         values=as_strided(table.values, (cells,), (8,), writeable=False),
         row_step=int(row_step),
         column_step=int(column_step),
@@ -155,15 +165,15 @@ def _gram(design: Gram) -> GramRows:
     )
 
 
-def _vectors(design: Gram, count: int) -> Floats:
-    if not (table := design.unstored):
+def _vectors(gram: Gram, count: int) -> Floats:
+    if not (table := gram.unstored):
         return _NO_ROWS
-    return _aligned(count, len(table) + LANES + len(table.shared))
+    return _aligned(count, len(table) + SIMD_WIDTH + len(table.shared))
 
 
 def _aligned(rows: int, width: int) -> Floats:
     """Rows that start on cache lines, an odd number of lines apart so as to use the whole cache."""
-    stride = -(-width // LANES) * LANES + 8
+    stride = -(-width // SIMD_WIDTH) * SIMD_WIDTH + 8
     memory = np.zeros(rows * stride + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + rows * stride].reshape(rows, stride)

@@ -1,21 +1,16 @@
-"""Passing named tuples by address.
+"""Extensions of Numba: named tuples passed by address, a memory fence, and a hint to LLVM.
 
-Numba copies a tuple's every field into each call. A chain has hundreds, which made calls cost more
-than their work and tripled the time to compile. Code reads the same either way.
+Numba copies a tuple's every field into each call. A chain has hundreds, which would make calls cost
+more than their work. Code reads the same with `by_address` as without.
 """
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_getattr_generic,
-    models,
-    register_model,
-)
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
 Fields = TypeVar("Fields")
 
@@ -64,6 +59,9 @@ def _read_field(context: Any, builder: Any, pointer: _Pointer, address: Any, nam
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _address_of(_: Any, fields: Any) -> Any:
+    if fields == types.none:
+        return fields(fields), lambda context, *_: context.get_dummy_value()
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = cgutils.alloca_once_value(builder, arguments[0])
         # An opaque copy of the address keeps those loads from moving above this store.
@@ -81,13 +79,27 @@ def _fence(_: Any) -> Any:
     return types.none(), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _optimise_for_size(_: Any) -> Any:
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.none(), generate
+
+
 if TYPE_CHECKING:
+
+    def optimise_for_size() -> None:
+        """Keep LLVM from unrolling and vectorising the calling function's loops.
+
+        Where they are short, or SIMD already, that only multiplies the code to compile.
+        """
 
     def fence() -> None:
         """Keep reads and writes on their own sides, as another thread sees them."""
 
     def by_address(fields: Fields) -> Fields:
-        """Valid until the kernel that calls this returns."""
+        """Valid until the kernel that calls this returns. None stays None."""
 
 else:
-    by_address, fence = _address_of, _fence
+    by_address, fence, optimise_for_size = _address_of, _fence, _optimise_for_size

@@ -20,7 +20,7 @@ from onescan.scan import hold
 
 @pytest.fixture(params=["stored", "computed"], autouse=True)
 def one_candidate_in_the_working_set(request, monkeypatch):
-    monkeypatch.setattr(proposals, "_room", lambda *_: 1)
+    monkeypatch.setattr(proposals, "_working_set_columns", lambda *_: 1)
     if request.param == "computed":
         monkeypatch.setattr(hold, "is_wide", lambda *_: True)
         monkeypatch.setattr(gram, "STORED_GRAM_BYTES", 0)
@@ -85,7 +85,7 @@ def test_more_columns_in_a_model_than_one_vector_holds():
 
 
 def test_rare_variables_keep_their_total_and_their_order(monkeypatch):
-    monkeypatch.setattr(chains, "_MOST_KEPT_WHOLE", 0)
+    monkeypatch.setattr(chains, "_MAX_KEPT_WHOLE", 0)
     frame, options = table(60, 9, effects=(2.0,)), {"model_prior": "bernoulli:1e-5"}
     found, expected = sampled(frame, **options).inclusion["pip"], truth(frame, **options).pip
     assert expected.drop("x0").max() < 1e-4

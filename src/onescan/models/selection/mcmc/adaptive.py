@@ -1,0 +1,216 @@
+"""Adaptive MCMC: parallel chains, whose shared proposals are renewed between rounds."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from onescan.core import memory
+from onescan.core.arrays import Floats
+from onescan.core.progress import Advance
+from onescan.core.ragged import Ragged, joined
+from onescan.core.threads import interruptible, ordered_map
+from onescan.models.selection.kernels.latent import MAX_PARAMETERS
+from onescan.models.selection.kernels.sweeps import Schedule
+from onescan.models.selection.mcmc import proposals
+from onescan.models.selection.mcmc.chains import Batch, MarkovChain, Trace
+from onescan.models.selection.mcmc.diagnostics import PipEstimate, estimate_pips
+from onescan.models.selection.mcmc.jumps import ModeJumps
+from onescan.models.selection.mcmc.modes import ModeSearch
+from onescan.models.selection.mcmc.scores import Model, as_ragged
+from onescan.models.selection.mcmc.workspace import subset_of
+from onescan.models.selection.problem import Problem
+from onescan.models.selection.settings import Settings
+
+Value = TypeVar("Value")
+
+_DRAWS_PER_BATCH = 400
+_MAX_START = 9
+_SCORED_DRAWS, _SCORED_VARIABLES = 20, 600
+_ADAPTATION_WORK, _ADAPTATION_WORK_PER_CELL = 5e7, 20
+# While burning in, a chain with a latent response tries its jumps at least this often in a batch.
+_EARLY_JUMPS = 6
+
+
+class AdaptiveChains:
+    """Plain Gibbs does not adapt, but its draws are checked against the modes all the same."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        _require_room(problem, settings)
+        self.problem, self.settings, self.count = problem, settings, len(problem.model_space.names)
+        self.adapts = settings.options["sampler"] != "gibbs"
+        self._stop = stop = np.zeros(1, np.int64)
+        seeded = np.random.default_rng(settings.options["seed"])
+        *rngs, search_rng = seeded.spawn(settings.options["chains"] + 1)
+        self._everything = subset_of(problem, np.arange(self.count))
+        self._schedule = schedule = proposals.plain_gibbs(self._everything)
+        first = MarkovChain(problem, schedule, rngs[0], stop)
+        self._chains = [first, *(MarkovChain(problem, schedule, r, stop, first) for r in rngs[1:])]
+        self._search = ModeSearch(problem, self._everything, search_rng, stop)
+        self.jumps = ModeJumps(self._search, self.adapts and problem.latent is None)
+        self._approximate_pip: Floats | None = None
+        self._adapted_at = 0
+        # Each chain's burn-in: the sweeps that it has discarded, and then its first batches.
+        self.discarded, self.burn_batches = 0, 0
+
+    @property
+    def work(self) -> int:
+        """The chains' work so far, counted in the kernels at about a nanosecond a unit."""
+        return sum(chain.work for chain in self._chains)
+
+    @property
+    def passes(self) -> int:
+        return max(self._schedule.passes, 1)
+
+    @property
+    def can_afford_to_adapt(self) -> bool:
+        """Adaptation waits until sampling has cost as much as it does, and has grown by half."""
+        cells = self.problem.gram.dot_length * self.count
+        return (
+            self.work
+            > 1.5 * self._adapted_at + _ADAPTATION_WORK + _ADAPTATION_WORK_PER_CELL * cells
+        )
+
+    def batches(self, first: int = 0) -> list[list[Batch]]:
+        """Each chain's batches from the `first`, which may count from the end."""
+        return [chain.batches[first:] for chain in self._chains]
+
+    def kept(self) -> list[list[Batch]]:
+        return self.batches(self.burn_batches)
+
+    def traces(self) -> list[Trace]:
+        return [part for batches in self.kept() for batch in batches for part in batch.traces]
+
+    def estimate(self) -> PipEstimate:
+        return estimate_pips(self.kept(), self.count)
+
+    def smoothed(self, pip: Floats) -> Floats:
+        if self._approximate_pip is None or not self._schedule.proposal.steps:
+            return pip
+        kept = [batch for batches in self.kept() for batch in batches]
+        return proposals.smoothed_tail(pip, self._approximate_pip, self._schedule, kept)
+
+    def start(self, sweeps_per_batch: int) -> None:
+        """Chains start at the best modes known, and the last one or more far from any."""
+        if not self.adapts:
+            self._in_parallel(lambda at: self._chains[at].sweep_backwards() if at % 2 else None)
+            return
+        self._interruptibly(partial(self.jumps.explore, ()))
+        modes = self.jumps.modes()[: max(len(self._chains) - 1, 1)]
+        rows, count = self.problem.gram.n, self.count
+        most = count if count <= min(rows * 0.6, 200) else min(rows / 10, _MAX_START, count)
+        sizes = np.linspace(most, 0, len(self._chains) - len(modes)).round().astype(int)
+
+        def start(at: int) -> None:
+            chain = self._chains[at]
+            if at < len(modes):
+                is_small = self.problem.model_space.widths[[*modes[at]]].sum() < MAX_PARAMETERS
+                chain.start_from(modes[at], at_mode=bool(is_small))
+            else:
+                drawn = chain.rng.choice(count, sizes[at - len(modes)], replace=False)
+                chain.start_from(tuple(drawn), at_mode=False)
+
+        self._in_parallel(start)
+        starts = as_ragged(modes)
+        pip = np.bincount(starts.items, minlength=count) / len(modes)
+        self._reschedule(pip, [starts], sweeps_per_batch, is_early=True)
+
+    def run(self, lengths: list[int], advance: Advance) -> None:
+        """Add batches of these lengths. Chains take turns, so that Ctrl-C finds them level."""
+        for chain in self._chains:
+            chain.batches += map(Batch, lengths)
+        self.jumps.missed = {}
+        while any(chain.batches[-1].sweeps < chain.batches[-1].length for chain in self._chains):
+            self._in_parallel(lambda at: self._chains[at].take_turn(advance))
+        self.jumps.count_tries(sum(lengths) * len(self._chains) * self.passes)
+
+    def adapt(self, batches: int, pip: Floats, sweeps_per_batch: int, *, is_early: bool) -> None:
+        """Search for modes from the chains' last `batches`, and renew the proposals and jumps."""
+        if self.adapts:
+            draws = [*map(_models_in, self.batches(-batches))]
+            self._interruptibly(partial(self.jumps.explore, draws))
+            self._reschedule(pip, draws, sweeps_per_batch, is_early)
+
+    def check_modes(self) -> None:
+        self._interruptibly(partial(self.jumps.check, [*map(_models_in, self.kept())]))
+
+    def merge_batches(self) -> None:
+        for chain in self._chains:
+            chain.batches = [*map(Batch.merged, chain.batches[::2], chain.batches[1::2])]
+
+    def discard(self) -> None:
+        self.discarded += sum(batch.sweeps for batch in self._chains[0].batches)
+        for chain in self._chains:
+            chain.batches = []
+        self.jumps.forget_tries()
+
+    def _reschedule(self, pip: Floats, draws: list[Ragged], sweeps: int, is_early: bool) -> None:
+        schedule = self._interruptibly(partial(self._schedule_for, pip, _spaced(draws)))
+        information = self._search.stepwise.information
+        rate = proposals.reversible_rate(self.problem, schedule, pip, information)
+        if rate and is_early:
+            rate = min(max(rate, _EARLY_JUMPS / (sweeps * schedule.passes)), 1.0)
+        # A run of set length has one draw for each sweep. Others keep some thousands at least.
+        draws_per_sweep = (
+            1 if self.settings.options["sweeps"] else math.ceil(_DRAWS_PER_BATCH / sweeps)
+        )
+        self._schedule = schedule._replace(
+            jumps=self.jumps.offer(joined(draws), rate or 1 / schedule.proposal.interval),
+            passes_per_draw=-(-schedule.passes // draws_per_sweep),
+            reversible_rate=rate,
+        )
+        self._adapted_at = self.work
+        for chain in self._chains:
+            chain.follow(self._schedule)
+
+    def _schedule_for(self, pip: Floats, draws: list[Model]) -> Schedule:
+        priority = pip
+        if self.problem.latent is not None or proposals.has_tail(self.problem, pip):
+            gaussians = self._search.stepwise.working_problems(self._search.best)
+            each = [proposals.approximate_pips(gaussian, draws) for gaussian in gaussians]
+            earlier = each[-1] if self._approximate_pip is None else self._approximate_pip
+            self._approximate_pip = (earlier + each[-1]) / 2
+            priority = np.maximum(np.maximum(pip, self._approximate_pip), each[0] / 2)
+        return proposals.schedule_for(self.problem, self._everything, pip, priority)
+
+    def _in_parallel(self, work: Callable[[int], None]) -> None:
+        chains, threads = range(len(self._chains)), self.settings.threads
+        with closing(ordered_map(work, chains, threads, lambda: self._stop.fill(1))) as done:
+            list(done)
+
+    def _interruptibly(self, work: Callable[[], Value]) -> Value:
+        try:
+            return interruptible(work)
+        except KeyboardInterrupt:
+            self._stop.fill(1)
+            raise
+
+
+def _models_in(batches: list[Batch]) -> Ragged:
+    return joined([part.models for batch in batches for part in batch.traces])
+
+
+def _spaced(chains: list[Ragged]) -> list[Model]:
+    """Some evenly spaced draws, the chains in turn and the latest first."""
+    most = int(np.clip(_SCORED_VARIABLES / (1 + chains[0].sizes.mean()), 1, _SCORED_DRAWS))
+    count = min(math.ceil(most / len(chains)), *map(len, chains))
+    shares = np.linspace(1, 0, count, endpoint=False)
+    picked = [own.take(np.ceil(shares * len(own)).astype(int) - 1) for own in chains]
+    return [tuple(draw.tolist()) for turn in zip(*picked, strict=True) for draw in turn][:most]
+
+
+def _require_room(problem: Problem, settings: Settings) -> None:
+    model_space, gram = problem.model_space, problem.gram
+    chains, sampler = settings.options["chains"], settings.options["sampler"]
+    # Chains are expected to stay small unless the model prior prefers larger models.
+    growing = np.diff(model_space.space.size_prior)[0] > -np.log(len(model_space.names) / 30)
+    size = model_space.capacity if growing else min(model_space.capacity, 30)
+    by_column = 24 if sampler == "gibbs" else 4  # Plain Gibbs keeps each batch whole.
+    visited = min(gram.terms.width, 256 + 4 * size)
+    cells = gram.terms.width * by_column + (visited + 2 * size) * (size + gram.dot_length)
+    each = 8 * cells + 16 * (settings.options["sweeps"] or 0) * (min(size, 30) + 3)
+    hint = "Use fewer chains or sweeps, a lower `max_size`, or `screen`."
+    memory.require(chains * each, f"Running {chains} chains", hint)
