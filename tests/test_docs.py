@@ -1,4 +1,4 @@
-"""The docs' examples print what the pages show, and their links lead somewhere."""
+"""The docs' examples print what the pages show, and the links and the reference are current."""
 
 import os
 import re
@@ -7,6 +7,8 @@ import doc_examples
 import doc_reference
 import pytest
 from doc_examples import PAGES, ROOT, agrees, examples_in
+
+import onescan
 
 MISSING_EXTRA = re.compile(r"which is not installed|No module named '(pyspark|tiledb|arviz)")
 RENEW = "If the change is intended, run `make docs`."
@@ -64,3 +66,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in map(doc_reference.anchor, titles), f"{file}#{anchor}"
+
+
+def test_the_reference_is_current():
+    assert doc_reference.PAGE.read_text() == doc_reference.page(), RENEW
+
+
+def test_the_reference_has_every_public_name():
+    page = doc_reference.page()
+    for name in onescan.__all__:
+        assert re.search(rf"^(### (onescan\.|The )|\| `){name}\b", page, re.MULTILINE), name
