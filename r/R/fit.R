@@ -43,7 +43,7 @@ fit_model <- function(verb, formula, data, options) {
     terms = terms,
     options = options
   ))
-  warn_of_doubts(result)
+  warn_if_unreliable(result)
   result
 }
 
@@ -70,9 +70,9 @@ as_result <- function(described) {
   structure(described$members, class = c(paste0("onescan_", described$kind), "onescan"))
 }
 
-warn_of_doubts <- function(result) {
+warn_if_unreliable <- function(result) {
   if (!inherits(result, "onescan")) {
-    lapply(result, warn_of_doubts)
+    lapply(result, warn_if_unreliable)
   } else if (isFALSE(result[["converged"]])) {
     warning(result$notes[1], call. = FALSE)
   } else if (isTRUE(result[["ill_conditioned"]])) {

@@ -216,6 +216,26 @@ def test_installing_over_an_earlier_release_keeps_summaries_and_views(functions,
         assert_allclose(covariance(*column("SELECT * FROM fresh")), np.cov([1, 2, 3]))
 
 
+def test_a_release_with_a_further_option_keeps_views_and_calls(functions, install_command):
+    server, install = functions.server, [*install_command, functions.server.url("shorter")]
+    server.run("CREATE DATABASE shorter")
+    subprocess.run(install, check=True)
+    ((definition,),) = server.run("SELECT pg_get_functiondef('onescan.select'::regproc)", "shorter")
+    shorter = definition.replace(", threads integer DEFAULT 1", "")
+    assert shorter != definition
+    query = """SELECT pip FROM onescan.select(
+        (SELECT onescan.summarize(ARRAY[i, i % 4]) FROM generate_series(1, 9) i), '{x,y}', 'y')"""
+    for statement in ("DROP FUNCTION onescan.select", shorter, f"CREATE VIEW pips AS {query}"):
+        server.run(statement, "shorter")
+
+    subprocess.run(install, check=True)
+    rows = pd.DataFrame({"x": range(1, 10), "y": np.arange(1, 10) % 4})
+    for statement in (query, "SELECT * FROM pips"):
+        assert_allclose(
+            server.run(statement, "shorter")[0], onescan.select(rows, "y").inclusion.pip
+        )
+
+
 @pytest.fixture(scope="module")
 def printed(functions):
     """The rows that psql prints for each SELECT in the docs."""

@@ -68,7 +68,7 @@ def test_an_id_settles_a_joined_file(shell):
 
 
 @pytest.mark.parametrize("option", ["--na=-999", "na=-999"])
-def test_a_gap_in_a_joined_file(shell, option):
+def test_a_missing_value_in_a_joined_file(shell, option):
     GENES.drop("003").reindex(IDS).to_csv("coded.csv", na_rep="-999")
     assert_means(
         shell(f"summarize surv.csv --join coded.csv {option}"), TABLE.drop("003")[[*"yab"]]

@@ -3,11 +3,7 @@
 from typing import Unpack
 
 from onescan.api.groups import fit_each
-from onescan.api.options import (
-    Data,
-    RegressOptions,
-    Response,
-)
+from onescan.api.options import Data, RegressOptions, Response
 from onescan.api.recording import recorded
 from onescan.core import progress
 from onescan.core.options import with_options

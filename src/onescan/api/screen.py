@@ -5,11 +5,7 @@ from typing import Unpack
 import pandas as pd
 
 from onescan.api.groups import fit_each
-from onescan.api.options import (
-    Data,
-    Response,
-    ScreenOptions,
-)
+from onescan.api.options import Data, Response, ScreenOptions
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.options import with_options
 from onescan.core.threads import single_threaded_blas
@@ -62,7 +58,7 @@ def screen(
         table.attrs["notes"] = (*row_counts.notes(), *screening_notes(screening, dataset, count))
         return table
 
-    return fit_each(dataset, {case.group: case.group for case in found}, ranking)
+    return fit_each(dataset, {part.group: part.group for part in found}, ranking)
 
 
 def _table(screening: Screening, dataset: Dataset, *, iterated: bool) -> pd.DataFrame:

@@ -7,10 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from onescan.api.groups import fit_each
-from onescan.api.options import (
-    Data,
-    Response,
-)
+from onescan.api.options import Data, Response
 from onescan.api.recording import recorded
 from onescan.core.arrays import Ints
 from onescan.core.options import with_options

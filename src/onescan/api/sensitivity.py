@@ -5,10 +5,7 @@ from functools import partial
 from typing import TypeVar, Unpack
 
 from onescan.api.groups import fit_each
-from onescan.api.options import (
-    Data,
-    Response,
-)
+from onescan.api.options import Data, Response
 from onescan.api.recording import recorded
 from onescan.api.select import family_and_settings, read_candidates
 from onescan.core.options import changed, completed, with_options

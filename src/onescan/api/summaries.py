@@ -4,10 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any, Unpack
 
 from onescan.api.groups import fit_each
-from onescan.api.options import (
-    Data,
-    SummarizeOptions,
-)
+from onescan.api.options import Data, SummarizeOptions
 from onescan.core import archive
 from onescan.core.errors import DataError
 from onescan.core.options import with_options

@@ -90,11 +90,11 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
             raise KeyboardInterrupt
         if not found.converged:
             warnings.warn(found.notes[0], ConvergenceWarning, stacklevel=2)
-        chances = found.inclusion["pip"].reindex(names, fill_value=0.0)
-        chances[list(found.always)] = 1.0
+        pips = found.inclusion["pip"].reindex(names, fill_value=0.0)
+        pips[list(found.always)] = 1.0
         means = found.coefficients["mean"]
         self.selection_ = found
-        self.inclusion_probabilities_ = chances.to_numpy(copy=True)
+        self.inclusion_probabilities_ = pips.to_numpy(copy=True)
         self.intercept_ = float(means.iloc[0])
         labels = list(Terms(tuple(names)).labels)
         self.coef_ = means.iloc[1:].reindex(labels, fill_value=0.0).to_numpy(copy=True)
@@ -124,8 +124,8 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
     def feature_importances_(self) -> Floats:
         """The inclusion probabilities, under the name that scikit-learn's tools look for."""
         check_is_fitted(self)
-        chances: Floats = self.inclusion_probabilities_
-        return chances
+        pips: Floats = self.inclusion_probabilities_
+        return pips
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "selection_")
