@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,7 @@ def imported_modules(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             yield node.module or ""
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
@@ -39,6 +41,24 @@ def test_imports_flow_one_way(layer):
         if module.split(".")[:2] in [["onescan", name] for name in barred]
     ]
     assert not wrong
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    root = Path(onescan.__file__).parent
+    paths = {
+        ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in root.rglob("*.py")
+    }
+    graph = {name: paths.keys() & imported_modules(path) for name, path in paths.items()}
+    # `from package import module` names the package too, which need not be finished by then.
+    graph = {
+        name: {one for one in used if not name.startswith(f"{one}.") or one == "onescan"}
+        for name, used in graph.items()
+    }
+    assert len([*TopologicalSorter(graph).static_order()]) == len(paths) > 200
 
 
 @pytest.mark.parametrize(

@@ -167,3 +167,11 @@ def test_groups_merge_group_by_group():
 def test_a_summary_refuses_what_needs_rows(option):
     with pytest.raises(onescan.Error, match=f"`{next(iter(option))}` needs the rows"):
         summarize(summarize(table()), **option)
+
+
+def test_a_subtraction_names_a_column_whose_variance_it_lost():
+    rest = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["x", "y"])
+    outlier = pd.DataFrame({"x": [1e9], "y": [0.0]})
+    found = onescan.summarize(pd.concat([rest, outlier])) - onescan.summarize(outlier)
+    assert any("left of 'x' is within" in note for note in found.notes)
+    assert found.cov().y.y == pytest.approx(rest.y.var())

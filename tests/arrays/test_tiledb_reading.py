@@ -121,8 +121,8 @@ def test_unwritten_cells_are_gaps_and_written_ones_are_not(tmp_path, dtype, fill
     np.testing.assert_array_equal(cells(tmp_path / "a", transposed=True), expected.T)
 
 
-@pytest.mark.parametrize("dtype", ["i1", "i4", "u8"])
-def test_holes_stay_gaps_after_consolidation(tmp_path, dtype):
+@pytest.mark.parametrize("dtype", ["i1", "i4", "u8", "u1"])
+def test_holes_are_never_data_after_consolidation(tmp_path, dtype):
     path = str(tmp_path / "a")
     create(path, (6, 2), (6, 2), attrs=[tiledb.Attr("v", dtype=dtype)]).close()
     for time, rows in enumerate([slice(0, 2), slice(4, 6)], start=1):
@@ -131,7 +131,13 @@ def test_holes_stay_gaps_after_consolidation(tmp_path, dtype):
     tiledb.consolidate(path)
     tiledb.vacuum(path)
     assert len(tiledb.array_fragments(path)) == 1
-    np.testing.assert_array_equal(cells(path).x0, [1, 1, np.nan, np.nan, 1, 1])
+    if dtype == "u1":
+        with pytest.raises(onescan.DataError, match="255 could be data or never written"):
+            onescan.summarize(path)
+        with tiledb.open(path) as array:
+            assert onescan.summarize(np.ma.masked_equal(array[:]["v"], 255)).n == 4
+    else:
+        np.testing.assert_array_equal(cells(path).x0, [1, 1, np.nan, np.nan, 1, 1])
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])

@@ -14,7 +14,7 @@ from scipy import stats
 import onescan
 from onescan.cli import run
 from onescan.models import gram
-from onescan.models.selection import outcomes
+from onescan.models.selection import latent_response
 from onescan.scan import hold
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
@@ -145,9 +145,9 @@ def test_a_summary_with_the_censored_rows_is_as_good_as_all_rows(monkeypatch):
     table.loc[::3, "site"] = "c"
     table.loc[19_000:, "site"] = "0"
     options = {"always": ["x1", "site"], "factors": "site", "weights": "count", "missing": "mean"}
-    held, real = [], outcomes._matrix
+    held, real = [], latent_response._matrix
     monkeypatch.setattr(
-        outcomes, "_matrix", lambda rows, *rest: held.append(len(rows)) or real(rows, *rest)
+        latent_response, "_matrix", lambda rows, *rest: held.append(len(rows)) or real(rows, *rest)
     )
     found = fit("survival", table, sweeps=30, **options)
     monkeypatch.setattr(hold, "is_wide", lambda *_: True)

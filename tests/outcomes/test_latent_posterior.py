@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 
 import onescan
 from onescan.models.families import lognormal, probit
-from onescan.models.selection import outcomes
+from onescan.models.selection import latent_response
 from onescan.models.selection.mcmc import proposals
 
 CANDIDATES = ["x0", "x1", "x2"]
@@ -186,12 +186,12 @@ def use_iwls_steps(monkeypatch, probability):
 def start_from_noise(monkeypatch):
     """The usual start takes in clear variables at once. This one hides them."""
 
-    def blurred(*arguments, real=outcomes._latent):
+    def blurred(*arguments, real=latent_response._latent):
         latent = real(*arguments)
         noise = np.random.default_rng(1).normal(size=len(latent.response))
         return latent._replace(response=latent.response + 10 * noise)
 
-    monkeypatch.setattr(outcomes, "_latent", blurred)
+    monkeypatch.setattr(latent_response, "_latent", blurred)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -166,6 +166,13 @@ class Summary(Saveable):
         rest = Summary(
             (self.sums - part.sums).without_spent_columns(), self.row_counts - part.row_counts
         )
+        before, after = (one.sums.moments.scatter.diagonal() for one in (self, rest))
+        numbers = enumerate(self.terms.numbers if rest.n > 1 else ())
+        if lost := [name for at, name in numbers if before[at] and not after[at]]:
+            rest = rest.remarking(
+                f"What is left of {listed(lost)} is within the subtraction's rounding, so it "
+                "counts as constant. If it does vary, summarise the remaining rows instead."
+            )
         return with_inputs(rest, inputs_of(self, other))
 
     def __repr__(self) -> str:

@@ -11,9 +11,9 @@ from onescan.models.candidates import Candidates
 from onescan.models.families.base import Family
 from onescan.models.families.latent import LatentFamily
 from onescan.models.gram import gram_of_moments, gram_of_rows
+from onescan.models.selection.latent_response import latent_rows_of, standardised, with_latent
 from onescan.models.selection.mixture import mixture_of, needs_mixture
 from onescan.models.selection.notes import model_notes
-from onescan.models.selection.outcomes import latent_design, with_latent
 from onescan.models.selection.posterior.averaging import average
 from onescan.models.selection.posterior.inclusion import Posterior
 from onescan.models.selection.posterior.inputs import for_prediction
@@ -30,19 +30,20 @@ def problems(
     candidates: Candidates, family: Family, grid: Iterable[Settings], threads: int
 ) -> Iterator[Problem]:
     """The problem under each of these settings. They share one Gram matrix."""
-    data, hidden = candidates.data, None
+    data, latent = candidates.data, None
     if not data.n:
         raise DataError("There are no rows to use: each has a missing value, or a weight of 0.")
-    if isinstance(family, LatentFamily):
-        gram, family, hidden = latent_design(candidates, family, threads)
-    elif isinstance(data, Rows):
+    if isinstance(family, LatentFamily):  # First, because the Gram matrix may overwrite the rows.
+        latent, family = latent_rows_of(candidates, family)
+    if isinstance(data, Rows):
         gram = gram_of_rows(data, candidates.always, threads)
     else:
         gram = gram_of_moments(data.terms, data.moments, candidates.always)
+    latent = standardised(latent, gram) if latent and len(latent.side) else None
     for settings in grid:
         problem = problem_of(gram, candidates, family, settings)
-        if hidden is not None and isinstance(family, LatentFamily):
-            problem = with_latent(problem, family, hidden, settings.prior)
+        if latent is not None and isinstance(family, LatentFamily):
+            problem = with_latent(problem, family, latent, settings.prior)
         yield problem
 
 

@@ -9,10 +9,13 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.errors import DataError
 from onescan.sources.tiledb.matrix import Matrix, Pending, cut, runs
 from onescan.sources.tiledb.spill_buffer import SpillBuffer
 
 READ_CELLS = 2**21
+# TileDB's defaults for uint8 and uint16, which data may hold too.
+_UNSIGNED_FILLS = (255, 65535)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +74,16 @@ class DenseMatrix(Matrix):
         values: Floats = cells.astype(np.float64, copy=False)
         if (nulls := self.nulls(indexer)) is not None:
             values[nulls] = np.nan
-        if self._fill_marks_gaps:
+        if self._fill_is_missing:
             values[cells == self._fill] = np.nan
+        elif (
+            self._fill in _UNSIGNED_FILLS and self._is_consolidated and (cells == self._fill).any()
+        ):
+            raise DataError(
+                f"{self.title} was consolidated, so its cells of {self._fill} could be data or "
+                "never written. Read it into a NumPy array, masking those that are missing, or "
+                "write it again with a nullable attribute."
+            )
         values = values.reshape(len(columns), -1, order="F" if self.rows_lead(order) else "C")
         if not np.isnan(self._fill):
             values[self._unwritten(rows, columns)] = np.nan
@@ -84,13 +95,17 @@ class DenseMatrix(Matrix):
         return 0 if self.attribute.isnullable else np.ravel(self.attribute.fill)[0]
 
     @cached_property
-    def _fill_marks_gaps(self) -> bool:
+    def _fill_is_missing(self) -> bool:
         """Whether the fill value means missing even in a written cell. 0 or 255 does not."""
         dtype = self.attribute.dtype
         if dtype.kind == "i" and dtype.itemsize < 4 and self._fill == np.iinfo(dtype).min:
-            # So is −128, until consolidation writes it into the holes between fragments.
-            return any(start != end for start, end in self.fragments.timestamp_range)
+            return self._is_consolidated
         return not (np.isnan(self._fill) or 0 <= float(self._fill) < 2**32 - 1)
+
+    @cached_property
+    def _is_consolidated(self) -> bool:
+        """Consolidation writes the fill value into the holes between fragments."""
+        return any(start != end for start, end in self.fragments.timestamp_range)
 
     @cached_property
     def _written(self) -> list[Ints]:
