@@ -1,6 +1,6 @@
 import pytest
 
-from onescan.sources.text import delimited, dialect, transposed
+from onescan.sources.text import delimited, table, transposed
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(dialect, "_SAMPLE", 2000)
+    monkeypatch.setattr(table, "_SAMPLE", 2000)
     monkeypatch.setattr(delimited, "_SMALLEST_CHUNK", 3000)
     monkeypatch.setattr(delimited, "_LARGEST_CHUNK", 3000)
     monkeypatch.setattr(transposed, "_CHUNK", 3000)

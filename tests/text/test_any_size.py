@@ -6,8 +6,8 @@ import pytest
 from contract import assert_summarises
 
 import onescan
-from onescan.sources.text.dialect import Dialect
 from onescan.sources.text.files import TextFile
+from onescan.sources.text.table import Table
 
 ROWS = 2000
 RNG = np.random.default_rng(0)
@@ -82,7 +82,9 @@ class TestTotals:
     def test_other_statistics(self, save, rows, names):
         table = LABELLED[:rows].sort_values("a")
         path = save(table.to_csv() + table.agg(names).round(3).to_csv(header=False))
-        assert_summarises(onescan.summarize(path), table)
+        with pytest.raises(onescan.DataError, match=f"skip_footer={len(names)}` to leave"):
+            onescan.summarize(path)
+        assert_summarises(onescan.summarize(onescan.source(path, skip_footer=len(names))), table)
 
     def test_a_large_last_row_stays(self, save, rows):
         table = pd.concat([NUMBERS[:rows], NUMBERS[:rows].agg(["sum"]) + 1])
@@ -151,7 +153,7 @@ def test_ids_and_years_do_not_make_a_last_row_a_statistic(save, rows, name, colu
     )[columns]
     table.loc[name, "score"] = 12.5
     data = save(table.to_csv())
-    if name == "Total":
+    if name in ("Total", "SD"):
         with pytest.raises(onescan.DataError, match="skip_footer=0"):
             onescan.summarize(data)
         data = onescan.source(data, skip_footer=0)
@@ -180,7 +182,7 @@ def test_late_codes_in_many_columns_cost_one_pass(save, monkeypatch):
     table = pd.DataFrame({name: (at % 2).astype(str) for name in names} | {"x": at / 8})
     for place, name in enumerate(names):
         table.loc[50_000 + 9000 * place, name] = "007"
-    passes, chunks = [], Dialect.chunks
-    monkeypatch.setattr(Dialect, "chunks", lambda *given: passes.append(1) or chunks(*given))
+    passes, chunks = [], Table.chunks
+    monkeypatch.setattr(Table, "chunks", lambda *given: passes.append(1) or chunks(*given))
     assert onescan.summarize(save(table.to_csv(index=False)), "x", factors=names).n == len(table)
     assert len(passes) == 1

@@ -79,6 +79,20 @@ def test_a_file_with_one_reading(name, rows, column, mean):
         (TEXT / "quote.tsv", "price", [1230 / 6, 870 / 3]),
         ("id,a,b\n1,3,7,\n2,5,9,4\n", "a", [9, 5]),
         ("name,a\nAnn,3\nBen,1\nCy,2\nMax,4\n", "a", [2, 2.5]),
+        ("county,pop\nAlpha,100\nBeta,200\nGamma,150\nMedian,950\n", "pop", [150, 350]),
+        ("state,x\nAL,1\nCA,2\nNY,3\nSE,4\nSD,5\n", "x", [2, 2.5]),
+        ("k,x,y\nPoor,10,3\nGood,35,8\nPoor,12,1\nGood,28,4\nAverage,27,4\n", "y", [4, 4]),
+        ("k,x\nPoor,18\nGood,22\nFair,20\nAverage,20\n", "x", [20, 20]),
+        ("k,x\na,10\nb,20\n,30\n", "x", [15, 20]),
+        ("g,Sales,Sales,Cost,Cost\n,2019,2020,2019,2020\nN,1,2,3,4\nS,4,5,6,8\n", -1, [6, 6]),
+        (",a,a,b\n,mean,std,mean\nx,1,2,3\ny,4,5,6\n", -1, [4.5, 4.5]),
+        ("400,450,500\n12,30,11\n22,81,43\n", -1, [27, 554 / 3]),
+        ("0,1,2\n5,3,1\n2,8,6\n", -1, [3.5, 3]),
+        ("Tokyo,37,21,5,9\nDelhi,28.5,14.8,3.1,2.5\nParis,11.1,10.5,2.2,0.5\n", -1, [1.5, 4]),
+        ("Ort\tx\nA\t12.500\nB\t8.500\nC\t900\n", "x", [307, 7300]),
+        ("Ort\tx\nA\t12,500\nB\t8,500\nC\t900\n", "x", [307, 7300]),
+        ("id,age,weight\n1,40,70,1\n2,50,80,0\n", "age", [75, 45]),
+        ("name,age,weight\nAl,40,70,5\nBo,50,80,2\n", "age", [75, 45]),
         ("name,a\nAnn,3\nBen,1\nCy,2\nTotal,9\n\nSource: us\n", "a", [2, 3.75]),
         ("name,a\nAll,9\nAnn,3\nBen,1\nCy,2\n", "a", [2, 3.75]),
         ("k,a,b\nA,1,2\nB,2,2\nC,3,2\nD,4,2\nE,5,2\nWorld,15,10\n", "a", [3, 5]),
@@ -146,7 +160,7 @@ def test_study_files_open(request, name, above, transposed, small):
         (";", "70,25", "1,859", 1.859),
         (";", "70,25", "1.859", 1859),
         (",", "192.168.100.101", "1.859", 1.859),
-        ("\t", "1", "1.859", 1.859),
+        ("\t", "0.125", "1.859", 1.859),
         (";", "1,3", "52,000", None),
         (";", "250.1", "1,859", None),
         (";", "250.1", "1.859", None),
@@ -200,7 +214,14 @@ class TestOneRowForEachRow:
     @pytest.mark.parametrize("blank", [",", '"",""', " , "])
     def test_at_any_size(self, model, save, repeats, blank):
         path = save(f",\na,b\n{blank}\n" + f"1,2\n\n{blank}\n5,6\n" * repeats + ",\n\n,\n")
-        assert model.predict(path).isna().tolist() == [True, *[False, True, False] * repeats]
+        rows = [True, *[False, True, False] * repeats]
+        assert model.predict(path).isna().tolist() == [*rows, True, True]
+        noted = save(path.read_text() + "Source: us,\n")
+        assert model.predict(noted).isna().tolist() == rows
+
+    def test_a_first_row_of_dashes(self, model, save):
+        data = onescan.source(save("name,a,b\n-,-,-\nBo,2,1\nCy,3,1\n"), na="-")
+        assert model.predict(data).isna().tolist() == [True, False, False]
 
     @pytest.mark.parametrize("blank", ["", '""'])
     def test_one_column(self, save, repeats, blank):
@@ -211,6 +232,73 @@ class TestOneRowForEachRow:
     @pytest.mark.parametrize("name", ["Zoe", "University of New South Wales", "Alien: Covenant"])
     def test_a_last_row_without_values(self, model, save, name):
         assert len(model.predict(save(f"name,a,b\n{ROWS}{name},,\n"))) == 13
+
+
+@pytest.mark.parametrize(
+    "text, rows, mean",
+    [
+        ("dose,x\n0%,1\n25%,2\n25%,3\n50%,4\n75%,5\n", 5, 3),
+        ("year,shop,x\n2020,a,10\n2020,b,30\n2020,c,5\n2020,Total,45\n", 3, 15),
+        ("no,shop,x\n1,a,10\n2,b,30\n3,c,5\n4,Total,45\n", 3, 15),
+        ("shop,x\na,10\nb,30\nc,5\nTOTAL (n=3),45\n", 3, 15),
+        ("k,x,y\n1,10,20\n2,30,40\n3,5,6\n,45,66\n", 3, 15),
+        ("sex,x\nTotal,8\nMen,3\nWomen,5\n", 2, 4),
+        ("g,x,2019,2020,2021\nA,1,2,4,1\nB,2,4,1,1\ng,x,2019,2020,2021\nC,6,6,1,1\n", 3, 3),
+        ("Obs  k  x  y\n  1  A  1  2\n  2  B  .  3\n  3  C  3  4\n", 2, 2),
+        ("k,x\nY,1.5\nN,2.5\n", 2, 2),
+        ("x,note\n,pending\n1,a\n2,b\n3,c\n", 3, 2),
+        ("x,gt\n25,0|1\n30,1|1\n41,0|0\n", 3, 32),
+        ("x,picks\n25,1;2\n30,2;3\n41,1;3\n", 3, 32),
+        ("zip,x\n114 55,1\n211 20,2\n411 01,6\n", 3, 3),
+        ("k\tx\nA\t12.500\nB\t8.500\n", 2, 10.5),
+        ("k\tx\nA\t0.125\nB\t8.875\nC\t9\n", 3, 6),
+        ("x\ty\n1\t2\t5\n2\t4\t3\n", 2, 3),
+    ],
+)
+def test_a_table_that_only_resembles_another_kind(save, text, rows, mean):
+    summary = onescan.summarize(save(text), "x")
+    assert (summary.n, summary.mean["x"]) == (rows, pytest.approx(mean))
+
+
+@pytest.mark.parametrize("others", [("0.25;1", "0.333;2"), ("1.2020;2020.1", "2.2020;2020.2")])
+def test_points_elsewhere_do_not_settle_a_column_of_thousands(save, others):
+    path = save("k;x;y;z\nA;12.500;{}\nB;900;{}\n".format(*others))
+    means = [onescan.summarize(onescan.source(path, **one), "x").mean["x"] for one in advice(path)]
+    assert means == [456.25, 6700]
+
+
+def test_one_column_of_thousands_is_not_split(save):
+    with pytest.raises(onescan.DataError, match="`separator`"):
+        onescan.summarize(path := save("income\n1 200\n2 500\n3 800\n"))
+    assert summary_of(path, separator=",").mean["income"] == 2500
+
+
+def test_details_just_above_the_header(save):
+    path = save("Instrument,X100\nRun,5\nGain,2\ntime,od\n0,0.1\n1,0.2\n2,0.4\n3,0.5\n")
+    assert advice(path) == [{"skip_after_header": 3}, {"skip": 3}]
+    assert summary_of(path, skip=3).mean.to_dict() == pytest.approx({"time": 1.5, "od": 0.3})
+
+
+def test_a_later_file_with_the_first_one_s_header(save):
+    texts = "g,2019,2020\na,1.5,2.5\nb,2.5,3.5\n", "g,2019,2020\nc,1,2\nd,3,4\n"
+    summary = summary_of([save(text, f"{at}.csv") for at, text in enumerate(texts)])
+    assert summary.mean.to_dict() == {"2019": 2, "2020": 3}
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_verbatim_cells(save, turned):
+    written = {
+        "sin": ["123 456 789", "223.456.780", "NA"],
+        "pick": ["1,3", "1.100", "?"],
+        "flag": ["TRUE", "false", None],
+        "region": ["EU", "NA", "US"],
+        "x": ["1,55", "2,25", "3,75"],
+    }
+    frame = pd.DataFrame(written, ["s1", "s2", "s3"])
+    data = onescan.source(save((frame.T if turned else frame).to_csv(sep=";")), transposed=turned)
+    (block,) = next(data.parts(Request(("x",), (*written,), verbatim=frozenset(written))))()
+    assert {name: own.to_pylist() for name, own in block.cells.items()} == written
+    assert block.values.tolist() == [[1.55, 2.25, 3.75]]
 
 
 def test_quoted_na_is_a_level(save, repeats):

@@ -139,6 +139,10 @@ def test_a_header_of_ids_that_look_like_numbers(save, corner):
     ids = [f"{number:03}" for number in range(1, 9)]
     clinic, genes = frame(ids, "y"), frame(ids, "abc", 1)
     paths = save(clinic, "clinic.csv"), save(genes.T, "genes.csv", index_label=corner)
+    if corner == "thing":
+        with pytest.raises(onescan.DataError, match="`header=True`"):
+            onescan.join(*paths, id="patient")
+        paths = paths[0], onescan.source(paths[1], header=True)
     summary = onescan.summarize(onescan.join(*paths, id="patient"))
     assert_summarises(summary, merged(clinic, genes))
 

@@ -59,7 +59,7 @@ def test_a_first_row_labelled_like_the_rest_is_data(save):
     [
         {"Mean": "mean", "SD": "std"},
         {"Total": "sum", "Average": "mean"},
-        {"N": "count", "Min": "min", "Median": "median", "Max": "max", "Std. Dev.": "std"},
+        {"Mean": "mean", "N": "count", "Min": "min", "Median": "median", "Std. Dev.": "std"},
     ],
 )
 def test_statistics_below_the_table(save, rows):
@@ -68,7 +68,7 @@ def test_statistics_below_the_table(save, rows):
     assert_summarises(onescan.summarize(path), NUMBERS)
 
 
-@pytest.mark.parametrize("labels", [["SD"], ["Min", "Max"]])
+@pytest.mark.parametrize("labels", [["Max"], ["Min", "Max"], ["25%", "50%"]])
 def test_rows_that_are_only_named_like_statistics(save, labels):
     table = LABELLED.set_axis([*LABELLED.index[len(labels) :], *labels])
     assert_summarises(onescan.summarize(save(table.to_csv())), NUMBERS)

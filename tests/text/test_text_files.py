@@ -124,9 +124,9 @@ class TestDeepInTheFile:
 @given(st.lists(st.text('ab,"\n', max_size=5), min_size=2, max_size=12), st.integers(1, 9))
 def test_chunks_end_between_records(cells, size):
     text = pd.DataFrame({"a": cells, "b": cells[::-1]}).to_csv(index=False, header=False)
-    lines, rows = records.whole_lines(text[at : at + size] for at in range(0, len(text), size)), []
-    for chunk, _ in records.chunks(lines, ",", True):
-        found = records.split(chunk, ",")
+    dialect, rows = records.Dialect(","), []
+    for chunk, _ in dialect.chunks(text[at : at + size] for at in range(0, len(text), size)):
+        found = dialect.split(chunk)
         rows += map(found.row, range(len(found)))
     assert rows == [[a.strip(), b.strip()] for a, b in zip(cells, cells[::-1], strict=True)]
 
@@ -172,6 +172,18 @@ class TestWide:
         summary = onescan.summarize(onescan.source(path, transposed=True))
         assert summary.mean.to_dict() == {"a": 3, "b": 6}
         assert any("'remarks', which are not samples" in note for note in summary.notes)
+
+    def test_a_column_of_totals_is_no_sample(self, path):
+        path.write_text("item,A,B,C,Total\nwages,1,2,3,6\nrent,4,6,5,15\n")
+        summary = onescan.summarize(onescan.source(path, transposed=True))
+        assert summary.mean.to_dict() == {"wages": 2, "rent": 5}
+        assert any("'Total', which are not samples" in note for note in summary.notes)
+
+    def test_a_sample_that_holds_only_words(self, path):
+        path.write_text("var,S1,S2,S3\na,ND,2,3\nb,ND,6,5\n")
+        with pytest.raises(onescan.DataError, match="'a' holds 'ND' in sample 'S1'"):
+            onescan.summarize(onescan.source(path, transposed=True))
+        assert onescan.summarize(onescan.source(path, transposed=True, na="ND")).dropped == 1
 
 
 class TestWorkbooks:

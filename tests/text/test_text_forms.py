@@ -68,7 +68,6 @@ FORMS = {
     "a row of bare separators": lines(HEAD, ROWS[0], ",,,", *ROWS[1:]),
     "units": lines(HEAD, ",(m),(€),(n)", *ROWS),
     "bare units": lines(HEAD, ",m,EUR,n", *ROWS),
-    "no units": lines(HEAD, ",-,-,-", *ROWS),
     "one unit": lines(HEAD, ",-,$,-", *ROWS),
     "a hash in a quoted cell": CLEAN.replace("Bern", '"# 1"'),
     "group names": lines("Where,Values,,", HEAD, *ROWS),
@@ -214,6 +213,7 @@ def test_codes_keep_their_digits(read):
     [
         (["None", "mild", "NA", ""], {}, ["None", "mild", None]),
         (["EU", '"NA"', "APAC"], {}, ["APAC", "EU", "NA"]),
+        (['"EU"', "NA", '"APAC"'], {}, ["APAC", "EU", None]),
         (["EU", "NA", "APAC"], {"na": ""}, ["APAC", "EU", "NA"]),
         (["EU", "NA", "APAC"], {"na": "NA"}, ["APAC", "EU", None]),
     ],
@@ -223,8 +223,15 @@ def test_levels_that_look_like_gaps(read, cells, options, levels):
     assert list(onescan.summarize(data, by="kind")) == levels
 
 
-def test_na_among_codes_is_asked_about(read):
-    data = read("region,x\nEU,1\nNA,2\nAPAC,3\n")
+def test_dashes_below_the_header_are_asked_about(read):
+    with pytest.raises(onescan.DataError, match=r"'-' in row 1 .*`na='-'`"):
+        onescan.summarize(read(text := lines(HEAD, ",-,-,-", *ROWS)))
+    assert_summarises(onescan.summarize(read(text, na="-")), FRAME)
+
+
+@pytest.mark.parametrize("last", ["", "US,\n", "US,NA\n"])
+def test_na_among_codes_is_asked_about(read, last):
+    data = read("region,x\nEU,1\nNA,2\nAPAC,3\n" + last)
     assert onescan.summarize(data).n == 3
     with pytest.raises(onescan.DataError, match=r"'region' holds 'NA' in row 2.*`na="):
         onescan.summarize(data, factors="region")
@@ -279,6 +286,7 @@ def test_a_word_is_an_error_only_where_it_is_used(read, word, row):
     [
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ("[1,2,3]\n[4,5,7]\n", "JSON Lines"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "text"),
         (lines(HEAD, ROWS[0], "Bern,1,2", *ROWS), "Expected 4 fields but found 3 in row 2"),
         (lines(HEAD, "Bern,CH,1,2,3", *ROWS), "Expected 4 fields but found 5 in row 1"),
@@ -286,7 +294,7 @@ def test_a_word_is_an_error_only_where_it_is_used(read, word, row):
         (CLEAN + "Bern,1.", "row 13.*truncated"),
         (CLEAN + "Ber", "row 13.*truncated"),
         (CLEAN + "Bern\n", "found 1 in row 13"),
-        ("a,b\n" + "1,2\n" * 30 + "\nc,d,e\n" + "1,2,3\n" * 20, "another table from line 33"),
+        ("a,b\n" + "1,2\n" * 30 + "\nc,d,e\n" + "1,2,3\n" * 20, "Line 33 .* another table"),
         ('x,note\n1,a\n2,b\n3,"cut sho', "quote .* is not closed in row 3"),
         ('note,x\na,1\n"b,2\nc,3\n"d",4\ne,5\n', "quote .* is not closed in row 2"),
     ],

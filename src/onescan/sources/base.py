@@ -75,6 +75,8 @@ class Request:
     threads: int = 1
     # Whether a text file's blank rows count, as where each row must give a row of output.
     blank_rows: bool = False
+    # Those of `cells` that a text file gives as written, with only blanks missing.
+    verbatim: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

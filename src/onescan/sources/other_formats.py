@@ -99,7 +99,7 @@ _MARKUP = (
     ),
     ("an XML file", r"<\?xml\s", _in_python("pandas.read_xml(FILE)")),
 )
-_JSON_START = re.compile(r'\{\s*"|\[\s*[\[{]')
+_JSON_START = re.compile(r'\{\s*"|\[\s*[\[{]|\[.*,.*\]\r?\n\[')
 _FROM_JSON = _in_python("pandas.read_json(FILE, dtype=False)")
 _READ_COMPRESSED = ("a VCF file", "a BCF file", "an RDS file", "an RData file", "a tar archive")
 

@@ -1,15 +1,15 @@
-"""A file, compressed or not, as text."""
+"""A file or pipe, compressed or not, as text."""
 
 import bz2
 import codecs
 import gzip
 import io
 import lzma
+import os
 import re
 import shutil
 import sys
 import tempfile
-import threading
 import weakref
 import zipfile
 import zlib
@@ -29,6 +29,8 @@ from onescan.sources.other_formats import refuse_other_format
 _HEAD_BYTES = 2**23
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+# A source may be opened again in another way, after its pipe has been drained.
+_copies: weakref.WeakValueDictionary[object, pa.NativeFile] = weakref.WeakValueDictionary()
 
 
 class TextFile:
@@ -36,10 +38,11 @@ class TextFile:
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.title = "standard input" if path == STANDARD_INPUT else str(path)
-        self._path, self._encoding, self._is_stated = path, encoding, encoding is not None
-        is_stream = path == STANDARD_INPUT or path.is_fifo()
-        self._copy = _copy_of(path, self.title) if is_stream else None
-        self.bytes = self._copy.size if self._copy else path.stat().st_size
+        # How it was read, by subject, so that a second scan adds none.
+        self.remarks: dict[str, str] = {}
+        self._path, self._encoding = path, encoding
+        self._copy = self._copy_of_pipe() if path == STANDARD_INPUT or path.is_fifo() else None
+        self.bytes = self._copy.size() if self._copy else path.stat().st_size
 
     def open(self) -> io.BufferedReader:
         return io.BufferedReader(_Reader(self._copy)) if self._copy else self._path.open("rb")
@@ -48,66 +51,57 @@ class TextFile:
     def size(self) -> float:
         """Roughly how many characters there are."""
         with self._content() as (raw, content):
-            head = content.read(_HEAD_BYTES)
-            share = raw.tell() / self.bytes if len(head) == _HEAD_BYTES else 1
+            head = content.read(most := _HEAD_BYTES // 64 if content is raw else _HEAD_BYTES)
+            share = raw.tell() / self.bytes if len(head) == most else 1
         return float((len(head) - head.count(0)) / share)
-
-    def remarks(self) -> dict[str, str]:
-        if self._is_stated or self._encoding in (None, "utf_8"):
-            return {}
-        name = str(self._encoding).upper().replace("_", "-").replace("CP", "Windows-")
-        return {"encoding": f"Read {self.title} as {name}. If letters look wrong, give `encoding`."}
 
     def texts(self, size: int) -> Generator[str, None, None]:
         """The text, about `size` bytes at a time. The first beyond ASCII tell its encoding."""
         decoder, newlines = None, io.IncrementalNewlineDecoder(None, translate=True)
         with self._content() as (raw, content):
-            try:
-                for number, block in enumerate(iter(lambda: content.read(size), b"")):
-                    if not number:
-                        refuse_other_format(block, self.title, content is not raw)
-                    while block[-1] > 127 and (more := content.read(4)):  # Whole characters.
-                        block += more
-                    if self._encoding is None and (not block.isascii() or b"\0" in block[:4096]):
-                        self._encoding = self._detected(block)
-                    if decoder is None and self._encoding is not None:
-                        decoder = codecs.getincrementaldecoder(self._encoding)()
-                    yield newlines.decode(decoder.decode(block) if decoder else block.decode())
-                yield newlines.decode(decoder.decode(b"", True) if decoder else "", True)
-            except LookupError:
-                raise Error(f"There is no encoding {self._encoding!r}. Try 'cp1252'.") from None
-            except UnicodeError as error:
-                name = str(self._encoding).replace("_", "-")
-                raise DataError(
-                    f"{self.title} is not {name} text throughout. Give its `encoding`, or save it "
-                    "as UTF-8."
-                ) from error
+            for number, block in enumerate(iter(lambda: content.read(size), b"")):
+                if not number:
+                    refuse_other_format(block, self.title, content is not raw)
+                while block[-1] > 127 and (more := content.read(4)):  # Whole characters.
+                    block += more
+                if self._encoding is None and (not block.isascii() or b"\0" in block[:4096]):
+                    self._encoding = self._detected(block)
+                if decoder is None and self._encoding is not None:
+                    decoder = codecs.getincrementaldecoder(self._encoding)()
+                text = newlines.decode(decoder.decode(block) if decoder else block.decode())
+                yield text if number else text.lstrip("\ufeff")
+            yield newlines.decode(decoder.decode(b"", True) if decoder else "", True)
 
     def _detected(self, block: bytes) -> str:
         from charset_normalizer import from_bytes
 
         # Only UTF-16 and UTF-32 have zero bytes. Else one line decides, wherever the blocks end.
-        accented = None if b"\0" in block[:4096] else re.search(rb"[\x80-\xff][^\r\n]*", block)
-        evidence, names = (accented[0], ["utf_8", "cp1252"]) if accented else (block[:4096], _WIDE)
+        line = None if b"\0" in block[:4096] else re.search(rb"[\x80-\xff][^\r\n]*", block)
+        sample, names = (line[0], ["utf_8", "cp1252"]) if line else (block[:4096], _WIDE)
+        chaos = float("inf") if line else 0.2
         matches = from_bytes(
-            evidence,
-            threshold=float("inf") if accented else 0.2,
-            cp_isolation=names,
-            preemptive_behaviour=False,
+            sample, threshold=chaos, cp_isolation=names, preemptive_behaviour=False
         )
-        found = [name for match in matches for name in match.could_be_from_charset]
-        if not found:
-            raise DataError(
-                f"{self.title} is not Unicode or Windows-1252 text. Export it as CSV, or give its "
-                "`encoding`."
-            )
-        return "utf_8" if "utf_8" in found else found[0]
+        if not (found := [name for match in matches for name in match.could_be_from_charset]):
+            raise UnicodeError
+        if "utf_8" in found:
+            return "utf_8"
+        name = found[0].upper().replace("_", "-").replace("CP", "Windows-")
+        self.remarks[name] = f"Read {self.title} as {name}. If letters look wrong, give `encoding`."
+        return found[0]
 
     @contextmanager
     def _content(self) -> Iterator[tuple[IO[bytes], Any]]:
         try:
             with self.open() as raw, self._decompressed(raw) as content:
                 yield raw, content
+        except LookupError:
+            raise Error(f"There is no encoding {self._encoding!r}. Try 'cp1252'.") from None
+        except UnicodeError as error:
+            name = (self._encoding or "Unicode or Windows-1252").replace("_", "-")
+            raise DataError(
+                f"{self.title} is not {name} text. Give its `encoding`, or save it as UTF-8 CSV."
+            ) from error
         except _DAMAGE as error:
             if cause := getattr(error, "strerror", None):
                 raise DataError(f"Cannot read {self.title}: {cause}.") from error
@@ -128,37 +122,41 @@ class TextFile:
         return self._only_member(zipfile.ZipFile(raw)) if start.startswith(b"PK\3\4") else raw
 
     def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes]:
-        names = [
-            name
-            for name in archive.namelist()
-            if not (name.endswith("/") or Path(name).name.startswith("."))
-        ]
+        """Folders and hidden files do not count."""
+        names = [name for name in archive.namelist() if name.rpartition("/")[2][:1] not in "."]
         if len(names) != 1:
             raise DataError(f"{self.title} holds {listed(names)}. Unzip it, and name the files.")
         try:
             return archive.open(names[0])
         except RuntimeError as error:
+            raise DataError(f"{self.title} is encrypted or oddly packed. Unzip it.") from error
+
+    def _copy_of_pipe(self) -> pa.NativeFile:
+        """The copy has no name, so cannot outlive the process."""
+        path, is_input = self._path, self._path == STANDARD_INPUT
+
+        def identity() -> object:
+            return sys.stdin if is_input else (path, path.stat().st_mtime_ns)
+
+        try:
+            if (copy := _copies.get(identity())) is None:
+                pipe = nullcontext(sys.stdin.buffer) if is_input else path.open("rb")
+                with pipe as stream, tempfile.TemporaryFile() as file:
+                    shutil.copyfileobj(stream, file)
+                    file.flush()
+                    copy = _copies[identity()] = pa.OSFile(os.dup(file.fileno()))
+        except OSError as error:
             raise DataError(
-                f"{self.title} is encrypted, or compressed in a rare way. Unzip it first."
+                f"Cannot keep a copy of {self.title}: {error.strerror}. Save it to a file first."
             ) from error
-
-
-class _Copy:
-    """A copy of what can be read only once. Its file has no name, so cannot outlive the process."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.file, self.lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-        shutil.copyfileobj(stream, self.file)
-        self.file.flush()
-        self.size = self.file.tell()
+        return copy
 
 
 class _Reader(io.RawIOBase):
-    """A position of its own in a copy, which several scans may share."""
+    """A position of its own in a file, which several scans may share."""
 
-    def __init__(self, copy: _Copy) -> None:
-        self._copy, self._at = copy, 0
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file, self._at = file, 0
 
     def readable(self) -> bool:
         return True
@@ -166,34 +164,11 @@ class _Reader(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = max(offset + (0, self._at, self._copy.size)[whence], 0)
+        self._at = max(offset + (0, self._at, self._file.size())[whence], 0)
         return self._at
 
     def readinto(self, buffer: Any) -> int:
-        with self._copy.lock:
-            self._copy.file.seek(self._at)
-            count = self._copy.file.readinto(buffer)
-        self._at += count
-        return count
-
-
-# A source may be opened again in another way, after its stream has been drained.
-_copies: weakref.WeakValueDictionary[object, _Copy] = weakref.WeakValueDictionary()
-
-
-def _copy_of(path: Path, title: str) -> _Copy:
-    def identity() -> object:
-        return sys.stdin if path == STANDARD_INPUT else (path, path.stat().st_mtime_ns)
-
-    try:
-        if (copy := _copies.get(identity())) is None:
-            with (
-                nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as pipe
-            ):
-                copy = _Copy(pipe)
-            _copies[identity()] = copy
-    except OSError as error:
-        raise DataError(
-            f"Cannot keep a copy of {title}: {error.strerror}. Save it to a file first."
-        ) from error
-    return copy
+        content = self._file.read_at(len(buffer), self._at)
+        buffer[: len(content)] = content
+        self._at += len(content)
+        return len(content)

@@ -1,10 +1,20 @@
-"""Finding a table's header and first row among titles, comments and units."""
+"""Finding a table's header and first row.
+
+The later rows tell the table's width and which columns are numbers. Then:
+
+1. A row of names fits that width, and has words where the columns have numbers. Numbers are names
+   only below a corner such as `id` or a blank, or where they count up as years or positions do.
+2. The header is the fullest row of names above the data. What stands above it is left out.
+3. Units below the header are left out. Another row of names there is asked about.
+4. With no row of names, the first row is data if it is like the rest, and else is asked about.
+"""
 
 import re
-from collections.abc import Callable
-from itertools import takewhile
+from collections.abc import Sequence
+from itertools import compress, takewhile
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Bools
@@ -12,272 +22,230 @@ from onescan.core.errors import DataError
 from onescan.core.words import counted, listed
 from onescan.sources.options import TextOptions
 from onescan.sources.text.notation import Cell, Notation, is_numeric
-from onescan.sources.text.records import Records, matching, shortened
+from onescan.sources.text.records import SPACES, Dialect, matching, shortened
+from onescan.sources.text.separator import usual_width
 
-_MOST_RECORDS_ABOVE, _MOST_TO_JUDGE = 1000, 200
+_MOST_LINES_ABOVE, _MOST_TO_JUDGE = 1000, 200
 _UNIT = (
     r"|(?i:units?)|[-=+:%‰\p{Sc}]+|[(\[](?:.*[\pL%°].*|[^\d]*)[)\]]|°[CF]?|[^\d/]\pL*/\pL+[23²³]?"
     r"|[kcmµμn]?(?:[mgsL]|mol|Pa|Hz)[23²³]?|ml|n|h|min|days|years|EUR|USD|GBP"
 )
 _ID_NAME = re.compile(
-    r"(.*[ ._-])?(id|name|label|symbol)|(gene|probe|marker|feature|snp|sample|variable|country"
-    r"|region|year|date|time|wavelength)(s|id)?|id_ref",
-    re.IGNORECASE,
+    r"(?i)(.*[ ._-])?(id|name|label|symbol)|(gene|probe|marker|feature|snp|sample|patient|subject"
+    r"|variable|country|region|year|date|time|wavelength)(s|id)?|id_ref|nr|obs|index"
 )
 
 
 class HeaderFinder:
-    """Rows are places in `records`. `place` gives the number of lines above one in the file."""
+    """Rows are places in `records`. The file has `skipped` lines above `text`."""
 
     def __init__(
-        self,
-        records: Records,
-        width: int,
-        notation: Notation,
-        options: TextOptions,
-        title: str,
-        place: Callable[[int], int],
+        self, text: str, dialect: Dialect, options: TextOptions, title: str, skipped: int
     ) -> None:
-        self._records, self._width = records, width
-        self._options, self._title, self._place = options, title, place
-        self._kinds, self._filled = notation.classify(records.cells), records.filled
-        self._content = np.flatnonzero((self._filled > 0) & ~self._comments())
-        self._rows = self._content[records.widths[self._content] == width]
-        # The later half, so that what stands above the table has no say.
-        self._lower = records.take(self._rows[len(self._rows) // 2 :][-_MOST_TO_JUDGE:])
-        below = self._kinds[self._lower.places(np.arange(width))]
-        numbers = is_numeric(below).sum(axis=0)
-        self.numeric = (numbers > 0) & (numbers >= (below == Cell.WORD).sum(axis=0))
-        self._used = (below != Cell.BLANK).any(axis=0)
+        self._text, self._dialect, self._options = text, dialect, options
+        self._title, self._skipped = title, skipped
+        self.records = records = dialect.split(text)
+        self.width = usual_width(records.take(~matching(records.column(0), "#(?: .*)?")))
+        self._kinds = Notation.stated(options, dialect.separator).classify(records.cells)
+        self._lines = np.flatnonzero((records.filled > 0) & ~self._comments())
+        self._rows = rows = self._lines[records.widths[self._lines] == self.width]
+        if not len(rows):
+            raise DataError(f"There are no rows in {title}, only comments. See `comments`.")
+        kinds = self._kinds[records.take(rows).places(np.arange(self.width))]
+        later = slice(len(rows) // 2, None)
+        numbers, words = is_numeric(kinds), kinds == Cell.WORD
+        self.numeric = numbers[later].sum(axis=0) >= np.maximum(words[later].sum(axis=0), 1)
+        self._used = (kinds[later] != Cell.BLANK).any(axis=0)
+        labels = records.take(rows[later]).column(0)
+        count = matching(labels, r"\d+").all() and len(labels.unique()) == len(labels)
+        self._has_labels = (count or not self.numeric[0]) and Cell.BLANK not in kinds[later, 0]
+        # Of each record: its numbers and words in the columns of numbers, and its share of cells.
+        self._numbers, self._words = np.zeros((2, len(records)), int)
+        self._numbers[rows] = numbers[:, self.numeric].sum(axis=1)
+        self._words[rows] = words[:, self.numeric].sum(axis=1)
+        self._share = records.filled / self._used.sum()
 
-    def find(self) -> tuple[list[str] | None, int, int]:
-        """A name for each field or None, the row where the table starts, and its first of data."""
-        content, stated = self._content.tolist(), self._options.get("header")
-        if not len(self._rows):
-            raise DataError(f"There are no rows in {self._title}, only comments. See `comments`.")
-        first = next((row for row in self._rows.tolist() if not self._is_title(row)), content[0])
+    def find(self, known: Sequence[str], turned: bool) -> tuple[list[str], int, int]:
+        """A name for each field or none, the row where the table starts, and its first of data.
+
+        `known` is the header of an earlier file of the same table. In a `turned` table the rows
+        are variables, so none below the header describes the columns.
+        """
+        top, stated = int(self._lines[0]), self._options.get("header")
+        below_titles = self._rows[((self._share > 0.5) | (self._numbers > 0))[self._rows]]
+        first = next(iter(below_titles.tolist()), top)
         if stated is False:
-            first = content[0] if "skip" in self._options else first
-            return None, first, first
-        # Qualtrics writes the questions and their ids below the names.
-        if len(content) > 2 and re.match(r"""{["']ImportId""", self._records.row(content[2])[0]):
-            return self._records.row(content[0]), content[0], content[2] + 1
-        if (row := self._best(self._candidates())) is None:
-            self._check_line_above(first)
-            if not (stated or self._numbers_are_names(first)):
-                return None, first, first
-            row = first
-        self._check_for_another_table(row)
-        self._check_short_header(row)
-        return self._names(row) or self._records.row(row), row, self._start_below(row)
+            first = top if "skip" in self._options else first
+            return [], first, first
+        if not (rows := self._rows_of_names()):
+            if first - 1 in self._lines and self.records.filled[first - 1] > 1:
+                self._check_width(first - 1)
+            if not stated and self.numeric.any() and self.records.row(first) != [*known]:
+                if self._numbers_are_names(first) is False:
+                    return [], first, first
+                hint = "Give `header=True` or `header=False`, or `skip` if it is above the table."
+                raise self._doubt(first, f"could be names or data. {hint}")
+        header = self._fullest(rows or [first])
+        self._check_width(header)
+        self._check_for_another_table(header)
+        below = self._lines[self._lines > header][:_MOST_LINES_ABOVE].tolist()
+        if (count := self._options.get("skip_after_header", 0 if turned else None)) is None:
+            count = self._descriptions(header, below, rows)
+        return self._names(header), header, max([header, *below[:count]]) + 1
 
     def _comments(self) -> Bools:
         """Lines such as `# this`, and a block of metadata in the table's shape, as GEO writes."""
-        first, fits = self._records.column(0), self._records.widths == self._width
-        marked = matching(first, "(?s)[#!].*") & (self._options.get("comments") is not False)
-        comments = marked & (~fits | matching(first, "(?s)# .*"))
-        end = int(np.argmax(~marked & (self._filled > 0)))
+        first, fits = self.records.column(0), self.records.widths == self.width
+        marked = matching(first, "[#!].*") & (self._options.get("comments") is not False)
+        comments = marked & (~fits | matching(first, "# .*"))
+        end = int(np.argmax(~marked & (self.records.filled > 0)))
         if (fits & marked)[:end].sum() > 1 and fits[end]:
-            comments[:end] |= not is_numeric(self._kinds[self._records.span(end)]).any()
+            comments[:end] |= not is_numeric(self._kinds[self.records.span(end)]).any()
         return np.asarray(comments)
 
-    def _candidates(self) -> list[int]:
-        """The rows of names above the first row of data, or else the comment just above it."""
+    def _rows_of_names(self) -> list[int]:
+        """Those above the data; else one below details such as `Run,5`; else the last comment."""
         found: list[int] = []
-        for row in self._content[:_MOST_RECORDS_ABOVE].tolist():
-            if self._could_name(row) and not (found and self._is_data_with_words(row)):
+        for row in self._lines[:_MOST_LINES_ABOVE].tolist():
+            if self._is_names(row) and not (found and self._is_like_data(row)):
                 found.append(row)
-            elif self._is_data(row) and (found or not self._is_above_a_header(row)):
+            elif self._numbers[row] > self._words[row] and self._share[row] > 0.5:
                 break
-            if found and not self.numeric.any() and self._records.widths[row] >= self._width:
+            if found and not self.numeric.any() and self.records.widths[row] >= self.width:
                 break
-        comments = np.flatnonzero(self._filled[: self._content[0]])[-1:].tolist()
-        return found or [row for row in comments if self._could_name(row)]
+        apart = [*filter(self._is_set_apart, self._rows[:8].tolist())]
+        comment = np.flatnonzero(self.records.filled[: self._lines[0]])[-1:].tolist()
+        return found or [*filter(self._is_names, comment + apart)][-1:]
 
-    def _best(self, rows: list[int]) -> int | None:
+    def _fullest(self, rows: list[int]) -> int:
         """The row with the most names. Of equals, the first, unless a blank line sets one apart."""
-        if not rows or ("skip" in self._options and rows[0] == self._content[0]):
-            return next(iter(rows), None)
+        if "skip" in self._options and rows[0] == self._lines[0]:
+            return rows[0]
         # The name above row labels may be blank, and a title may be one field short.
         labels = 0 if self.numeric[0] else 1
-        scores = [
-            (len({*(self._names(row) or ())[labels:]} - {""}), min(width, self._width))
-            for row, width in zip(rows, self._records.widths[rows], strict=True)
-        ]
+        scores = [(len({*self._names(row)[labels:]} - {""}), row in self._rows) for row in rows]
         rows = [row for row, score in zip(rows, scores, strict=True) if score == max(scores)]
         return [rows[0], *filter(self._is_set_apart, rows[1:])][-1]
 
-    def _start_below(self, header: int) -> int:
-        below = self._content[self._content > header][:_MOST_RECORDS_ABOVE].tolist()
-        if (count := self._options.get("skip_after_header")) is None:
-            count = len([*takewhile(self._are_units, below[:-1])])
-            if wordy := [*takewhile(self._is_doubtful, below[count:-1])]:
-                raise DataError(
-                    f"{self._shown(wordy[0])} has words where the rows below have numbers. Give "
-                    f"`skip_after_header={count + len(wordy)}` if it describes the columns, or "
-                    f"`skip={self._place(wordy[-1])}` if the header is line "
-                    f"{self._place(wordy[-1]) + 1:,}. If it is data, give its words as `na`."
+    def _descriptions(self, header: int, below: list[int], rows_of_names: list[int]) -> int:
+        """How many of the lines below the header describe the columns."""
+        if below[1:] and "ImportId" in self.records.row(below[1])[0]:
+            return 2  # Qualtrics writes the questions and their ids there.
+
+        def distinct(row: int) -> int:
+            return len({*compress(self._names(row), self.numeric)} - {""})
+
+        count = len([*takewhile(self._is_units, below[:-1])])
+        for row in (row for row in reversed(rows_of_names) if row in below[count:-1]):
+            # Unless the header repeats a name or lacks one, more names must be distinct words.
+            if distinct(header) < self.numeric.sum() or 0 < distinct(row) == self._words[row]:
+                hint = (
+                    f"Give `skip_after_header={below.index(row) + 1}` if it describes the columns, "
+                    f"or `skip={self._lines_above(row)}` if it is the header. If it is data, give "
                 )
-        return int(max([header, *below[:count]])) + 1
+                raise self._doubt(row, f"looks like more names. {hint}`skip_after_header` as 0.")
+        return count
 
-    def _tally(self, row: int) -> tuple[int, int]:
-        """The numbers and the words that a row has in the columns of numbers."""
-        if self._records.widths[row] != self._width:
-            return 0, 0
-        kinds = self._kinds[self._records.span(row)][self.numeric]
-        return int(is_numeric(kinds).sum()), int((kinds == Cell.WORD).sum())
-
-    def _is_title(self, row: int) -> bool:
-        return bool(2 * self._filled[row] <= self._used.sum() and not self._tally(row)[0])
-
-    def _is_data(self, row: int) -> bool:
-        numbers, words = self._tally(row)
-        return bool(numbers > words and 2 * self._filled[row] > self._used.sum())
-
-    def _could_name(self, row: int) -> bool:
-        if 2 * self._filled[row] < self._used.sum() or (names := self._names(row)) is None:
-            return False
-        if self._records.widths[row] != self._width:
-            return True
-        if not self.numeric.any():
-            return not names[0] or not self._is_title(row)
-        numbers, words = self._tally(row)
-        return words > numbers or self._is_sequence(row) is True
-
-    def _is_set_apart(self, row: int) -> bool:
-        return bool(not self._filled[row - 1] and self._filled[row + 1 : row + 2].any())
-
-    def _is_above_a_header(self, row: int) -> bool:
-        """Whether a blank line and then names follow closely, as after `Year,2020`."""
-        later = self._rows[(self._rows > row) & (self._rows < row + 8)].tolist()
-        return any(self._is_set_apart(at) and self._is_doubtful(at) for at in later)
-
-    def _are_units(self, row: int) -> bool:
-        cells = self._records.cells[self._records.span(row)]
-        if not self._tally(row)[1]:  # Dashes alone could be zeros, but those would have a label.
-            return not self.numeric.all() and bool(matching(cells, "-?").all())
-        return bool(matching(cells, _UNIT).all())
-
-    def _is_doubtful(self, row: int) -> bool:
-        """Whether a row could be names, units or data."""
-        numbers, words = self._tally(row)
-        if numbers or not words or self._is_data_with_words(row):
-            return False
-        cells = self._records.cells[self._records.span(row)].filter(self.numeric)
-        return len(cells.unique()) >= words
-
-    def _is_data_with_words(self, row: int) -> bool:
-        """Whether a row has a limit such as <0.5, or text that recurs but for digits: p1, p2."""
-        if self._records.widths[row] != self._width:
-            return False
-        cells = self._records.cells[self._records.span(row)]
-        if matching(cells.filter(self.numeric), r"[<>≤≥] ?[\d.,]+").any():
-            return True
-        rows = self._records.take(self._rows[self._rows >= row][:_MOST_TO_JUDGE])
-        places = rows.places(np.flatnonzero(~self.numeric)[:_MOST_TO_JUDGE])
-        shapes = pc.replace_substring_regex(rows.cells.take(places.ravel()), r"\d+", "0")
-        codes = shapes.dictionary_encode().indices.to_numpy().reshape(places.shape)
-        return bool(((codes[1:] == codes[:1]) & (self._kinds[places[:1]] == Cell.WORD)).any())
-
-    def _names(self, row: int) -> list[str] | None:
-        """The record as a name for each field, if it has the right number of cells."""
-        names = self._records.row(row)
-        if len(names) == self._width + 1 and (names[0] == "#" or names[0].endswith(":")):
+    def _names(self, row: int) -> list[str]:
+        """The record as a name for each field. Empty if it has too many cells or too few."""
+        names = self.records.row(row)
+        if len(names) == self.width + 1 and (names[0] == "#" or names[0].endswith(":")):
             return names[1:]
         names[0] = re.sub("^# (?!of )", "", names[0])
-        while len(names) > self._width and not names[-1]:
+        while len(names) > self.width and not names[-1]:
             names.pop()
-        if len(names) < self._width and not self._used[len(names) :].any():
-            return names + [""] * (self._width - len(names))
-        if len(names) == self._width - 1 and (stated := self._options.get("row_names")) is not None:
-            return ["", *names] if stated else [*names, ""]
-        # R gives row names no field in the header.
-        if len(names) == self._width - 1 and self._has_labels():
-            return ["", *names]
-        return names if len(names) == self._width else None
+        if len(names) < self.width and not self._used[len(names) :].any():
+            return names + [""] * (self.width - len(names))
+        if len(names) == self.width - 1 and (self._has_labels or "row_names" in self._options):
+            return [*names, ""] if self._options.get("row_names") is False else ["", *names]
+        return names if len(names) == self.width else []
 
-    def _has_labels(self) -> bool:
-        labels = self._lower.column(0)
-        counting = matching(labels, r"\d+").all() and len(labels.unique()) == len(labels)
-        return bool(counting or not self.numeric[0]) and all(labels.to_pylist())
+    def _is_names(self, row: int) -> bool:
+        if self._share[row] < 0.5 or not (names := self._names(row)):
+            return False
+        if row not in self._rows or self._words[row] > self._numbers[row]:
+            return True
+        if not self.numeric.any():
+            return bool(self._share[row] > 0.5 or not names[0])
+        return bool(self._numbers_are_names(row))
 
-    def _check_short_header(self, row: int) -> None:
-        """R leaves no last cell blank, as a column of remarks without a name would be."""
-        if self._records.widths[row] == self._width - 1 and "row_names" not in self._options:
-            rows = self._records.take(self._rows[self._rows > row])
-            filled = rows.is_filled[rows.starts + self._width - 1]
-            if filled.any() and not (filled.all() and self._has_labels()):
-                raise DataError(
-                    f"{self._shown(row)} is one field short. Give `row_names=True` if the first "
-                    "column lacks its name, or `row_names=False` if the last does."
-                )
-
-    def _is_sequence(self, row: int) -> bool | None:
-        """Whether a row counts up as years or positions do. None if so might the rows below."""
-        columns = np.flatnonzero(self.numeric)[:_MOST_TO_JUDGE]
-        rows = self._records.take(self._rows[self._rows >= row][:_MOST_TO_JUDGE])
-        cells = rows.cells.take(rows.places(columns).ravel())
+    def _numbers_are_names(self, row: int) -> bool | None:
+        """Whether a row with numbers is years, positions or ids. None if it could be data too."""
+        if row not in self._rows[:-1] or self._is_like_data(row):
+            return False
+        names, kinds = self.records.row(row), self._kinds[self.records.span(row)]
+        is_distinct = len({*names}) == len(names)
+        if is_distinct and (_ID_NAME.fullmatch(names[0]) if names[0] else self._has_labels):
+            return True
+        cells, rows = self._cells_from(row, self.numeric & (kinds != Cell.WORD))
         whole = pc.if_else(matching(cells, r"\d{1,9}"), cells, None).cast("float64")
-        values = whole.to_numpy(zero_copy_only=False).reshape(len(rows), -1)
-        named = self._kinds[self._records.span(row)][columns] == Cell.WORD
-        own, below = values[0, ~named], values[1:, ~named]
-        steps = np.diff(own)
-        if len(own) < 2 or not len(below) or not steps[0] or (steps != steps[0]).any():
-            return False
-        if named.any() and len(own) > 2:
+        own, *below = whole.to_numpy(zero_copy_only=False).reshape(rows, -1)
+        steps, next_steps = np.diff([own, below[0]])
+        counts_up = len(steps) > 1 and steps[0] and (steps == steps[0]).all()
+        are_years = len({*own}) > 1 and (abs(own - 1950) <= 150).all()
+        are_years = are_years and np.diff(np.unique(own)).max() <= 10
+        is_index = are_years or (counts_up and own[0] == 0 and steps[0] == 1)
+        is_unlike = (steps != next_steps).any()
+        is_far = is_unlike and (abs(below - own) <= 100).mean() <= 0.9
+        if (counts_up and self._words[row]) or (is_index and is_far):
             return True
-        if not (1800 <= own[0] <= 2100 or (own[0] == 0 and steps[0] == 1)):
-            return False
-        if abs(steps[0]) > 10 or (np.diff(below[0]) == steps).all():
-            return False
-        if (abs(below - own) <= 100).mean() > 0.9:
-            return None if len(own) > 3 else False
-        return True if own[0] or len(own) > 2 or np.isnan(below).mean() > 0.5 else None
+        fractions = matching(cells[len(own) :], r".*[.,]\d*[1-9].*").sum()
+        is_odd = is_distinct and not np.isnan(own).any() and fractions > 0.8 * np.size(below)
+        return None if is_odd or (counts_up and is_unlike) or Cell.WORD in kinds else False
 
-    def _numbers_are_names(self, row: int) -> bool:
-        """Whether a first row with numbers is doses, ids or the like rather than data."""
-        cells = self._records.cells[self._records.span(row)]
-        corner, distinct = cells[0].as_py(), len(cells.unique()) == len(cells)
-        if not self.numeric.any() or (distinct and _ID_NAME.fullmatch(corner)):
-            return True
-        if distinct and not corner and self._has_labels():
-            return True
-        if row == self._rows[-1] or self._is_data_with_words(row):
+    def _is_like_data(self, row: int) -> bool:
+        """Whether a row has a limit such as <0.5, or a label that recurs but for digits: p1, p2."""
+        if row not in self._rows:
             return False
-        below = self._lower.cells.take(
-            self._lower.places(np.flatnonzero(self.numeric)[:_MOST_TO_JUDGE]).ravel()
+        cells, rows = self._cells_from(row, np.ones(self.width, bool))
+        exact, shapes = (
+            texts.dictionary_encode().indices.to_numpy().reshape(rows, -1)
+            for texts in (cells, pc.replace_substring_regex(cells, r"\d+", "0"))
         )
-        unlike = distinct and matching(cells.filter(self.numeric), r"\d+").all()
-        unlike = unlike and matching(below, r".*[.,]\d*[1-9].*").mean() > 0.8
-        has_words = Cell.WORD in self._kinds[self._records.span(row)]
-        if unlike and has_words and self.numeric.sum() > 3:
-            return True
-        if has_words or unlike or self._is_sequence(row) is None:
-            raise DataError(
-                f"{self._shown(row)} could be names or data. Give `header=True` or `header=False`, "
-                "or `skip` if it stands above the table."
-            )
-        return False
+        recurs = (shapes[(exact != exact[0]).any(axis=1)] == shapes[0]).any(axis=0)
+        limits = matching(cells[: len(recurs)], r"[<>≤≥] ?[\d.,]+")
+        words = self._kinds[self.records.span(row)][: len(recurs)] == Cell.WORD
+        return bool((words & np.where(self.numeric[: len(recurs)], limits, recurs)).any())
 
-    def _check_line_above(self, first: int) -> None:
-        above = first - 1
-        if above in self._content and self._filled[above] > 1 and above not in self._rows:
-            self._check_short_header(above)
-            raise DataError(
-                f"{self._shown(above)} has {counted(self._records.widths[above], 'field')}, and "
-                f"the rows below have {self._width:,}. Correct it, give the `separator`, or if it "
-                f"is a title give `skip={self._place(first)}`."
-            )
+    def _cells_from(self, row: int, columns: Bools) -> tuple[pa.Array, int]:
+        """Some columns' cells in a row and those that follow it, and how many rows those are."""
+        rows = self.records.take(self._rows[self._rows >= row][:_MOST_TO_JUDGE])
+        return rows.columns(np.flatnonzero(columns)[:_MOST_TO_JUDGE]), len(rows)
+
+    def _is_units(self, row: int) -> bool:
+        cells = self.records.cells[self.records.span(row)]
+        return bool(self._words[row] and matching(cells, _UNIT).all())
+
+    def _is_set_apart(self, row: int) -> bool:
+        return bool(row and not self._share[row - 1] and self._share[row + 1 : row + 2].any())
+
+    def _check_width(self, row: int) -> None:
+        """R gives row names no field in the header. It leaves no last cell blank, as remarks do."""
+        width, fits = self.records.widths[row], bool(self._names(row))
+        hint = f"Correct it, or if it is a title give `skip={self._lines_above(row + 1)}`."
+        if width == self.width - 1 and "row_names" not in self._options:
+            last = self.records.is_filled[self.records.starts[self._rows[self._rows > row]] + width]
+            is_r = (
+                not self.numeric[0]
+                or self._text.startswith('"', len(self._dialect.head(self._text, row + 1)))
+                or (self._dialect.separator in (SPACES, "\t") and width > 1)
+            ) and not _ID_NAME.fullmatch(self.records.row(row)[0])
+            fits = fits and (not last.any() or (last.all() and is_r))
+            hint = "Give `row_names=True` if the first lacks its name, or else `row_names=False`."
+        if not fits:
+            fault = f"has {counted(width, 'field')} above {self.width:,} columns"
+            raise self._doubt(row, f"{fault}. {hint} Or give the `separator`.")
 
     def _check_for_another_table(self, header: int) -> None:
-        above = self._records.take(self._content[self._content < header])
+        above = self.records.take(self._lines[self._lines < header])
         numeric = 2 * above.count(is_numeric(self._kinds)) >= above.widths
         if np.bincount(above.widths[numeric], minlength=1).max() > max(len(self._rows), 3):
-            raise DataError(
-                f"{self._title} seems to hold another table from line {self._place(header) + 1:,}. "
-                f"Save each on its own, or give `skip={self._place(header)}` to read the second."
-            )
+            hint = f"Save each on its own, or give `skip={self._lines_above(header)}` for this one."
+            raise self._doubt(header, f"seems to start another table. {hint}")
 
-    def _shown(self, row: int) -> str:
-        cells = [*map(shortened, self._records.row(row))]
-        return f"Line {self._place(row) + 1:,} of {self._title} ({listed(cells, 4)})"
+    def _lines_above(self, row: int) -> int:
+        return self._skipped + self._dialect.head(self._text, row).count("\n")
+
+    def _doubt(self, row: int, text: str) -> DataError:
+        cells = listed([*map(shortened, self.records.row(row))], 4)
+        return DataError(f"Line {self._lines_above(row) + 1:,} of {self._title} ({cells}) {text}")

@@ -1,7 +1,14 @@
-"""How a file writes its numbers and its missing values."""
+"""How a file writes its numbers and its missing values.
+
+The mark in 1,234 could be for decimals or for thousands. The other cells of its column settle it.
+So do other columns if they are certainly numbers, none disagrees, and the separator or a second
+column agrees. A point is taken for decimals unless the file has semicolons or decimal commas, or
+has no commas between its cells and a column such as 12.500, 8.200, 950. Otherwise it is refused.
+"""
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -13,7 +20,7 @@ import pyarrow.compute as pc
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.names import as_names
 from onescan.sources.options import TextOptions
-from onescan.sources.text.records import ParseError, among, mask, matching, shortened
+from onescan.sources.text.records import ParseError, Records, among, mask, matching, shortened
 
 MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", "."),
@@ -24,12 +31,13 @@ QUOTED_NA = '"NA"'
 _MISSING_AMONG_NUMBERS = ("na", "Na", "n.a.", "N.A.", "None", "none", "Null", "--", "..", ":")
 # Accountants write these for zero, and others for a missing value.
 _DASHES = ["-", "–", "—"]
-_TRUE, _FALSE = ["true", "True", "TRUE"], ["false", "False", "FALSE"]
+TRUE, FALSE = ["true", "True", "TRUE"], ["false", "False", "FALSE"]
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = f"'’{_SPACES}"
 _OTHER = {".": ",", ",": "."}
 # What passes for a decimal: times such as 07.30, days such as 31.01, and lists such as 1,3.
 _LOOKALIKES = {".": r"[0-2]?\d\.[0-5]\d|3[01]\.[01]\d", ",": r"(?:1?[1-9]|10),(?:1?[1-9]|10)"}
+_MARKED = r"[^A-Za-z]*[.,]\d.*"
 _IP_ADDRESS = r"(?:[12]?\d?\d\.){3}[12]?\d?\d"
 _MOST_CELLS_AS_EVIDENCE = 50_000
 
@@ -51,7 +59,7 @@ def _number(decimal: str, thousands: str) -> str:
     return rf"[+−-]?(?:{digits}|(?i:inf|infinity|nan))"
 
 
-def either_way(marks: str) -> str:
+def _either_way(marks: str) -> str:
     """The pattern of 1,234, whose mark could be for decimals or thousands."""
     return rf"[+−-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}"
 
@@ -75,64 +83,54 @@ class Notation:
         """What the options and the separator tell, before any cell is seen."""
         thousands = options.get("thousands")
         stated = options.get("decimal") or _OTHER.get(thousands or "")
-        decimal, doubtful = stated or ".", "" if stated else ".," if separator == ";" else ","
+        decimal, doubtful = stated or ".", "" if stated else "," if separator == "," else ".,"
         marks = _OTHER[decimal] + _GROUPING if thousands is None else thousands
-        missing, zeros = (
-            tuple(map(str.strip, as_names(cells)))
-            for cells in (options.get("na"), options.get("zero"))
-        )
+        missing = tuple(map(str.strip, as_names(options.get("na"))))
+        zeros = tuple(map(str.strip, as_names(options.get("zero"))))
         return cls(decimal, marks.replace(" ", _SPACES), doubtful, bool(stated), missing, zeros)
 
-    def shown_by(self, cells: pa.Array, places: Ints, separator: str) -> "Notation | None":
-        """The notation of the cells at `places`, as rows × columns. None if they show no mark.
-
-        A column's own cells tell what its 1,234 means. They tell it for other columns only if
-        they are certainly numbers, none disagrees, and the separator or a second column agrees.
-        """
-        usual = "," if separator == ";" else "."
-        # Where no number has the other mark, a corner of the table may be enough.
-        other_mark = rf"[{_OTHER[usual]}]\d".encode()
-        if max(places.shape) > 50 and not re.search(other_mark, cells.buffers()[2] or b""):
-            corner = places[:50, :50]
-            spots = np.arange(corner.size).reshape(corner.shape)
-            if (
-                found := self.shown_by(cells.take(corner.ravel()), spots, separator)
-            ) and found.is_sure:
+    def shown_by(self, rows: Records, width: int, separator: str) -> "Notation | None":
+        """The notation that the rows' first `width` columns show, or None if they show no mark."""
+        usual, unusual = ",." if separator == ";" else ".,"
+        # Where no number has the unusual mark, a corner of the table may be enough.
+        content = rows.cells.buffers()[2] or b""
+        if max(len(rows), width) > 50 and not re.search(rf"[{unusual}]\d".encode(), content):
+            found = self.shown_by(rows.take(slice(50)), min(width, 50), separator)
+            if found and found.is_sure:
                 return found
-        marked = mask(pc.match_substring_regex(cells, r"^[^A-Za-z]*[.,]\d"))[places].any(axis=0)
-        places = places[:, marked][:, : 1 + _MOST_CELLS_AS_EVIDENCE // max(len(places), 1)]
-        cells = cells.take(places.ravel())
+        marked = matching(rows.columns(np.arange(width)), _MARKED).reshape(-1, width).any(axis=0)
+        columns = np.flatnonzero(marked)[: 1 + _MOST_CELLS_AS_EVIDENCE // max(len(rows), 1)]
+        cells, shape = rows.columns(columns), (len(rows), len(columns))
 
         def are(pattern: str) -> Bools:
-            return matching(cells, pattern).reshape(places.shape)
+            return matching(cells, pattern).reshape(shape)
 
-        kinds = self.classify(cells).reshape(places.shape)
+        kinds = self.classify(cells).reshape(shape)
         words, numbers = (kinds == Cell.WORD).sum(axis=0), kinds == Cell.NUMBER
         numbers &= words <= numbers.sum(axis=0)
         fits = {mark: numbers & are(_number(mark, _OTHER[mark] + _GROUPING)) for mark in ".,"}
-        shows = {mark: fits[mark] & ~fits[_OTHER[mark]] for mark in (usual, _OTHER[usual])}
-        unclear = {mark: (numbers & are(either_way(mark))).any(axis=0) for mark in ".,"}
-        if unclear[_OTHER[usual]].any():
+        shows = {mark: fits[mark] & ~fits[_OTHER[mark]] for mark in (usual, unusual)}
+        unclear = {mark: (numbers & are(_either_way(mark))).any(axis=0) for mark in ".,"}
+        lookalikes = {mark: are(_LOOKALIKES[mark]) for mark in ".,"}
+        mixed = are(r"-?[1-9]\d{0,2}").any(axis=0)
+        point_is_decimal = separator == "," or (usual == "." and not (unclear["."] & mixed).any())
+
+        def certain(mark: str) -> int:
+            return int(((shows[mark] & ~lookalikes[mark]).any(axis=0) & (words == 0)).sum())
+
+        marks = [mark for mark in shows if certain(mark)]
+        if separator in ",;" and unclear[unusual].any():
             # No format of decimals keeps the zeros of 52,000 and gives 950 none.
-            padded = numbers & are(rf"-?[1-9]\d?\d?[{_OTHER[usual]}]\d\d0")
-            shows[usual] |= padded & are(r"-?\d{3}").any(axis=0)
-        certain = {
-            mark: int(((shown & ~are(_LOOKALIKES[mark])).any(axis=0) & (words == 0)).sum())
-            for mark, shown in shows.items()
-        }
-        marks = [mark for mark in shows if certain[mark]]
+            shows[usual] |= are(rf"-?[1-9]\d?\d?[{unusual}]\d\d0") & are(r"-?\d{3}").any(axis=0)
         marks += [mark for mark in shows if shows[mark].any() and mark != separator]
         if not marks:
-            return replace(self, read_on=None) if usual == "." and unclear["."].any() else None
+            return replace(self, doubtful=",") if point_is_decimal and unclear["."].any() else None
         decimal, other = marks[0], _OTHER[marks[0]]
-        is_sure = certain[decimal] + (decimal == usual) > 1 and not certain[other]
-        explained = shows[decimal].any(axis=0)
-        doubtful = "".join(
-            mark
-            for mark in ".,"
-            if not (is_sure or mark == decimal == usual == ".")
-            and not (unclear[mark].any() and explained[unclear[mark]].all())
-        )
+        is_sure = certain(decimal) + (decimal == usual) > 1 and not certain(other)
+        explained = {mark: shows[decimal].any(axis=0)[unclear[mark]] for mark in ".,"}
+        settled = {mark: is_sure or (len(own) and own.all()) for mark, own in explained.items()}
+        settled["."] |= decimal == "." and point_is_decimal
+        doubtful = "".join(mark for mark in ".," if not settled[mark])
         thousands = self.thousands.replace(decimal, other)
         return Notation(decimal, thousands, doubtful, is_sure, self.stated_missing, self.zeros)
 
@@ -150,7 +148,7 @@ class Notation:
         kinds[among(cells, [""])] = Cell.BLANK
         # Most cells need no more than the short patterns, which are much the quickest to compile.
         odd = np.flatnonzero(~(valueless | matching(cells, r"-?\d+(?:[.,]\d+)?")))
-        kinds[odd] = np.where(among(cells.take(odd), _TRUE + _FALSE), Cell.BOOLEAN, Cell.WORD)
+        kinds[odd] = np.where(among(cells.take(odd), TRUE + FALSE), Cell.BOOLEAN, Cell.WORD)
         odd = odd[matching(cells.take(odd), r"[-+−\d.,].*|(?i:inf.*|nan)")]
         patterns = [_number(mark, _OTHER[mark] + _GROUPING + self.thousands) for mark in ".,"]
         odd = odd[matching(cells.take(odd), "|".join(patterns))]
@@ -162,11 +160,9 @@ class Notation:
     def parse(self, cells: pa.Array) -> tuple[Floats, Ints]:
         """The numbers, with NaN where missing, and the places of the cells that are neither."""
         missing = among(cells, self.missing)
-        if self.decimal == "." and "." not in self.doubtful:
-            try:
+        if self.decimal == "." and not ("." in self.doubtful and _holds(cells, ".")):
+            with suppress(pa.ArrowInvalid):
                 return self._floats(_without(cells, missing)), np.empty(0, int)
-            except pa.ArrowInvalid:
-                pass
         plain = self._for(cells)._plain(_without(cells, missing))
         return self._floats(plain), np.flatnonzero(mask(plain.is_null()) & ~missing)
 
@@ -177,15 +173,14 @@ class Notation:
         if not (self.stated_missing or self.zeros or _holds(cells, marks)):
             return cells
         notation = self._for(cells)
-        if notation.doubtful and (unclear := matching(cells, either_way(notation.doubtful))).any():
+        if notation.doubtful and (unclear := matching(cells, _either_way(notation.doubtful))).any():
             raise notation.refusal(row := int(unclear.argmax()), name, cells[row].as_py())
         plain = notation._plain(cells)
         coded = np.isnan(self._floats(plain)) & mask(plain.is_valid())
         return _without(pc.coalesce(plain, cells), coded)
 
     def _for(self, cells: pa.Array) -> "Notation":
-        marked = self.read_on and matching(cells, r"[^A-Za-z]*[.,]\d.*").any()
-        return self.read_on() if self.read_on and marked else self
+        return self.read_on() if self.read_on and matching(cells, _MARKED).any() else self
 
     def _plain(self, cells: pa.Array) -> pa.Array:
         """Each number as Python writes it, digit for digit, and null for any other cell."""
@@ -193,7 +188,7 @@ class Notation:
             cells = pc.if_else(among(cells, self.zeros), "0", cells)
         good = matching(cells, _number(self.decimal, self.thousands))
         if self.doubtful:
-            good &= ~matching(cells, either_way(self.doubtful))
+            good &= ~matching(cells, _either_way(self.doubtful))
         cells = _without(cells, ~good)
         for old, new in [*((mark, "") for mark in self.thousands), (self.decimal, "."), ("−", "-")]:
             if old != new and _holds(cells, old):
@@ -201,37 +196,26 @@ class Notation:
         return cells
 
     def _floats(self, cells: pa.Array) -> Floats:
-        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-        return self.without_codes(values)
+        return self.without_codes(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
     def without_codes(self, values: Floats) -> Floats:
         """Blank the numbers that were stated to be missing, however spelt: -999, -999.0."""
+        values = np.require(values, requirements="W")
         for code in self.stated_missing:
             if re.fullmatch(r"[+-]?\d+([.,]\d*)?", code):
                 values[values == float(code.replace(",", "."))] = np.nan
         return values
 
     def refusal(self, row: int, name: str, cell: str) -> ParseError:
+        hint = "It is not a number. Correct it, give it as `na`, or exclude the column."
         if cell in _DASHES:
             hint = f"Give `zero={cell!r}` if it stands for 0, or `na={cell!r}` if it is missing."
-        elif re.fullmatch(either_way(".,"), cell) and self.doubtful:
-            hint = (
-                f"Give `decimal={cell[-4]!r}` if its mark is for decimals, or "
-                f"`decimal={_OTHER[cell[-4]]!r}` if it is for thousands."
-            )
+        elif re.fullmatch(_either_way(".,"), cell) and self.doubtful:
+            own, other = (f"`decimal={mark!r}`" for mark in (cell[-4], _OTHER[cell[-4]]))
+            hint = f"Give {own} if its mark is for decimals, or {other} if it is for thousands."
         elif self.classify(pa.array([cell]))[0] == Cell.NUMBER:
-            hint = (
-                f"The file's decimal mark was taken to be {self._for(pa.array([cell])).decimal!r}. "
-                "Correct the cell, give `decimal` and `thousands`, or exclude the column."
-            )
-        else:
-            hint = "It is not a number. Correct it, give it as `na`, or exclude the column."
+            hint = "Its marks are unlike the file's. Correct it, or give `decimal` and `thousands`."
         return ParseError(row, f"Column {name!r} holds {shortened(cell)!r} in", hint)
-
-    @staticmethod
-    def truth_values(cells: pa.Array) -> Floats:
-        """1 for true, 0 for false and NaN for anything else."""
-        return np.select([among(cells, _TRUE), among(cells, _FALSE)], [1.0, 0.0], np.nan)
 
 
 def is_numeric(kinds: Ints) -> Bools:

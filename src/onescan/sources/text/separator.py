@@ -1,6 +1,7 @@
 """Telling a file's separator from its cells.
 
-Sniffers that count marks split `1,5;2,5` at the commas. This one asks which split gives numbers.
+Sniffers that count marks split `1,5;2,5` at the commas. This one prefers the mark that also splits
+the header, and then the one that gives rows of even width with the most numbers.
 """
 
 import re
@@ -9,7 +10,7 @@ from collections import Counter
 import numpy as np
 
 from onescan.sources.text.notation import Cell, Notation, is_numeric
-from onescan.sources.text.records import SPACES, Records, last_cut, matching, split
+from onescan.sources.text.records import SPACES, Dialect, Records, matching
 
 _CANDIDATES = ("\t", ";", "|", ",", SPACES)
 _LAST_RECORDS = 20
@@ -44,21 +45,22 @@ def usual_width(records: Records) -> int:
 
 
 def _score(text: str, separator: str) -> float:
-    records = split(text[: last_cut(text, separator) or None], separator)
+    dialect = Dialect(separator)
+    records = dialect.split(text[: dialect.last_cut(text, len(text)) or None])
     width = usual_width(records)
     if width == 1:
         return -1
     even = np.mean(records.widths[-_LAST_RECORDS:] == width)
-    rows = np.flatnonzero(records.widths == width)[-_LAST_RECORDS:]
-    cells = records.cells.take(records.take(rows).places(np.arange(min(width, 500))).ravel())
+    rows = np.flatnonzero(records.widths == width)
+    cells = records.take(rows[-_LAST_RECORDS:]).columns(np.arange(min(width, 500)))
     kinds = Notation().classify(cells)
-    unsplit = (kinds == Cell.WORD) & matching(cells, r"(?s).*[\t;|,].*")
+    unsplit = (kinds == Cell.WORD) & matching(cells, r".*[\t;|,].*")
     numeric = is_numeric(kinds).mean()
     if separator == SPACES and not numeric:
         return -1
-    # A split that leaves the line above the table with other cells than its rows is less likely.
-    above = records.widths[: int(np.argmax(records.widths == width))]
-    fits = not len(above) or above[-1] == width - 1 or not is_numeric(kinds[:width]).any()
+    # The header is left whole if a line of one cell stands on the first row, and that has numbers.
+    top = is_numeric(Notation().classify(records.cells[records.span(rows[0])][:500]))
+    splits_header = not (rows[0] and records.widths[rows[0] - 1] == 1 and top.any())
     # Nothing but a separator puts the same number of tabs in every line.
     tabs = separator == "\t" and even > 0.8
-    return float(even + numeric - unsplit.mean() + fits / 2 + 2 * tabs)
+    return float(even + numeric - unsplit.mean() + 1.5 * splits_header + 2 * tabs)

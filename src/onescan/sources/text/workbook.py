@@ -13,6 +13,7 @@ from typing import Any
 
 from onescan.core.errors import DataError
 from onescan.core.words import listed
+from onescan.sources.options import TextOptions
 from onescan.sources.text.files import TextFile
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -35,18 +36,19 @@ def is_workbook(file: TextFile) -> bool:
 class Sheet:
     """Comma-separated text, with `decimal` marks. An error cell keeps its text, such as #REF!."""
 
-    def __init__(self, file: TextFile, name: str | None, decimal: str) -> None:
+    def __init__(self, file: TextFile, options: TextOptions) -> None:
         import python_calamine as calamine
 
+        decimal = options.get("decimal") or ("," if options.get("thousands") == "." else ".")
         try:
             with file.open() as raw:
                 book = calamine.CalamineWorkbook.from_filelike(raw)
-            sheet = _named(book, name, file.title) if name is not None else _only(book, file.title)
+            sheet = _chosen(book, options.get("sheet"), file.title)
         except calamine.CalamineError as error:
             raise DataError(
                 f"{file.title} is damaged, encrypted or not a workbook ({error}). Save it again."
             ) from error
-        self._remark = f"Read the sheet {sheet.name!r} of {file.title}."
+        file.remarks["sheet"] = f"Read the sheet {sheet.name!r} of {file.title}."
         self.title = file.title + (f" (sheet {sheet.name!r})" if len(book.sheet_names) > 1 else "")
         rows, (top, left) = sheet.to_python(preserve_errors=True), sheet.start or (0, 0)
         with suppress(calamine.MergedCellsNotSupported):
@@ -61,50 +63,33 @@ class Sheet:
         self._text = text.getvalue()
         self.size = float(len(self._text))
 
-    def remarks(self) -> dict[str, str]:
-        return {"sheet": self._remark}
-
     def texts(self, size: int) -> Generator[str, None, None]:
         return (self._text[at : at + size] for at in range(0, len(self._text), size))
 
 
 def _fill(rows: list[list[Any]], start: int, stop: int) -> None:
     """Give a merged cell's value to all that it covers. A title stays one cell."""
-    if (
-        rows
-        and start < len(rows[0])
-        and (stop == start + 1 or len(rows[0]) - rows[0].count("") > 1)
-    ):
+    top = rows[0] if rows else []
+    if start < len(top) and (stop == start + 1 or len(top) - top.count("") > 1):
         for row in rows:
-            row[start:stop] = [rows[0][start]] * len(row[start:stop])
+            row[start:stop] = [top[start]] * len(row[start:stop])
 
 
-def _named(book: Any, name: str, title: str) -> Any:
-    for same in (str, str.casefold):
-        for actual in book.sheet_names:
-            if same(actual) == same(str(name).strip()):
-                return book.get_sheet_by_name(actual, load_merged_cells=True)
-    raise DataError(
-        f"There is no sheet {name!r} in {title}. Its sheets are {listed(book.sheet_names, 12)}."
-    )
-
-
-def _only(book: Any, title: str) -> Any:
-    """The one visible sheet that could be a table."""
+def _chosen(book: Any, name: str | None, title: str) -> Any:
+    """The sheet of that name in any letter case, or else the one visible sheet with a table."""
     import python_calamine as calamine
 
-    sheets = [
-        book.get_sheet_by_name(about.name, load_merged_cells=True)
-        for about in book.sheets_metadata
-        if about.typ == calamine.SheetTypeEnum.WorkSheet
-        and about.visible == calamine.SheetVisibleEnum.Visible
-    ]
+    shown = (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
+    names = [about.name for about in book.sheets_metadata if (about.typ, about.visible) == shown]
+    if name is not None:
+        names = [own for own in book.sheet_names if own.casefold() == str(name).strip().casefold()]
+    sheets = [book.get_sheet_by_name(own, load_merged_cells=True) for own in names]
     filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
     tables = filled if len(filled) == 1 else [*filter(_has_numbers, filled)] or filled
     if len(tables) != 1:
-        raise DataError(
-            f"{title} has the sheets {listed(book.sheet_names, 12)}. Choose one with `sheet`."
-        )
+        lacks = "" if name is None else f"no sheet {name!r}, but "
+        all_ = listed(book.sheet_names, 12)
+        raise DataError(f"{title} has {lacks}the sheets {all_}. Choose one with `sheet`.")
     return tables[0]
 
 
