@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose
 
 import onescan
 from onescan.cli import commands, run
-from onescan.cli.wording import for_the_shell
 from onescan.output.text import Excerpt, table_text
 
 COMMAND = [sys.executable, "-m", "onescan"]
@@ -207,20 +206,6 @@ def test_saving_spares_a_file_of_another_kind(shell, tmp_path):
     (tmp_path / "shop.db").write_text("rows")
     assert "not a saved result" in shell("pca wpbc.csv -o shop.db", 1).err
     assert (tmp_path / "shop.db").read_text() == "rows"
-
-
-@pytest.mark.parametrize(
-    ("python", "expected"),
-    [
-        ('go on with missing="drop".', "go on with --missing drop."),
-        ("the column's `max_size` or screen=20.", "the column's --max-size or --screen 20."),
-        ("with where='\"y\" IS NOT NULL'.", "with --where '\"y\" IS NOT NULL'."),
-        ("Pass `transposed=True` or header=False", "Pass --transposed or --no-header"),
-        ("No column '`by` id=3' or `other`", "No column '`by` id=3' or `other`"),
-    ],
-)
-def test_messages_name_options_as_the_shell_does(python, expected):
-    assert for_the_shell(python) == expected
 
 
 def test_help_imports_nothing_heavy():

@@ -16,7 +16,7 @@ import pytest
 
 import onescan
 from onescan import cli
-from onescan.cli.wording import for_the_shell
+from onescan.cli.command_line import for_the_shell
 from onescan.sources.base import Request
 
 CASES = Path(__file__).parents[1] / "data" / "cases"
@@ -111,7 +111,7 @@ def test_each_piece_of_advice_gives_its_reading(save, data, column, means):
 def test_advice_at_the_shell(name, capsys):
     with pytest.raises(onescan.DataError) as error:
         summary_of(TEXT / name)
-    found = re.findall(r"(?<= )(--\S+(?: \S+)?) if", for_the_shell(str(error.value)))
+    found = re.findall(r"(?<= )(--\S+(?: \S+)?) if", for_the_shell(error.value))
     for words, options in zip(found, advice(TEXT / name), strict=True):
         assert not cli.run(["summarize", str(TEXT / name), *shlex.split(words), "--json"])
         assert json.loads(capsys.readouterr().out)["n"] == summary_of(TEXT / name, **options).n

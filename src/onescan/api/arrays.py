@@ -8,6 +8,7 @@ from onescan.core import archive, progress
 from onescan.core.atomic import PathLike
 from onescan.core.errors import Error
 from onescan.core.inputs import inputs_of
+from onescan.core.messages import option
 from onescan.core.options import Option, with_options
 from onescan.core.words import counted, listed
 from onescan.output.tiledb.arrays import write_chain, write_gamma, write_rows
@@ -41,8 +42,11 @@ def write_array(
     inputs_of(thing).check_output(path)
     if isinstance(thing, Summary) and columns is not None:
         thing, columns = thing[columns], None
-    if any(option is not None for option in (columns, exclude, where)):
-        raise Error("`where` and `exclude` apply only to a table, and `columns` also to a summary.")
+    if any(value is not None for value in (columns, exclude, where)):
+        raise Error(
+            f"{option('where')} and {option('exclude')} apply only to a table, and "
+            f"{option('columns')} also to a summary."
+        )
     with drafting(path, replace) as (tiledb, draft):
         if isinstance(thing, Summary):
             write_gamma(tiledb, draft, thing.gamma())

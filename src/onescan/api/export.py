@@ -5,6 +5,7 @@ import pandas as pd
 from onescan.core.archive import Saveable
 from onescan.core.atomic import PathLike
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.output import files
 from onescan.output.json import labelled
 from onescan.results.contents import chosen_table
@@ -31,7 +32,9 @@ def export(thing: object, path: PathLike, table: str | None = None) -> None:
     elif not isinstance(thing, pd.DataFrame | pd.Series):
         raise Error(f"Export a result, a summary or a DataFrame, not a {type(thing).__name__}.")
     elif table is not None:
-        raise Error("`table` picks one of a result's tables. Leave it out for a DataFrame.")
+        raise Error(
+            f"{option('table')} picks one of a result's tables. Leave it out for a DataFrame."
+        )
     else:
         frame = pd.DataFrame(thing)
         frame = frame.reset_index() if frame.index.nlevels > 1 else labelled(frame)

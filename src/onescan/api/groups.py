@@ -6,6 +6,7 @@ from typing import TypeVar
 from onescan.core import progress
 from onescan.core.errors import DataError
 from onescan.core.inputs import with_inputs
+from onescan.core.messages import Message, marked
 from onescan.core.words import counted, listed
 from onescan.results.groups import Groups
 from onescan.scan.dataset import Dataset
@@ -36,11 +37,11 @@ def fit_each(
             results[key] = with_inputs(fit(value), read_from)
             interrupted = getattr(results[key], "interrupted", False) is True
         except DataError as error:
-            failed[key] = str(error)
+            failed[key] = Message(marked(error))
     if failed:
         key, reason = next(iter(failed.items()))
         if not results:
-            raise DataError(f"No group could be fitted. In {key!r}: {reason}")
+            raise DataError(f"No group could be fitted. In {key!r}: {marked(reason)}")
         count = counted(len(failed), "group")
-        progress.note(f"No result for {count}: {listed(failed)}. In {key!r}: {reason}")
+        progress.note(f"No result for {count}: {listed(failed)}. In {key!r}: {marked(reason)}")
     return with_inputs(Groups(by, results, failed), read_from)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from onescan.core.errors import ColumnError, Error
 from onescan.core.inputs import inputs_of, with_inputs
+from onescan.core.messages import option
 from onescan.core.words import counted
 from onescan.sources.base import Source
 from onescan.sources.join import open_join
@@ -40,11 +41,14 @@ def _id_of_each(sources: list[Source], id: str | Sequence[str | None] | None) ->
     if isinstance(id, list | tuple):
         if len(id) != len(sources):
             raise Error(
-                f"`id` has {counted(len(id), 'name')} for {len(sources)} inputs. Give one for each."
+                f"{option('id')} has {counted(len(id), 'name')} for {len(sources)} inputs. Give "
+                "one for each."
             )
         return list(id)
     if not any(str(id) in opened.names for opened in sources):
-        raise ColumnError(f"No input of the join has a column {id!r}. Check `id`, or leave it out.")
+        raise ColumnError(
+            f"No input of the join has a column {id!r}. Check {option('id')}, or leave it out."
+        )
     return [_own_id(opened) or (str(id) if str(id) in opened.names else None) for opened in sources]
 
 

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Annotated, Required, TypedDict
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.options import Option, probability
 from onescan.models.selection.settings import Rounds
 from onescan.scan.options import Always, ChosenColumns, Exclude, Folds, ReadOptions, Seed
@@ -13,7 +14,7 @@ Data = Annotated[
     object,
     Option(
         "A table: a path, a glob or a list of paths, a database's URL, a DataFrame, an array, or "
-        "what `source` or `join` gives. Or a `Summary`, or the file that one was saved in."
+        "what `source` gives. Or a `Summary`, or the file that one was saved in."
     ),
 ]
 Response = Annotated[str, Option("The response column.")]
@@ -25,7 +26,7 @@ def _count_or_share(name: str, value: object) -> object:
         if number > 0 and (number < 1 or number.is_integer()):
             return value
     raise Error(
-        f"`{name}` must be a count, such as 2, or a share of the variance, such as 0.95, "
+        f"{option(name)} must be a count, such as 2, or a share of the variance, such as 0.95, "
         f"not {value!r}."
     )
 

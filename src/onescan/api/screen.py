@@ -7,6 +7,7 @@ import pandas as pd
 from onescan.api.groups import fit_each
 from onescan.api.options import Data, Response, ScreenOptions
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.messages import option
 from onescan.core.options import with_options
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted
@@ -51,7 +52,11 @@ def screen(
     def ranking(group: Group) -> pd.DataFrame:
         screening, row_counts = found[TrainingSet(group)], dataset.row_counts(group)
         if screening.flat is None:
-            why = "constant, or explained by `always`," if dataset.plan.always else "constant"
+            why = (
+                f"constant, or explained by {option('always')},"
+                if dataset.plan.always
+                else "constant"
+            )
             rows = counted(row_counts.used, "row")
             raise DataError(f"The response {dataset.y!r} is {why} in the {rows} used.")
         table = _table(screening, dataset, iterated=rounds > 1)

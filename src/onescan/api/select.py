@@ -10,6 +10,7 @@ from onescan.api.groups import fit_each
 from onescan.api.options import Data, Response
 from onescan.api.recording import recorded
 from onescan.core.arrays import Ints
+from onescan.core.messages import Message, option
 from onescan.core.options import with_options
 from onescan.core.threads import thread_count
 from onescan.core.words import counted
@@ -97,7 +98,12 @@ def _selection(
     (problem,) = problems(group, family, [settings], settings.threads)
     posterior, average = fit_selection(problem, group, settings)
     if posterior.chains == 1:
-        notes += ("One chain cannot show a mode that it has missed. Use more `chains` to check.",)
+        notes += (
+            Message(
+                f"One chain cannot show a mode that it has missed. Use more {option('chains')} to "
+                "check."
+            ),
+        )
     return Selection(
         problem.family,
         group.always,

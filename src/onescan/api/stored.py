@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onescan.core.atomic import PathLike, expanded
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import option
 from onescan.core.passwords import may_hold_password
 from onescan.sources.files import Format, format_of
 from onescan.sources.tiledb.engine import RESULT_FILE
@@ -14,7 +15,9 @@ from onescan.sources.tiledb.engine import RESULT_FILE
 def saved_file(place: object) -> PathLike:
     """The file to read: the one in an array's folder, or else `place` for the reader to judge."""
     if not isinstance(place, str | os.PathLike) or _is_database(place):
-        raise Error("Give a saved file, or a database with the `table` that was written there.")
+        raise Error(
+            f"Give a saved file, or a database with the {option('table')} that was written there."
+        )
     if not (expanded(place) / "__schema").is_dir():
         return place
     if not (expanded(place) / RESULT_FILE).exists():

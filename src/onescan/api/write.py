@@ -11,6 +11,7 @@ from onescan.api.long_form import loadings_of, pairs_of
 from onescan.core.archive import Saveable
 from onescan.core.errors import Error
 from onescan.core.inputs import inputs_of
+from onescan.core.messages import option
 from onescan.output.database import SAVED, has_sql_type, saved_table, write_tables
 from onescan.output.files import tuple_as_text
 from onescan.output.json import labelled
@@ -84,7 +85,9 @@ def _frames(thing: Any) -> Frames:
         return {"": _with_labels(pd.DataFrame(thing))}
     if isinstance(thing, Draws):
         if not len(thing):
-            raise Error('This selection is exact, so it has no chain. Ask for sampler="swap".')
+            raise Error(
+                f"This selection is exact, so it has no chain. Ask for {option('sampler', 'swap')}."
+            )
         return {"": thing.to_frame()}
     raise Error(
         f"Write a summary, a result, its draws or a DataFrame, not a {type(thing).__name__}."

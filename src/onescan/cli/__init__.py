@@ -46,9 +46,11 @@ def run(arguments: Sequence[str]) -> int:
     from cyclopts import CycloptsError
 
     from onescan.cli.app import app
+    from onescan.cli.command_line import for_the_shell
     from onescan.cli.terminal import reporter
     from onescan.core import progress
     from onescan.core.errors import Error, JoinedInputError
+    from onescan.core.messages import Message
     from onescan.core.passwords import may_hold_password, without_passwords
     from onescan.core.threads import starting_threads
 
@@ -63,15 +65,16 @@ def run(arguments: Sequence[str]) -> int:
     except JoinedInputError as error:
         from onescan.cli.joining import about_a_joined_file
 
-        status, message = 1, str(about_a_joined_file(error))
+        status, message = 1, for_the_shell(about_a_joined_file(error))
     except Error as error:
-        status, message = 1, str(error)
+        status, message = 1, for_the_shell(error)
     except BrokenPipeError:
         raise
     except Exception as error:
         if not (is_out_of_memory(error) or isinstance(error, OSError)):
             raise
-        status, message = 1, OUT_OF_MEMORY if is_out_of_memory(error) else f"{error}."
+        status = 1
+        message = for_the_shell(Message(OUT_OF_MEMORY)) if is_out_of_memory(error) else f"{error}."
     else:
         return outcome if isinstance(outcome, int) else 0
     if any(map(may_hold_password, arguments)):  # A misplaced URL comes back in the complaint.

@@ -1,9 +1,10 @@
-"""The command line that reproduces a result."""
+"""Options as typed at a shell: in messages, and in the command line that reproduces a result."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from onescan.cli.options import flag
+from onescan.core.messages import Mention, written
 from onescan.core.passwords import without_passwords
 
 _LONGEST_LINE = 86
@@ -20,6 +21,21 @@ def command_line(command: str, data: Sequence[str], given: Mapping[str, object])
             else:
                 lines.append(f"  {word}")
     return " \\\n".join(lines)
+
+
+def for_the_shell(message: object) -> str:
+    """A message or an error, with --missing drop where Python has `missing="drop"`."""
+    return written(message, _as_typed)
+
+
+def _as_typed(mention: Mention) -> str:
+    name, value, _ = mention
+    if value is None or isinstance(value, bool):
+        return flag(f"no_{name}" if value is False else name)
+    text = str(value)
+    if "'" in text and not set(text) & set('"$`\\!'):  # Easier to read than shlex's escapes.
+        return f'{flag(name)} "{text}"'
+    return f"{flag(name)}{'=' if text.startswith('-') and text != '-' else ' '}{shlex.quote(text)}"
 
 
 def _words(name: str, value: object) -> Iterator[str]:

@@ -16,6 +16,7 @@ from onescan.cli.options import (
     typed,
     with_flags,
 )
+from onescan.core.messages import option
 from onescan.core.options import completed, declared, options_of
 from onescan.models.selection.settings import SelectOptions, SensitivityOptions
 from onescan.results.options import PredictOptions
@@ -118,7 +119,9 @@ def show(
     if sql is None:
         Delivery.checked(output, kind_of(saved), inputs=[file]).deliver(saved)
     elif output != _OUTPUT:
-        raise onescan.Error("`sql` prints only the SELECT. Leave out the output options.")
+        raise onescan.Error(
+            f"{option('sql')} prints only the SELECT. Leave out the output options."
+        )
     else:
         print(scoring_select(saved, sql, table))
     return 0
@@ -141,7 +144,7 @@ def write(
 
     saved: Any = onescan.load(file)
     if draws and not hasattr(saved, "draws"):
-        raise onescan.Error(f"{file} is not one selection, so it has no `draws`.")
+        raise onescan.Error(f"{file} is not one selection, so it has no {option('draws')}.")
     names = onescan.write(saved.draws if draws else saved, database, table, replace=replace)
     progress.note(f"Wrote {listed(names, 20)}.")
 

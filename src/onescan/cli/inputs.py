@@ -11,6 +11,7 @@ from onescan.cli.joining import open_joined
 from onescan.cli.options import SOURCE, typed
 from onescan.core import archive
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import marked, option
 from onescan.core.names import Names
 from onescan.core.options import Option
 from onescan.results.groups import Groups, kind_of
@@ -72,11 +73,13 @@ def merged(paths: Sequence[str]) -> Any:
     for file in files[1:]:
         more = _summary(file)
         if type(more) is not type(total):
-            raise Error(f"Only one of {file} and {files[0]} was summarised with `by`.")
+            raise Error(f"Only one of {file} and {files[0]} was summarised with {option('by')}.")
         try:
             total += more
         except Error as error:
-            raise type(error)(f"Cannot merge {file} with those before it. {error}") from error
+            raise type(error)(
+                f"Cannot merge {file} with those before it. {marked(error)}"
+            ) from error
     return total
 
 

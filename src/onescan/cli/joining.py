@@ -1,13 +1,13 @@
 """Which of a command's source options go to which input of `--join`."""
 
 import os
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import onescan
 from onescan.cli.options import SOURCE
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import Mention, option, written
 from onescan.sources.base import Source
 from onescan.sources.files import Format, expand, format_of
 
@@ -15,7 +15,6 @@ Options = dict[str, Any]
 
 _OWN = [name for name in SOURCE if name != "join"]
 _ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
-_NAMED_OPTION = re.compile(rf"`({'|'.join(_OWN)})(=[^`]*)?`")
 
 
 def open_joined(data: str | list[str], options: Options, words: Sequence[str]) -> Source:
@@ -96,8 +95,17 @@ def _open(location: str | list[str], options: Options, place: int, flipped: bool
 
 def about_a_joined_file(error: Error) -> Error:
     """An option that the message names would go to the data, where it cannot help."""
-    if not (named := _NAMED_OPTION.findall(str(error))):
-        return error
-    plain = _NAMED_OPTION.sub(lambda found: found[0].strip("`").replace("=", " "), str(error))
-    forms = " or ".join(dict.fromkeys(f"--join FILE {name}=…" for name, _ in named))
-    return type(error)(f"{plain} A joined file's options follow its name: {forms}")
+    named: dict[str, None] = {}
+
+    def write(mention: Mention) -> str:
+        name, value, _ = mention
+        if name not in _OWN:
+            return option(name, value)
+        named[name] = None
+        return name if value is None else f"{name} {value!r}"
+
+    text = written(error, write)
+    forms = " or ".join(f"--join FILE {name}=…" for name in named)
+    return (
+        type(error)(f"{text} A joined file's options follow its name: {forms}") if named else error
+    )

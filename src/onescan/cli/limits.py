@@ -4,8 +4,11 @@ import errno
 import os
 import sys
 
+from onescan.core.messages import option
+
 OUT_OF_MEMORY = (
-    "Out of memory. Name fewer columns, use fewer `threads`, or raise any limit (ulimit -v)."
+    f"Out of memory. Name fewer columns, use fewer {option('threads')}, or raise any limit "
+    "(ulimit -v)."
 )
 _M_ARENA_MAX = -8
 _CAP_PER_BLAS_THREAD = 2**29

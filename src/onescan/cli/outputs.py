@@ -19,6 +19,7 @@ from onescan.cli.signals import INTERRUPTED
 from onescan.core import archive, progress
 from onescan.core.errors import Error
 from onescan.core.inputs import inputs_of
+from onescan.core.messages import marked
 from onescan.core.printable import printable
 from onescan.core.words import listed
 from onescan.output import files
@@ -139,7 +140,7 @@ class Delivery:
         notes = {group: notes_of(one) for group, one in islice(results.items(), self._most_groups)}
         counts = Counter(note for own in notes.values() for note in set(own))
         told = (
-            note if counts[note] == len(notes) else f"{group_title(by, group)}: {note}"
+            note if counts[note] == len(notes) else f"{group_title(by, group)}: {marked(note)}"
             for group, own in notes.items()
             for note in own
         )

@@ -9,6 +9,7 @@ from onescan.cli.outputs import check_not_inputs
 from onescan.cli.terminal import Notes
 from onescan.core import progress
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.printable import printable_lines
 from onescan.models.linear_map import Scorer
 from onescan.output import files
@@ -24,7 +25,7 @@ def check_destination(output: str | None, json: bool, inputs: Sequence[str]) -> 
     if output is None:
         return
     if json:
-        raise Error("Give `output` or `json`, not both.")
+        raise Error(f"Give {option('output')} or {option('json')}, not both.")
     files.table_suffix(output)
     files.check_writable(output)
 
@@ -42,7 +43,7 @@ def scoring_job(
 def scoring_select(saved: object, dialect: str, table: str) -> str:
     model = _model(saved)
     if not isinstance(model, LinearResult):
-        raise Error("`sql` needs one model, and this file has one for each group.")
+        raise Error(f"{option('sql')} needs one model, and this file has one for each group.")
     return model.sql(dialect, table)
 
 
@@ -70,9 +71,12 @@ def deliver_scores(job: ScoringJob, output: str | None, json: bool) -> None:
 
 def _scorer(model: Any, interval: float | None, times: list[str] | None) -> Scorer:
     if times is not None and interval is not None:
-        raise Error("Give `times` or `interval`, not both.")
+        raise Error(f"Give {option('times')} or {option('interval')}, not both.")
     if times is not None and getattr(model, "family", None) != "survival":
-        raise Error("`times` needs a model of survival times, fitted by select with `event`.")
+        raise Error(
+            f"{option('times')} needs a model of survival times, fitted by select with "
+            f"{option('event')}."
+        )
     scorer: Scorer = model._survival_scorer(_numbers(times)) if times else model._scorer(interval)
     return scorer
 
@@ -82,7 +86,7 @@ def _numbers(times: list[str]) -> list[float]:
         return [float(time) for text in times for time in text.split(",")]
     except ValueError:
         typed = ",".join(times)
-        raise Error(f"`times` must be numbers, such as 365,730, not {typed!r}.") from None
+        raise Error(f"{option('times')} must be numbers, such as 365,730, not {typed!r}.") from None
 
 
 def _model(saved: object) -> object:

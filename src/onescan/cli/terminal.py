@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from onescan.cli.wording import for_the_shell
+from onescan.cli.command_line import for_the_shell
 from onescan.core import progress
 from onescan.core.printable import printable, printable_lines
 from onescan.core.progress import Advance

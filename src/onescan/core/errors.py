@@ -1,8 +1,13 @@
 """The errors that a user's mistake raises."""
 
+from onescan.core.messages import Message
+
 
 class Error(Exception):
     """A mistake that the user can mend. The message names the cause and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Message(message))
 
 
 class ColumnError(Error):

@@ -15,6 +15,7 @@ from numbers import Integral, Real
 from typing import Any, TypeVar, cast, get_args
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 
 Function = TypeVar("Function", bound=Callable[..., object])
 # Takes an option's name and value. Returns the value to use, or raises an `Error`.
@@ -42,8 +43,8 @@ def _is_annotated(annotation: object) -> bool:
 def option_of(annotation: Any) -> Option:
     if not _is_annotated(annotation):  # It is wrapped in Required.
         return replace(option_of(*get_args(annotation)), default=inspect.Parameter.empty)
-    option: Option = annotation.__metadata__[0]
-    return replace(option, type=annotation.__origin__)
+    found: Option = annotation.__metadata__[0]
+    return replace(found, type=annotation.__origin__)
 
 
 @functools.cache
@@ -58,12 +59,12 @@ def completed(options: type, given: Mapping[str, object]) -> Any:
     for name in given.keys() - known.keys():
         raise no_such_option(name, known)
     values = {}
-    for name, option in known.items():
-        value = given.get(name, option.default)
+    for name, one in known.items():
+        value = given.get(name, one.default)
         if value is inspect.Parameter.empty:
             raise TypeError(f"missing a required argument: {name!r}")
-        if option.check is not None and value is not option.default:
-            value = option.check(name, value)
+        if one.check is not None and value is not one.default:
+            value = one.check(name, value)
         values[name] = value
     return values
 
@@ -125,14 +126,14 @@ def full_signature(function: Callable[..., object]) -> inspect.Signature:
         for one in signature.parameters.values()
         if one.kind is not one.VAR_KEYWORD
     ]
-    options = [option.parameter(name) for name, option in declared(options_of(function)).items()]
+    options = [one.parameter(name) for name, one in declared(options_of(function)).items()]
     return signature.replace(parameters=[*parameters, *options])
 
 
 def _with_args(docstring: str, options: Mapping[str, Option]) -> str:
     prose, heading, rest = inspect.cleandoc(docstring).partition("\n\nReturns:")
     wrapper = textwrap.TextWrapper(96, " " * 4, " " * 8, break_on_hyphens=False)
-    lines = (wrapper.fill(f"{name}: {option.help}") for name, option in options.items())
+    lines = (wrapper.fill(f"{name}: {one.help}") for name, one in options.items())
     return "\n".join([prose, "", "Args:", *lines]) + heading + rest
 
 
@@ -141,9 +142,11 @@ def whole_number(least: int, most: float = float("inf")) -> Check:
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-            raise Error(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+            raise Error(
+                f"{option(name)} must be a whole number of at least {least}, not {value!r}."
+            )
         if int(value) > most:
-            raise Error(f"`{name}` must be at most {most}, not {value}.")
+            raise Error(f"{option(name)} must be at most {most}, not {value}.")
         return int(value)
 
     return check
@@ -151,11 +154,11 @@ def whole_number(least: int, most: float = float("inf")) -> Check:
 
 def probability(name: str, value: object) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise Error(f"`{name}` must be between 0 and 1, such as 0.95, not {value!r}.")
+        raise Error(f"{option(name)} must be between 0 and 1, such as 0.95, not {value!r}.")
     return float(value)
 
 
 def true_or_false(name: str, value: object) -> bool:
     if not isinstance(value, bool):
-        raise Error(f"`{name}` must be true or false, not {value!r}.")
+        raise Error(f"{option(name)} must be true or false, not {value!r}.")
     return value

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
+from onescan.core.messages import Message
+
 Advance = Callable[[float], None]
 
 
@@ -27,7 +29,7 @@ _reporter: ContextVar[Reporter] = ContextVar("reporter")
 
 def note(text: str) -> None:
     """Tell the user something that cannot wait for the result."""
-    _reporter.get(Reporter()).note(text)
+    _reporter.get(Reporter()).note(Message(text))
 
 
 def task(title: str, total: float | None = None) -> contextlib.AbstractContextManager[Advance]:

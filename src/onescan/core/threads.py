@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from onescan.core.errors import TooLargeError
+from onescan.core.messages import option
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -24,8 +25,8 @@ _BYTES_TO_START = 2**24
 # As Python and Arrow put it.
 _REFUSALS = ("can't start new thread", "Failed to launch worker thread")
 _NO_THREAD = (
-    "Cannot start a thread within this process's limits. Raise the limit on its memory "
-    "(ulimit -v) or on its processes (ulimit -u), or ask for fewer `threads`."
+    "Cannot start a thread within this process's limits. Raise the limit on its memory (ulimit "
+    f"-v) or on its processes (ulimit -u), or ask for fewer {option('threads')}."
 )
 _worker = threading.local()
 _blas_lock = threading.Lock()

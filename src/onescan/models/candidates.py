@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from onescan.core.errors import Error
+from onescan.core.messages import Message, option
 from onescan.core.names import without
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import counted, listed
@@ -30,7 +31,10 @@ from onescan.summary.rows import Rows
 from onescan.summary.summary import Summary
 from onescan.summary.terms import Terms
 
-_HINT = "Keep the most promising columns with `screen`, such as screen=2000, or name fewer."
+_HINT = (
+    f"Keep the most promising columns with {option('screen')}, such as {option('screen', 2000)}, "
+    "or name fewer."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +67,16 @@ def candidates(
     if screen is not None:
         check_counts("screen", screen, rounds)
     elif rounds != 1:
-        raise Error("Rounds repeat the screening, which needs `screen`: how many columns to keep.")
+        raise Error(
+            f"Rounds repeat the screening, which needs {option('screen')}: how many columns to "
+            "keep."
+        )
     if hold:
         dataset.require_rows("This family")
     count = numeric_candidate_count(dataset)
     keep = screen if screen is not None and screen < count else None
     if interactions:
-        dataset.require_rows("`interactions`")
+        dataset.require_rows(option("interactions"))
         check_size((keep or count) + len(set(plan.always) - set(plan.factors)))
     if keep is not None or interactions:
         return _screened(held_if_wide(dataset), keep, rounds, interactions, hold)
@@ -159,9 +166,11 @@ def _notes(
         used = {*terms.variables, dataset.plan.weights}
         if others := [name for name in dataset.row_counts(group).missing if name not in used]:
             yield (
-                "Screening and the fit use the same rows, so missing values cost rows even in "
-                f"columns that were screened out: {listed(others)}. "
-                'missing="mean" keeps those rows.'
+                Message(
+                    "Screening and the fit use the same rows, so missing values cost rows even in "
+                    f"columns that were screened out: {listed(others)}. "
+                    f"{option('missing', 'mean')} keeps those rows."
+                )
             )
     if search is not None:
         kept, searched = len(search.products), search.parents.pair_count

@@ -9,6 +9,7 @@ import numpy as np
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.summary.moments import Moments
 from onescan.summary.summary import Summary
 from onescan.summary.sums import Sums
@@ -42,8 +43,8 @@ def splits(summary: Summary) -> Iterator[Split]:
         held_out = sums.as_in(whole.terms, whole.imputations)
         if not held_out.moments.weight:
             raise DataError(
-                f"There are too few rows to put some in each of {len(summary.folds)} folds. "
-                "Ask for fewer `folds`."
+                f"There are too few rows to put some in each of {len(summary.folds)} folds. Ask "
+                f"for fewer {option('folds')}."
             )
         training = Sums(whole.terms, whole.moments - held_out.moments, whole.imputations)
         means = {

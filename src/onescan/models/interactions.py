@@ -8,6 +8,7 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.errors import TooLargeError
+from onescan.core.messages import option
 from onescan.core.threads import in_flight
 from onescan.models.partial_correlation import Residual, clear_effects
 from onescan.models.products import Pair, PairScorer, Parents, Ranges, Scored, TermNames, best_of
@@ -59,7 +60,8 @@ def check_size(parents: int) -> None:
     if parents > MOST_PARENTS:
         raise TooLargeError(
             f"Products are searched among at most {MOST_PARENTS:,} columns, and there are "
-            f"{parents:,}. Search among the most promising with `screen`, such as screen=2000."
+            f"{parents:,}. Search among the most promising with {option('screen')}, such as "
+            f"{option('screen', 2000)}."
         )
 
 
@@ -185,6 +187,6 @@ def _bands(widths: list[int], threads: int) -> list[slice]:
     """The first parents whose pairs are summed in one pass, so that memory stays bounded."""
     each = 24 * sum(widths) * (in_flight(threads) + threads + 1)
     step = max(_NARROWEST_BAND, _BAND_BYTES // each)
-    hint = "Use fewer threads, groups or folds, or keep fewer columns with `screen`."
+    hint = f"Use fewer threads, groups or folds, or keep fewer columns with {option('screen')}."
     memory.require(each * min(step, max(widths)), "The search for products", hint)
     return [slice(start, start + step) for start in range(0, max(widths), step)]

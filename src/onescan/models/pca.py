@@ -14,6 +14,7 @@ from onescan.core import memory
 from onescan.core.archive import stored
 from onescan.core.arrays import Bools, Floats
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.threads import interruptible
 from onescan.core.words import counted, listed
 from onescan.models.columns import FittedColumns
@@ -26,7 +27,7 @@ _EPSILON = float(np.finfo(float).eps)
 _CLEAR = 1e-5
 # Jacobi's SVD is slow, and holds the interpreter while it runs.
 _MOST_COLUMNS_FOR_JACOBI = 400
-_HINT = "Ask for fewer `components`, or name fewer columns."
+_HINT = f"Ask for fewer {option('components')}, or name fewer columns."
 
 # The components' sums of squares, largest first, and their directions as columns.
 Axes = tuple[Floats, Floats]

@@ -9,6 +9,7 @@ import numpy as np
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import Error
+from onescan.core.messages import Message, option
 from onescan.core.words import counted, listed
 from onescan.models.partial_correlation import clear_effects, partial_correlations, strongest
 from onescan.scan.dataset import Dataset, TrainingSet
@@ -41,9 +42,12 @@ class Screening:
         return tuple(name for found in self.rounds for name in [*found][:POOL])
 
 
-def check_counts(option: str, keep: object, rounds: object) -> None:
+def check_counts(name: str, keep: object, rounds: object) -> None:
     if isinstance(keep, bool) or not isinstance(keep, Integral) or keep < 1:
-        raise Error(f"{option} must be the number of columns to keep, at least 1, not {keep!r}.")
+        raise Error(
+            f"{option(name, form='{}')} must be the number of columns to keep, at least 1, "
+            f"not {keep!r}."
+        )
     most = min(int(keep), MOST_ROUNDS)
     if not isinstance(rounds, Integral) or not 1 <= int(rounds) <= most:
         raise Error(f"rounds must be a whole number from 1 to {most}, not {rounds!r}.")
@@ -116,7 +120,7 @@ def screening_notes(screening: Screening, dataset: Dataset, count: int) -> Itera
             f"in round {len(screening.rounds)}, {listed(screening.picks)}."
         )
     if screening.flat:
-        why = "constant, or explained by `always`" if dataset.plan.always else "constant"
-        yield f"Left out {listed(screening.flat)}: {why}."
+        why = f"constant, or explained by {option('always')}" if dataset.plan.always else "constant"
+        yield Message(f"Left out {listed(screening.flat)}: {why}.")
     if factors := [name for name in dataset.plan.factors if name not in dataset.plan.always]:
         yield f"Factors are not ranked, and never screened out: {listed(factors)}."

@@ -10,6 +10,7 @@ from onescan.core import memory, progress
 from onescan.core.arrays import Ints
 from onescan.core.errors import Error
 from onescan.core.extras import import_extra
+from onescan.core.messages import option
 from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.selection.posterior.inclusion import Posterior
@@ -27,8 +28,8 @@ def arviz_data(
     """ArviZ's container, whose `posterior` group has `included`, `model_size` and `r2`."""
     if not len(posterior.draws):
         raise Error(
-            "There are no draws, as every model was scored exactly. "
-            'To run chains instead, select with sampler="swap".'
+            "There are no draws, as every model was scored exactly. To run chains instead, select "
+            f"with {option('sampler', 'swap')}."
         )
     arviz, xarray = import_extra("arviz", "arviz"), import_extra("xarray", "arviz")
     places, (chains, drawn) = _places(posterior, variables), _equal_chains(posterior)

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from onescan.core import archive, progress
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.output.database_rows import column_names, holds
 from onescan.sources.sql.database import locate_database
@@ -98,12 +99,12 @@ def write_tables(
     with database.session(writing=True) as session:
         base = _in_own_schema(session, table_named(table, session.dialect))
         new = {_with_ending(base, ending): rows for ending, rows in tables.items()}
-        _check_lengths((one.name for one in new), "Choose a shorter `table`.")
+        _check_lengths((one.name for one in new), f"Choose a shorter {option('table')}.")
         old = _existing(session, new)
         if old and not replace:
             raise Error(
-                f"{database.title} already has {listed([one.name for one in old])}. "
-                "Choose another name, or write over it with replace=True."
+                f"{database.title} already has {listed([one.name for one in old])}. Choose "
+                f"another name, or write over it with {option('replace', True)}."
             )
         if replace:
             earlier = _earlier_result(session, database.title, base)
@@ -158,7 +159,9 @@ def _in_own_schema(session: Session, table: exp.Table) -> exp.Table:
         return exp.table_(table.name, "main", quoted=True)
     ((schema,),) = session.rows(exp.select(exp.CurrentSchema()))
     if schema is None:
-        raise Error("There is no schema or database to write in. Give `table` as schema.table.")
+        raise Error(
+            f"There is no schema or database to write in. Give {option('table')} as schema.table."
+        )
     catalog = (
         session.rows("SELECT current_database()")[0][0] if session.dialect == "duckdb" else None
     )

@@ -8,6 +8,7 @@ from sqlglot import Dialect, exp
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.names import as_names
 from onescan.models.linear_map import LinearMap
 from onescan.models.relations import NEW_ROUNDING
@@ -131,7 +132,7 @@ def _known(dialect: str) -> str:
 def _table(name: str) -> exp.Table:
     parts = name.split(".")
     if len(parts) > 3 or not all(parts):
-        raise Error(f"`table` must be a name, or schema.name, not {name!r}.")
+        raise Error(f"{option('table')} must be a name, or schema.name, not {name!r}.")
     return exp.table_(*reversed(parts), quoted=True, alias=_ROW)  # type: ignore[misc, arg-type]
 
 

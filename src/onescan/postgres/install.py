@@ -15,6 +15,7 @@ from sqlglot import exp
 
 from onescan.core.atomic import replacing
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.postgres.options import selection_arguments
 from onescan.sources.sql.database import Database, EngineError, locate_database
 from onescan.sources.sql.session import Session
@@ -69,7 +70,7 @@ def _make_schema(session: Session, title: str) -> None:
     if session.rows("SHOW is_superuser") != [("on",)]:
         raise Error(
             f"Only a superuser can add a C function, and the user of {title} is not one. "
-            'method="sql" needs nothing installed.'
+            f"{option('method', 'sql')} needs nothing installed."
         )
     session.rows("CREATE SCHEMA IF NOT EXISTS onescan")
     owner = "SELECT rolsuper FROM pg_namespace, pg_roles r WHERE r.oid = nspowner"

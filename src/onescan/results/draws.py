@@ -9,6 +9,7 @@ import pandas as pd
 from onescan.core import memory
 from onescan.core.arrays import Ints
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.selection.posterior.inclusion import Posterior
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from arviz import InferenceData
     from xarray import DataTree
 
-_EXACT = 'This selection is exact, so it has none. Ask for sampler="swap".'
+_EXACT = f"This selection is exact, so it has none. Ask for {option('sampler', 'swap')}."
 
 
 class NoSuchDrawError(Error, IndexError):

@@ -13,6 +13,7 @@ from onescan.core.atomic import PathLike
 from onescan.core.errors import ColumnError
 from onescan.core.inputs import inputs_of, with_inputs
 from onescan.core.markup import for_notebook, paragraphs
+from onescan.core.messages import option
 from onescan.core.printable import printable
 from onescan.core.words import counted, listed
 from onescan.output.html import table_html
@@ -81,7 +82,7 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
         if self.by != other.by:
             raise ColumnError(
                 f"One side is grouped by {listed(self.by)} and the other by {listed(other.by)}. "
-                "Summarise both with the same `by`."
+                f"Summarise both with the same {option('by')}."
             )
         # Even with no group in common, the two sides must have the same columns.
         _ = next(iter(self.values())) + next(iter(other.values()))

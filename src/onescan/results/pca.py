@@ -10,6 +10,7 @@ import pandas as pd
 
 from onescan.core.archive import stored
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.options import with_options
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import LinearMap
@@ -263,7 +264,9 @@ def _places(components: int | Iterable[int], count: int) -> list[int]:
     """Components' numbers, which start at 1, as indices."""
     numbers = list(components) if isinstance(components, Iterable) else [components]
     if not numbers or not all(isinstance(one, Integral) and 1 <= one <= count for one in numbers):
-        raise Error(f"`components` must be numbers from 1 to {count:,}, not {components!r}.")
+        raise Error(
+            f"{option('components')} must be numbers from 1 to {count:,}, not {components!r}."
+        )
     return [int(number) - 1 for number in numbers]
 
 
@@ -271,5 +274,5 @@ def _pair(components: Iterable[int], count: int) -> list[int]:
     if count < 2:
         raise NothingToDrawError("This plot needs two components, and the PCA has one.")
     if len(places := _places(components, count)) != 2 or places[0] == places[1]:
-        raise Error(f"`components` must be two, such as (1, 2), not {components!r}.")
+        raise Error(f"{option('components')} must be two, such as (1, 2), not {components!r}.")
     return places

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.output.plots.canvas import on_screen
 
@@ -48,4 +49,6 @@ def _check_options(kind: str, plot: Plot, options: Mapping[str, Any]) -> None:
         raise Error(f"The plot {kind!r} shows rows, which a result lacks. Give them as `data`.")
     for name in options.keys() & {"top", "models"}:
         if not (isinstance(count := options[name], Integral) and 1 <= int(count) <= _MOST_ROWS):
-            raise Error(f"`{name}` must be a whole number from 1 to {_MOST_ROWS}, not {count!r}.")
+            raise Error(
+                f"{option(name)} must be a whole number from 1 to {_MOST_ROWS}, not {count!r}."
+            )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 import pandas as pd
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.options import with_options
 from onescan.models.linear_map import LinearMap, Scorer
 from onescan.results.base import Result
@@ -32,7 +33,7 @@ class LinearResult(Result):
 
     def _scorer(self, interval: float | None = None) -> Scorer:
         if interval is not None:
-            raise Error("`interval` is for predictions, and this model gives scores.")
+            raise Error(f"{option('interval')} is for predictions, and this model gives scores.")
         return self.linear_map
 
     def sql(self, dialect: str = "duckdb", table: str = "data", *, keep: Columns = None) -> str:

@@ -14,6 +14,7 @@ from onescan.core import archive, memory, progress
 from onescan.core.arrays import Ints
 from onescan.core.atomic import PathLike
 from onescan.core.errors import ColumnError, DataError, Error
+from onescan.core.messages import option
 from onescan.core.threads import thread_count
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import Scorer
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 Scorers = Mapping[tuple[Hashable, ...], Scorer]
 
-_HINT = 'Stream them to a file, with output="scores.parquet".'
+_HINT = f"Stream them to a file, with {option('output', 'scores.parquet')}."
 _BYTES_BETWEEN_MEMORY_CHECKS = 2**26
 _UNNAMED_LABELS = ("", "Unnamed: 0", "__index_level_0__")
 
@@ -213,7 +214,8 @@ def _in_types_of(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch if batch.schema == schema else batch.cast(schema)
     except pa.ArrowException as error:
         raise DataError(
-            f"A column in `keep` changes type from file to file ({error}). Score them one by one."
+            f"A column in {option('keep')} changes type from file to file ({error}). Score them "
+            "one by one."
         ) from error
 
 
@@ -227,7 +229,9 @@ def _copies(
     while label in kept or label in outputs:
         label = f"{label}_"
     if clash := kept.keys() & outputs:
-        raise ColumnError(f"{listed(clash)} in `keep` is also the name of a score. Rename it.")
+        raise ColumnError(
+            f"{listed(clash)} in {option('keep')} is also the name of a score. Rename it."
+        )
     return label, kept if label is None or column is None else {label: column, **kept}
 
 

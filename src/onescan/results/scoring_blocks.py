@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.words import counted, listed
 from onescan.models.linear_map import Scorer
 from onescan.scan.clean import missing_in
@@ -119,7 +120,8 @@ class Scoring:
                     names = [", ".join(map(str, fit)) for fit in fits]
                     raise _ambiguous(f"The group is {held}", names)
                 raise DataError(
-                    f"There is no model for the group {held}. Leave its rows out with `where`."
+                    f"There is no model for the group {held}. Leave its rows out with "
+                    f"{option('where')}."
                 )
 
     @cached_property
@@ -167,8 +169,8 @@ class Scoring:
             if several := fits[codes[row]]:
                 raise _ambiguous(held, several)
             raise DataError(
-                f"{held}, a level that the model has not seen. It knows {listed(levels)}. "
-                "Leave such rows out with `where`, or fit again with them."
+                f"{held}, a level that the model has not seen. It knows {listed(levels)}. Leave "
+                f"such rows out with {option('where')}, or fit again with them."
             )
         for label, (level,) in zip(found, fits, strict=True) if cells.type == pa.string() else ():
             if label != level:

@@ -13,6 +13,7 @@ import pandas as pd
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
 from onescan.core.errors import ColumnError, Error
+from onescan.core.messages import option
 from onescan.core.options import Option, probability, with_options
 from onescan.core.records import Record
 from onescan.core.words import counted, listed
@@ -341,12 +342,17 @@ class Selection(Predictor):
 
     def _survival_scorer(self, times: Iterable[float]) -> Scorer:
         if not self.response.has_event:
-            raise Error("Survival curves need a model of survival times, fitted with `event`.")
+            raise Error(
+                f"Survival curves need a model of survival times, fitted with {option('event')}."
+            )
         asked = tuple(dict.fromkeys(np.atleast_1d(np.asarray(times, dtype=object)).tolist()))
         if not asked or not all(
             isinstance(time, Real) and 0 <= float(time) < np.inf for time in asked
         ):
-            raise Error(f"`times` must be numbers of 0 or more, such as [365, 730], not {times!r}.")
+            raise Error(
+                f"{option('times')} must be numbers of 0 or more, such as [365, 730], not "
+                f"{times!r}."
+            )
         outputs = tuple(f"S({time:.15g})" for time in asked)
         return self._draw_scorer(outputs, self.response.survival, times=asked)
 
@@ -439,7 +445,7 @@ class Selection(Predictor):
         draws = self.draws
         if not len(draws):
             raise NothingToDrawError(
-                'This selection is exact, with no chain. Ask for sampler="swap".'
+                f"This selection is exact, with no chain. Ask for {option('sampler', 'swap')}."
             )
         if variable is None:
             values, label = draws.sizes.astype(float), "Variables in the model"
@@ -462,7 +468,9 @@ class Selection(Predictor):
         where: str | None = None,
     ) -> "Axes":
         if not self.response.has_event:
-            raise NothingToDrawError("Survival curves need survival times, fitted with `event`.")
+            raise NothingToDrawError(
+                f"Survival curves need survival times, fitted with {option('event')}."
+            )
         if times is None:
             # To the longest time in the data, or else to twice the longest prediction.
             end = largest_value(table := source(data), self.y)

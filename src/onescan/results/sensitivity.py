@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from onescan.core.archive import stored
+from onescan.core.messages import Message, marked
 from onescan.core.words import counted, listed
 from onescan.models.selection.sensitivity import Point
 from onescan.output.plots.canvas import Canvas
@@ -89,7 +90,9 @@ class Sensitivity(Result):
     @property
     def notes(self) -> tuple[str, ...]:
         diagnostics = (
-            f"{point.label}: {reason}" for point in self.points for reason in point.diagnostics
+            Message(f"{point.label}: {marked(reason)}")
+            for point in self.points
+            for reason in point.diagnostics
         )
         return (*diagnostics, *self.row_counts.notes(), *self.method_notes, *self._movers())
 

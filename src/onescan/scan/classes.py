@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.words import counted, listed
 from onescan.scan.labels import coded
 from onescan.sources.base import Block
@@ -85,8 +86,8 @@ def check_two(classes: Classes, column: str) -> None:
         further = f" It has {listed(rest, 4)} too." if rest else ""
         raise DataError(
             f"Column {column!r} must have two values, but besides {first.label!r} and "
-            f"{second.label!r} it has {others[0].label!r}, in {others[0]}.{further} "
-            "Recode those rows, or leave them out with `where`."
+            f"{second.label!r} it has {others[0].label!r}, in {others[0]}.{further} Recode those "
+            f"rows, or leave them out with {option('where')}."
         )
 
 
@@ -114,7 +115,8 @@ def named_positive(classes: Classes, column: str, positive: object) -> str:
             return other
     labels = listed([found.label for found in classes.values()])
     raise DataError(
-        f"No row has {positive!r} in {column!r}, whose values are {labels}. Correct `positive`."
+        f"No row has {positive!r} in {column!r}, whose values are {labels}. Correct "
+        f"{option('positive')}."
     )
 
 

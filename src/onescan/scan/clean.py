@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.names import as_names, without
 from onescan.scan.labels import coded, runs
 from onescan.sources.base import BLOCK_ROWS, Block, Request
@@ -135,8 +136,8 @@ def missing_in(block: Block, numbers: tuple[str, ...]) -> MissingCells:
         row, column = np.argwhere(infinite.T)[0]
         name = numbers[suspects[column]]
         raise DataError(
-            f"Column {name!r} holds {values[column, row]} in {block.place(row)}. "
-            "Correct it, leave the row out with `where`, or exclude the column."
+            f"Column {name!r} holds {values[column, row]} in {block.place(row)}. Correct it, "
+            f"leave the row out with {option('where')}, or exclude the column."
         )
     absent = np.isnan(values)
     incomplete = absent.any(axis=1)
@@ -156,7 +157,8 @@ def _checked_weights(block: Block, name: str) -> Floats:
     if (bad := (weights < 0) | np.isinf(weights)).any():
         row = int(bad.argmax())
         raise DataError(
-            f"The weight {name!r} is {weights[row]:g} in {block.place(row)}. A weight counts rows, "
-            "so it must be finite and not negative. Correct it, or leave the row out with `where`."
+            f"The weight {name!r} is {weights[row]:g} in {block.place(row)}. A weight counts "
+            "rows, so it must be finite and not negative. Correct it, or leave the row out with "
+            f"{option('where')}."
         )
     return weights

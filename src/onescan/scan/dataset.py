@@ -12,6 +12,7 @@ import numpy as np
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError, Error
 from onescan.core.inputs import Inputs
+from onescan.core.messages import option
 from onescan.scan.clean import request_for
 from onescan.scan.reduce import Total, Totals, reduce_blocks
 from onescan.scan.stacked import StackedTotals, can_stack
@@ -201,8 +202,10 @@ def _check_enough_rows(row_counts: RowCounts, title: str, plan: Plan) -> None:
         raise DataError(f"There are no rows{weighted} in {title}.")
     if not row_counts.used or (plan.missing == "auto" and row_counts.dropped > total / 2):
         remedies = ["Exclude those columns"]
-        remedies += ['impute with missing="mean"'] if plan.missing != "mean" else []
-        remedies += ['go on without the rows with missing="drop"'] if row_counts.used else []
+        remedies += [f"impute with {option('missing', 'mean')}"] if plan.missing != "mean" else []
+        remedies += (
+            [f"go on without the rows with {option('missing', 'drop')}"] if row_counts.used else []
+        )
         raise DataError(
             f"{row_counts.dropped:,} of {total:,} rows would be dropped, for missing values in "
             f"{row_counts.most_missing()}. {', or '.join(remedies)}."

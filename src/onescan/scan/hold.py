@@ -11,6 +11,7 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.scan.dataset import Dataset
 from onescan.scan.summarize import chosen_summaries, summaries
@@ -26,7 +27,7 @@ from onescan.summary.terms import Terms
 
 # Up to here a summary is small and quick, whatever the number of rows.
 _NARROW = 1000
-_SCREEN = "Keep fewer columns with `screen`."
+_SCREEN = f"Keep fewer columns with {option('screen')}."
 
 
 def is_wide(dataset: Dataset) -> bool:

@@ -7,6 +7,7 @@ from functools import reduce
 from itertools import chain
 
 from onescan.core import memory
+from onescan.core.messages import option
 from onescan.core.threads import in_flight
 from onescan.scan.dataset import Dataset, TrainingSet
 from onescan.summary.marginals import MarginalMoments, marginals_of
@@ -41,7 +42,7 @@ def _scanned(dataset: Dataset, given: tuple[str, ...]) -> Found:
     memory.require(
         statistic.bytes_each * (in_flight(plan.threads) + 2) * max(plan.folds, 1),
         f"Screening {len(plan.numbers):,} columns beside {len(given):,}",
-        "Use fewer threads, folds, rounds or `always` variables.",
+        f"Use fewer threads, folds, rounds or {option('always')} variables.",
     )
     for group, folds in dataset.reduce(statistic).items():
         for part in dataset.training_sets(group):

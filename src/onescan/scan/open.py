@@ -8,6 +8,7 @@ from typing import Any
 from onescan.core import archive
 from onescan.core.errors import ColumnError, DataError, Error
 from onescan.core.inputs import inputs_of
+from onescan.core.messages import option
 from onescan.core.names import Names, as_names, without
 from onescan.core.threads import thread_count
 from onescan.core.words import listed
@@ -52,7 +53,7 @@ def one_response(y: str) -> str:
     if len(names := as_names(y)) > 1:
         raise ColumnError(f"Name one response, not {listed(names)}.")
     if not names:
-        raise ColumnError("Name the response, as `y`.")
+        raise ColumnError(f"Name the response, as {option('y')}.")
     return names[0]
 
 
@@ -87,9 +88,10 @@ def _from_summaries(
         if name in terms.levels:
             raise ColumnError(f"{name!r} is a factor. The response must be numeric.")
         if any(name in summary.sums.imputations for summary in made.values()):
+            condition = f'"{name}" IS NOT NULL'
             raise DataError(
                 f"The summary imputed {name!r} with its mean, which biases a fit to it. "
-                f"Summarise again with where='\"{name}\" IS NOT NULL'."
+                f"Summarise again with {option('where', condition)}."
             )
     asked = terms.variables if columns is None else names.all(columns)
     set_aside = {*names.all(options.get("exclude")), *responses}
@@ -115,9 +117,9 @@ def _check_already_applied(
         "factors": set(names.all(options.get("factors"))) <= set(summary.terms.levels),
         "folds": folds in (None, len(summary.folds)),
     }
-    for option, fine in applied.items():
+    for name, fine in applied.items():
         if not fine:
             raise Error(
-                f"`{option}` needs the rows, which a summary lacks. "
-                "Give it when you summarise, or give the table itself."
+                f"{option(name)} needs the rows, which a summary lacks. Give it when you "
+                "summarise, or give the table itself."
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Literal, TypedDict
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.options import Option, whole_number
 from onescan.sources.options import Where
 
@@ -38,13 +39,15 @@ ChosenColumns = Annotated[
 
 def _one_column(name: str, value: object) -> str:
     if isinstance(value, Iterable) and not isinstance(value, str):
-        raise Error(f"`{name}` is the name of one column. Add the weights to the table first.")
+        raise Error(
+            f"{option(name)} is the name of one column. Add the weights to the table first."
+        )
     return str(value)
 
 
 def _missing(name: str, value: object) -> object:
     if value not in ("auto", "drop", "mean"):
-        raise Error(f"`{name}` must be 'drop' or 'mean', not {value!r}.")
+        raise Error(f"{option(name)} must be 'drop' or 'mean', not {value!r}.")
     return value
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.scan import classes
 from onescan.scan.classes import Classes, Found
 from onescan.scan.clean import missing_in
@@ -68,6 +69,6 @@ def outcome_values(dataset: Dataset, time: str | None = None) -> OutcomeValues:
     if found.negative.count:
         raise DataError(
             f"The time {time!r} is negative, such as {found.negative.label}, in {found.negative}. "
-            "Correct those rows, or leave them out with `where`."
+            f"Correct those rows, or leave them out with {option('where')}."
         )
     return found

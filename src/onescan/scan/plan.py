@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from onescan.core.errors import ColumnError
+from onescan.core.messages import Message, option
 from onescan.core.names import as_names, without
 from onescan.core.threads import thread_count
 from onescan.core.words import listed
@@ -13,7 +14,7 @@ from onescan.summary.row_counts import RowCounts
 
 _WHY_LEFT_OUT = {
     Kind.NUMBER: "about the rows, and used only where named",
-    Kind.TEXT: "text, which `factors` brings in",
+    Kind.TEXT: Message(f"text, which {option('factors')} brings in"),
     Kind.DATE: "dates or times",
     Kind.LABEL: "row labels",
     Kind.EMPTY: "empty",
@@ -79,16 +80,19 @@ def _numbers(
     left_out = {}
     for name in filter(unusable.__contains__, asked):
         if name in named:
-            raise not_numeric(source, name, "Name it in `factors` to use its levels, or omit it.")
+            raise not_numeric(
+                source, name, f"Name it in {option('factors')} to use its levels, or omit it."
+            )
         left_out[name or "(no name)"] = _WHY_LEFT_OUT[schema.kind(name)]
     return without(asked, set_aside | unusable), left_out
 
 
 def check_always(always: tuple[str, ...], **other_roles: Iterable[str]) -> None:
-    for option, names in other_roles.items():
+    for name, names in other_roles.items():
         if clash := set(names).intersection(always):
             raise ColumnError(
-                f"{listed(clash)} is in both `always` and `{option}`. Take it out of one."
+                f"{listed(clash)} is in both {option('always')} and {option(name)}. Take it out "
+                "of one."
             )
 
 

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 import onescan
 from onescan.core.arrays import Bools, Floats
+from onescan.core.messages import option
 from onescan.core.names import unused_name
 from onescan.core.options import declared, full_signature, no_such_option
 from onescan.core.words import counted
@@ -69,8 +70,8 @@ class BayesianSelector(RegressorMixin, SelectorMixin, BaseEstimator):  # type: i
         self.always = always
         self.random_state = random_state
         # scikit-learn's rules: each parameter is stored as given, and is checked only in `fit`.
-        for name, option in declared(SelectorOptions).items():
-            setattr(self, name, dict(options).get(name, option.default))
+        for name, one in declared(SelectorOptions).items():
+            setattr(self, name, dict(options).get(name, one.default))
         for name in options.keys() - declared(SelectorOptions).keys():
             raise TypeError(str(no_such_option(name, declared(SelectorOptions))))
 
@@ -179,6 +180,7 @@ def _named(features: Any, names: list[str]) -> list[str]:
             found.append(names[feature])
         else:
             raise FitError(
-                f"`always` has {feature!r}. Give names, or positions from 0 to {len(names) - 1}."
+                f"{option('always')} has {feature!r}. Give names, or positions from 0 to "
+                f"{len(names) - 1}."
             )
     return found

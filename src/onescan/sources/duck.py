@@ -11,6 +11,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import REPR, option
 from onescan.core.threads import interruptible
 from onescan.core.words import listed
 from onescan.sources.arrow import columns_to_read, in_utc, parts_of, schema_of
@@ -39,8 +40,8 @@ _MEGABYTES_PER_COLUMN_AND_THREAD = 0.6
 def open_duckdb(location: Any, opening: SourceOptions) -> Source:
     if opening["method"] not in ("auto", "stream"):
         raise Error(
-            f"method={opening['method']!r} does not apply here. DuckDB is read with 'stream', "
-            "and a file or connection also with 'sql'."
+            f"{option('method', opening['method'], REPR)} does not apply here. DuckDB is read "
+            "with 'stream', and a file or connection also with 'sql'."
         )
     if isinstance(location, duckdb.DuckDBPyRelation):
         allow_only(opening, "a DuckDB relation", "id", "method")
@@ -182,7 +183,7 @@ def _reading(title: str) -> Iterator[None]:
 def _one_select(query: str) -> str:
     statements = duckdb.extract_statements(query)
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-        raise Error("`query` must be one SELECT statement.")
+        raise Error(f"{option('query')} must be one SELECT statement.")
     return query
 
 
@@ -197,7 +198,9 @@ def _find_table(connection: Any, typed: str | None, place: str) -> tuple[str, st
     if not tables:
         raise DataError(f"There is no table in {place}.")
     if typed is None and len(tables) > 1:
-        raise Error(f"{place} has the tables {listed(names, 12)}. Choose one with `table`.")
+        raise Error(
+            f"{place} has the tables {listed(names, 12)}. Choose one with {option('table')}."
+        )
     found = [
         table
         for table in tables

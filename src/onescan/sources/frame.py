@@ -11,6 +11,7 @@ from pandas.api import types
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.names import unused_name, without
 from onescan.sources.arrow import kind_of, labelled, plain
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
@@ -101,7 +102,8 @@ class FrameSource(Source):
             row = int(stray.argmax())
             raise DataError(
                 f"Column {name!r} holds numbers, but row {row + 1:,} of {self.title} has "
-                f"{column.iloc[row]!r}. Correct it, exclude the column, or name it in `factors`."
+                f"{column.iloc[row]!r}. Correct it, exclude the column, or name it in "
+                f"{option('factors')}."
             )
         return numbers
 

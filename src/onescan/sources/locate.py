@@ -12,6 +12,7 @@ from typing import Annotated, Any, Unpack
 
 from onescan.core.errors import DataError, Error
 from onescan.core.inputs import Inputs, fingerprint, inputs_of, with_inputs
+from onescan.core.messages import option
 from onescan.core.options import Option, changed, with_options
 from onescan.core.passwords import may_hold_password
 from onescan.sources.base import Source
@@ -42,7 +43,7 @@ def source(location: Location, **options: Unpack[SourceOptions]) -> Source:
         The open table. Its rows are read only when a function needs them.
     """
     if options["table"] is not None and options["query"] is not None:
-        raise Error("Give `table` or `query`, not both.")
+        raise Error(f"Give {option('table')} or {option('query')}, not both.")
     where, unfiltered = options["where"], options | {"where": None}
     if isinstance(location, Source):
         if location.opened_from is not None and (changes := changed(SourceOptions, unfiltered)):

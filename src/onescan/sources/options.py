@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, TypedDict
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.names import as_names
 from onescan.core.options import Option, changed, true_or_false, whole_number
 from onescan.core.words import listed
@@ -18,20 +19,21 @@ Where = Annotated[
 def _separator(name: str, value: object) -> str:
     separator = _SEPARATOR_NAMES.get(value, value) if isinstance(value, str) else ""
     if len(separator) != 1 or separator in '"\r\n':
-        raise Error(f"`{name}` must be one character, 'tab' or 'space', not {value!r}.")
+        raise Error(f"{option(name)} must be one character, 'tab' or 'space', not {value!r}.")
     return separator
 
 
 def _decimal_mark(name: str, value: object) -> object:
     if value not in (".", ","):
-        raise Error(f"`{name}` must be '.' or ',', not {value!r}.")
+        raise Error(f"{option(name)} must be '.' or ',', not {value!r}.")
     return value
 
 
 def _thousands_separator(name: str, value: object) -> object:
     if value not in ("", ",", ".", " ", "'", "_"):
         raise Error(
-            f"`{name}` must be a comma, point, space, apostrophe or underscore, not {value!r}."
+            f"{option(name)} must be a comma, point, space, apostrophe or underscore, not "
+            f"{value!r}."
         )
     return value
 
@@ -39,7 +41,9 @@ def _thousands_separator(name: str, value: object) -> object:
 def _three_columns(name: str, value: Iterable[str]) -> tuple[str, ...]:
     names = tuple(map(str.strip, value.split(","))) if isinstance(value, str) else as_names(value)
     if len(names) != 3:
-        raise Error(f"`{name}` names the sample, variable and value columns, not {listed(names)}.")
+        raise Error(
+            f"{option(name)} names the sample, variable and value columns, not {listed(names)}."
+        )
     return names
 
 
@@ -110,4 +114,4 @@ def allow_only(options: SourceOptions, place: str, *allowed: str) -> None:
     """Refuse every other option, which `place` would otherwise ignore."""
     for name in changed(SourceOptions, options):
         if name not in allowed:
-            raise Error(f"`{name}` does not apply to {place}. Leave it out.")
+            raise Error(f"{option(name)} does not apply to {place}. Leave it out.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Floats
+from onescan.core.messages import option
 from onescan.core.threads import ordered_map
 from onescan.summary.accumulate import moments_of
 from onescan.summary.moments import Moments
@@ -132,7 +133,7 @@ def marginals_of(values: Floats, given: Rows, threads: int = 1) -> MarginalMomen
     memory.require(
         48.0 * count * len(centred),
         f"Screening {count:,} columns beside {len(centred):,}",
-        "Name fewer variables or factor levels in `always`, or use fewer rounds.",
+        f"Name fewer variables or factor levels in {option('always')}, or use fewer rounds.",
     )
     weights = given.weights_or_ones
     weighted = (centred * weights).T

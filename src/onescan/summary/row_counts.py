@@ -9,6 +9,7 @@ import numpy as np
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Ints
+from onescan.core.messages import Message, marked
 from onescan.core.words import counted, listed
 
 
@@ -102,7 +103,7 @@ class RowCounts:
             notes.append(f"Imputed {values} with the column's mean, in {listed(self.imputed)}.")
         for reason in dict.fromkeys(self.left_out.values()):
             names = [name for name, why in self.left_out.items() if why == reason]
-            notes.append(f"Left out {listed(names, 10)}: {reason}.")
+            notes.append(Message(f"Left out {listed(names, 10)}: {marked(reason)}."))
         if self.weights is not None:
             rows = counted(self.used, "row")
             notes.append(

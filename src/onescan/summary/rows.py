@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from onescan.core import memory
 from onescan.core.arrays import Bools, Floats, Ints, take_rows
+from onescan.core.messages import option
 from onescan.summary.row_counts import NO_ROWS, RowCounts, whole_if_possible
 from onescan.summary.terms import Terms
 
@@ -79,7 +80,7 @@ class Rows:
         count, pairs = len(kept.values), [*terms.products.values()]
         job = f"Holding {len(self):,} rows of {len(terms.variables):,} columns and products"
         size = 8.0 * len(self) * len(terms.variables)
-        memory.require(size, job, "Keep fewer columns with `screen`.")
+        memory.require(size, job, f"Keep fewer columns with {option('screen')}.")
         values = np.empty((count + len(pairs), len(self)))
         values[:count] = kept.values
 

@@ -12,6 +12,7 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.inputs import inputs_of, with_inputs
 from onescan.core.markup import for_notebook, paragraphs
+from onescan.core.messages import option
 from onescan.core.names import Names
 from onescan.core.printable import printable, printable_lines
 from onescan.core.words import counted, listed
@@ -201,7 +202,7 @@ class Summary(Saveable):
         if len(self.folds) != len(other.folds):
             raise DataError(
                 f"One summary has {len(self.folds)} folds and the other {len(other.folds)}. "
-                "Summarise both with the same `folds`."
+                f"Summarise both with the same {option('folds')}."
             )
         return tuple(ours + theirs for ours, theirs in zip(self.folds, other.folds, strict=True))
 
@@ -217,7 +218,8 @@ class Summary(Saveable):
         if differences:
             raise ColumnError(
                 f"The summaries have different columns: {'; '.join(differences)}. "
-                "Summarise the same columns, or keep the shared ones with summary[columns]."
+                "Summarise the same columns, or keep the shared ones with "
+                f"{option('columns', form='summary[{}]')}."
             )
 
     @staticmethod

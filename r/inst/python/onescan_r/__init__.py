@@ -9,6 +9,7 @@ import pandas as pd
 
 import onescan
 from onescan.core import archive, progress
+from onescan.core.messages import Mention, option, written
 from onescan.core.names import Names
 from onescan.core.options import declared
 from onescan.core.words import listed
@@ -26,7 +27,17 @@ class _Notes(progress.Reporter):
         self.told: list[str] = []
 
     def note(self, text: str) -> None:
-        self.told.append(text)
+        self.told.append(_for_r(text))
+
+
+def _for_r(message: object) -> str:
+    """A message or an error. R passes options as Python does, but for TRUE and FALSE."""
+
+    def write(mention: Mention) -> str:
+        _, value, python = mention
+        return python.replace(str(value), str(value).upper()) if isinstance(value, bool) else python
+
+    return written(message, write)
 
 
 def run(job: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -36,7 +47,7 @@ def run(job: str, arguments: dict[str, Any]) -> dict[str, Any]:
         with progress.reporting(notes):
             value = _JOBS[job](**arguments)
     except onescan.Error as error:
-        return {"error": str(error), "kind": type(error).__name__}
+        return {"error": _for_r(error), "kind": type(error).__name__}
     return {"value": wire.encoded(value), "notes": notes.told}
 
 
@@ -91,7 +102,9 @@ def _typed(options: Any) -> dict[str, Any]:
     for name, kind in _PRIORS.items():
         if isinstance(fields := typed.get(name), Mapping):
             if not fields.keys() <= kind.__annotations__.keys():
-                raise onescan.Error(f"As a list, `{name}` takes {listed(kind.__annotations__)}.")
+                raise onescan.Error(
+                    f"As a list, {option(name)} takes {listed(kind.__annotations__)}."
+                )
             typed[name] = kind(**fields)
     return typed
 
@@ -126,7 +139,11 @@ def _described(result: Any) -> dict[str, Any]:
         names = (*result.SCALARS, *(table.name for table in result.TABLES))
         members = {name: getattr(result, name) for name in names}
         members["inputs"] = result.linear_map.terms.variables
-    members |= {"notes": result.notes, "text": repr(result), "saved": _saved(result)}
+    members |= {
+        "notes": tuple(map(_for_r, result.notes)),
+        "text": repr(result),
+        "saved": _saved(result),
+    }
     return {"kind": type(result).__name__.lower(), "members": members}
 
 

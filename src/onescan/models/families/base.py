@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.names import as_names
 from onescan.core.records import Record
 from onescan.core.words import counted, listed
@@ -106,14 +107,23 @@ def family_of(y: str, name: str, event: str | None, positive: object, folds: int
     if event is not None and not kind.has_event:
         if kind(y).labelled is not None:
             raise Error(
-                f"`event` makes the response a survival time, so it cannot be {kind.name} too."
+                f"{option('event')} makes the response a survival time, so it cannot be "
+                f"{kind.name} too."
             )
         kind = next(one for one in _FAMILIES.values() if one.has_event)
     if event is None and kind.has_event:
-        raise Error("Survival needs `event`: the column that says whether each event was seen.")
+        raise Error(
+            f"Survival needs {option('event')}: the column that says whether each event was seen."
+        )
     family = kind(y, None if event is None else str(event))
     if family.labelled is None and positive is not None:
-        raise Error('`positive` names a value of `event`, or of the response with family="probit".')
+        raise Error(
+            f"{option('positive')} names a value of {option('event')}, or of the response with "
+            f"{option('family', 'probit')}."
+        )
     if family.labelled is not None and folds is not None:
-        raise Error("Cross-validation scores squared error, so `folds` needs a Gaussian `y`.")
+        raise Error(
+            f"Cross-validation scores squared error, so {option('folds')} needs a Gaussian "
+            f"{option('y')}."
+        )
     return family

@@ -11,12 +11,13 @@ import numpy as np
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import option
 from onescan.core.words import counted
 from onescan.models.families.base import Family
 from onescan.models.selection.priors import CoefficientPrior, MarinRobert
 from onescan.summary.rows import Rows
 
-FEWER = "Keep fewer columns with `screen`, or fewer rows with `where`."
+FEWER = f"Keep fewer columns with {option('screen')}, or fewer rows with {option('where')}."
 # Besides its columns, a latent row has bounds, and two numbers in each chain.
 _EXTRA_CELLS = 16
 

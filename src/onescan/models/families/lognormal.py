@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.words import counted, listed
 from onescan.models.candidates import Candidates
 from onescan.models.families.latent import FEWER, LatentFamily, repeated, require_latent_room
@@ -126,13 +127,14 @@ def _event_value(values: Classes, event: str, positive: object) -> str:
     is_ambiguous = _AMBIGUOUS_EVENT.search(event) and classes.are_codes(values)
     if is_ambiguous or (key := classes.evident_positive(values)) is None:
         raise DataError(
-            f"Say which value of {event!r} is the event, with `positive`. It has {labels}."
+            f"Say which value of {event!r} is the event, with {option('positive')}. It has "
+            f"{labels}."
         )
     if key not in values:
         (rows,) = values.values()
         raise DataError(
-            f"There are no events: {event!r} is {labels} in every row ({rows}). "
-            "If that value is the event, name it as `positive`."
+            f"There are no events: {event!r} is {labels} in every row ({rows}). If that value is "
+            f"the event, name it as {option('positive')}."
         )
     return key
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
+from onescan.core.messages import option
 from onescan.core.ragged import Ragged
 from onescan.models.cholesky import forward_solve, independent
 from onescan.models.gram import Gram
@@ -115,7 +116,9 @@ def _regressed_out(gram: Gram, columns: Ints, lower: Floats, rest: Ints) -> Gram
     """The Schur complement of `columns`, whose Cholesky factor is `lower`, for `rest` alone."""
     count, width, table = len(columns), gram.terms.width, gram.unstored
     size = 8.0 * (len(gram.fixed) + count) * (width + gram.dot_length) + gram.stored.nbytes
-    memory.require(size, f"Absorbing {count:,} levels", "Use `screen`, or merge some levels.")
+    memory.require(
+        size, f"Absorbing {count:,} levels", f"Use {option('screen')}, or merge some levels."
+    )
     shared = np.zeros((len(gram.fixed) + count, width))
     shared[:-count], added = gram.shared, shared[-count:]
     added[:, columns], diagonal = lower.T, np.zeros(width)

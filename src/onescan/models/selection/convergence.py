@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from onescan.core.messages import Message, option
 from onescan.core.words import counted, listed
 from onescan.models.selection.aliased_factors import aliased_factors
 from onescan.models.selection.mcmc.diagnostics import (
@@ -32,10 +33,10 @@ def diagnose(problem: Problem, posterior: Posterior, run: Run | None) -> tuple[s
         reasons.append(
             f"The factors {listed([posterior.names[at] for at in factors])} are never all in one "
             "model, so their PIPs may be too low: some of their levels, or sums of levels, mark "
-            "the same rows. "
-            "Merge those levels, leave out their rows with `where`, or put a factor in `always`."
+            f"the same rows. Merge those levels, leave out their rows with {option('where')}, or "
+            f"put a factor in {option('always')}."
         )
-    return tuple(reasons)
+    return tuple(map(Message, reasons))
 
 
 def _inaccuracy(problem: Problem, posterior: Posterior, run: Run) -> str | None:
@@ -43,15 +44,15 @@ def _inaccuracy(problem: Problem, posterior: Posterior, run: Run) -> str | None:
     if rhat.max() > MAX_RHAT:
         return (
             f"The chains disagree, most on {names[rhat.argmax()]!r} (R-hat {rhat.max():.3g}), so "
-            "the posterior has modes that they rarely cross. Raise `sweeps` or `chains`, or use a "
-            "sparser `model_prior`."
+            f"the posterior has modes that they rarely cross. Raise {option('sweeps')} or "
+            f"{option('chains')}, or use a sparser {option('model_prior')}."
         )
     if run.missed_mode:
         return _missed_mode(run.missed_mode, names)
     if mcse.max() > MAX_MCSE:
         return (
             f"The Monte Carlo error of {names[mcse.argmax()]!r} is {mcse.max():.2g}, above "
-            f"{MAX_MCSE}. Run more `sweeps` than these {run.sweeps:,}."
+            f"{MAX_MCSE}. Run more {option('sweeps')} than these {run.sweeps:,}."
         )
     if (
         problem.latent
@@ -59,7 +60,7 @@ def _inaccuracy(problem: Problem, posterior: Posterior, run: Run) -> str | None:
     ):
         return (
             "The coefficients have not settled, as happens when one outcome is rare, or the two "
-            "are separated under a mixture over g. Run more `sweeps`, or use a fixed g."
+            f"are separated under a mixture over g. Run more {option('sweeps')}, or use a fixed g."
         )
     return None
 
@@ -69,8 +70,9 @@ def _missed_mode(jump: Jump, names: tuple[str, ...]) -> str:
     both = f"with {first} against those with {second}"
     models = both if jump.first and jump.second else f"with and without {first or second}"
     return (
-        f"A search shows that the chains gave the wrong weight to the models {models}. "
-        "Leave `sampler` and `sweeps` at their defaults, or run more `sweeps`."
+        f"A search shows that the chains gave the wrong weight to the models {models}. Leave "
+        f"{option('sampler')} and {option('sweeps')} at their defaults, or run more "
+        f"{option('sweeps')}."
     )
 
 
@@ -83,5 +85,5 @@ def _mass_at_cap(problem: Problem, posterior: Posterior) -> str | None:
         f"{share:.0%} of the posterior is at the size cap of {cap:,} variables. With so many "
         f"candidates for {counted(problem.gram.n, 'row')}, large models fit anything, and the "
         f"model prior {problem.model_space.model_prior} does not hold them back. Use a sparser "
-        "`model_prior`, or set `max_size` if you mean this cap."
+        f"{option('model_prior')}, or set {option('max_size')} if you mean this cap."
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.models.candidates import Candidates
 from onescan.models.cross_validation import CrossValidation, held_out_error, splits
 from onescan.models.families.base import Family
@@ -42,7 +43,8 @@ class Validator:
             held = rows.take(rows.folds == fold)
             if not len(held):
                 raise DataError(
-                    "There are too few rows to put some in each fold. Ask for fewer `folds`."
+                    "There are too few rows to put some in each fold. Ask for fewer "
+                    f"{option('folds')}."
                 )
             training = rows.take(rows.folds != fold)
             design = gram_of_rows(training, self._candidates.always, self._settings.threads)

@@ -10,6 +10,7 @@ import numpy as np
 from onescan.core import memory, progress
 from onescan.core.arrays import Bools, Floats
 from onescan.core.errors import Error, TooLargeError
+from onescan.core.messages import option
 from onescan.core.threads import ordered_map
 from onescan.models.selection.enumeration_tasks import (
     augmented_gram,
@@ -167,15 +168,19 @@ def enumerate_models(problem: Problem, threads: int) -> Enumeration:
 
 def _check_feasible(problem: Problem, threads: int) -> None:
     if problem.model_space.parents or problem.latent is not None:
-        raise Error('Interactions, survival and probit cannot be enumerated. Use sampler="auto".')
+        raise Error(
+            "Interactions, survival and probit cannot be enumerated. Use "
+            f"{option('sampler', 'auto')}."
+        )
     count, size = len(problem.model_space.names), gram_size(problem)
     if count > _MOST_CANDIDATES or total_cells(problem) > _MOST_CELLS:
         raise TooLargeError(
             f"{count:,} candidates are too many to enumerate: the limits are {_MOST_CANDIDATES} "
-            f'candidates and 2^36 models. Use sampler="auto", fewer columns or a lower max_size.'
+            f"candidates and 2^36 models. Use {option('sampler', 'auto')}, fewer columns or a "
+            "lower max_size."
         )
     job = f"Enumerating with {size:,} columns"
-    memory.require(16.0 * size**2 * (threads + 5), job, 'Use sampler="swap".')
+    memory.require(16.0 * size**2 * (threads + 5), job, f"Use {option('sampler', 'swap')}.")
 
 
 def _top(keys: Floats, count: int) -> tuple[Bools, float]:

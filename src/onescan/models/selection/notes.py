@@ -3,6 +3,7 @@
 import numpy as np
 
 from onescan.core.arrays import Bools, Ints
+from onescan.core.messages import Message, option
 from onescan.core.words import listed
 from onescan.models.cholesky import SINGULAR, independent
 from onescan.models.gram import columns_of
@@ -19,7 +20,9 @@ def model_notes(problem: Problem, posterior: Posterior, always: tuple[str, ...])
     gram, notes = problem.gram, []
     if len(aliased := np.setdiff1d(columns_of(gram.terms, always), gram.fixed)):
         labels = listed([gram.terms.labels[column] for column in aliased])
-        notes.append(f"Of `always`, {labels} adds nothing to the others, so its coefficient is 0.")
+        notes.append(
+            f"Of {option('always')}, {labels} adds nothing to the others, so its coefficient is 0."
+        )
     usable = np.ones(len(posterior.names), bool)
     for cause, impossible in _impossible(problem).items():
         if names := [posterior.names[at] for at in np.flatnonzero(impossible & usable)]:
@@ -44,9 +47,9 @@ def model_notes(problem: Problem, posterior: Posterior, always: tuple[str, ...])
             "The best model fits perfectly. Check that no variable is derived from the response."
         )
     if problem.latent is not None:
-        beyond = ", beyond what `always` explains" if always else ""
+        beyond = f", beyond what {option('always')} explains" if always else ""
         notes.append(f"r2 is that of the latent response{beyond}, averaged over its draws.")
-    return tuple(notes)
+    return tuple(map(Message, notes))
 
 
 def _impossible(problem: Problem) -> dict[str, Bools]:
@@ -55,7 +58,7 @@ def _impossible(problem: Problem) -> dict[str, Bools]:
     own = space.columns[space.starts[1:] - 1]
     return {
         "constant": gram.lengths[own] == 0,
-        "explained by `always`": gram.diagonal[own] < SINGULAR,
+        f"explained by {option('always')}": gram.diagonal[own] < SINGULAR,
         "having too many levels for so few rows": space.extra_columns >= space.max_columns,
     }
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.words import listed
 
 _LARGEST = 1e100
@@ -65,7 +66,7 @@ class Bernoulli:
         object.__setattr__(self, "probabilities", _by_name(self.probabilities, "probabilities"))
         _check("An inclusion probability", self.default, 0, 1, "between 0 and 1")
         for name, value in self.probabilities.items():
-            rule = "between 0 and 1 (for 1 use `always`, and for 0 `exclude`)"
+            rule = f"between 0 and 1 (for 1 use {option('always')}, and for 0 {option('exclude')})"
             _check(f"The inclusion probability of {name!r}", value, 0, 1, rule)
 
     def __str__(self) -> str:
@@ -128,21 +129,21 @@ def _split(given: object, syntaxes: Mapping[str, _Syntax]) -> tuple[str, str]:
     return name, values
 
 
-def _unknown(given: object, option: str, syntaxes: Mapping[str, _Syntax]) -> Error:
+def _unknown(given: object, option_name: str, syntaxes: Mapping[str, _Syntax]) -> Error:
     name, shown = _split(given, syntaxes)[0], str(given)[:60]
     for other, its_syntaxes in (("prior", _PRIORS), ("model_prior", _MODEL_PRIORS)):
-        if other != option and name in its_syntaxes:
-            return Error(f"{shown!r} is a `{other}`, and was given as `{option}`.")
+        if other != option_name and name in its_syntaxes:
+            return Error(f"{shown!r} is a {option(other)}, and was given as {option(option_name)}.")
     near = difflib.get_close_matches(name[:40], syntaxes, n=1)
     examples = listed([syntax.example for syntax in syntaxes.values()], 12)
     hint = f"Did you mean {syntaxes[near[0]].example!r}?" if near else f"Use {examples}."
-    return Error(f"There is no {option} {shown!r}. {hint}")
+    return Error(f"There is no {option_name} {shown!r}. {hint}")
 
 
-def _parsed(given: object, option: str, syntaxes: Mapping[str, _Syntax]) -> NamedPrior:
+def _parsed(given: object, option_name: str, syntaxes: Mapping[str, _Syntax]) -> NamedPrior:
     name, values = _split(given, syntaxes)
     if not isinstance(given, str) or name not in syntaxes:
-        raise _unknown(given, option, syntaxes)
+        raise _unknown(given, option_name, syntaxes)
     syntax = syntaxes[name]
     try:
         parameters = tuple(map(float, values.split(","))) if values else syntax.default or ()
@@ -152,7 +153,7 @@ def _parsed(given: object, option: str, syntaxes: Mapping[str, _Syntax]) -> Name
     if len(parameters) != syntax.count or not usable:
         needs = ("no number", "one number", "two numbers")[syntax.count]
         needs += f" above {syntax.least:g}" if syntax.count else ""
-        raise Error(f"{option} {given[:60]!r} takes {needs}, as in {syntax.example!r}.")
+        raise Error(f"{option_name} {given[:60]!r} takes {needs}, as in {syntax.example!r}.")
     return NamedPrior(name, parameters)
 
 
@@ -163,5 +164,5 @@ def _check(what: str, value: object, low: float, high: float, rule: str) -> None
 
 def _by_name(values: Mapping[str, float], argument: str) -> dict[str, float]:
     if not hasattr(values, "items"):
-        raise Error(f"`{argument}` maps names to numbers, such as {{'age': 0.5}}.")
+        raise Error(f"{option(argument)} maps names to numbers, such as {{'age': 0.5}}.")
     return {str(name): value for name, value in values.items()}

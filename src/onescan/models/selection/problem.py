@@ -8,6 +8,7 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.messages import option
 from onescan.core.names import Names
 from onescan.core.words import counted
 from onescan.models.candidates import Candidates
@@ -194,13 +195,15 @@ def _prior_coefficients(problem: Problem, response: Floats, prior: MarinRobert) 
 
 def _check_candidates(candidates: Candidates, y: str) -> None:
     if candidates.count and not candidates.chosen:
-        why = "constant, or explained by `always`" if candidates.always else "constant"
+        why = f"constant, or explained by {option('always')}" if candidates.always else "constant"
         raise DataError(
             f"Screening kept nothing: in the rows used, every candidate is {why}. "
             "Name columns that vary."
         )
     if not candidates.chosen:
-        raise ColumnError(f"There is no numeric column besides {y!r} and `always` to choose from.")
+        raise ColumnError(
+            f"There is no numeric column besides {y!r} and {option('always')} to choose from."
+        )
 
 
 def _check_response(gram: Gram, y: str) -> None:
@@ -208,8 +211,8 @@ def _check_response(gram: Gram, y: str) -> None:
     if gram.n < needed:
         rows = counted(gram.n, "row")
         raise DataError(
-            f"Selection needs at least {needed} rows here, and the data has {rows}. "
-            "With `weights`, each row counts as many times as its weight."
+            f"Selection needs at least {needed} rows here, and the data has {rows}. With "
+            f"{option('weights')}, each row counts as many times as its weight."
         )
     if gram.n > _MOST_ROWS:
         raise DataError(
@@ -223,5 +226,5 @@ def _check_response(gram: Gram, y: str) -> None:
         )
     if gram.diagonal[column] < SINGULAR:
         raise DataError(
-            f"The `always` columns fit {y!r} perfectly, which leaves nothing to select."
+            f"The {option('always')} columns fit {y!r} perfectly, which leaves nothing to select."
         )

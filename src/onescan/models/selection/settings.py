@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.options import Option, whole_number
 from onescan.core.words import listed
 from onescan.models.selection.priors import Bernoulli, CoefficientPrior, MarinRobert, ModelPrior
@@ -33,7 +34,7 @@ def _sampler(name: str, value: object) -> object:
 def _several(name: str, value: object) -> list[object]:
     several = [*value] if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not several:
-        raise Error(f"`{name}` is empty. Name at least one, or leave it out.")
+        raise Error(f"{option(name)} is empty. Name at least one, or leave it out.")
     return several
 
 
@@ -136,6 +137,6 @@ class Settings:
         sweeps, burn = self.options["sweeps"], self.options["burn"]
         if sweeps is not None and (burn or 0) >= sweeps:
             raise Error(
-                f"`sweeps` includes `burn`, so {sweeps:,} sweeps with a burn of {burn:,} "
-                "leave none. Raise `sweeps` or lower `burn`."
+                f"{option('sweeps')} includes {option('burn')}, so {sweeps:,} sweeps with a burn "
+                f"of {burn:,} leave none. Raise {option('sweeps')} or lower {option('burn')}."
             )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from onescan.core import progress
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.models.selection.convergence import diagnose
 from onescan.models.selection.enumeration import Enumeration, enumerate_models, is_quick
@@ -49,6 +50,6 @@ def _warn_if_slow(model_space: ModelSpace) -> None:
     if slow.any():
         names = listed([model_space.names[at] for at in slow.nonzero()[0]])
         progress.note(
-            f"Sampling factors with so many levels is slow: {names}. "
-            "It is quick if they are in `always`, or left out."
+            f"Sampling factors with so many levels is slow: {names}. It is quick if they are in "
+            f"{option('always')}, or left out."
         )

@@ -9,6 +9,7 @@ from typing import Any
 
 from onescan.core.atomic import PathLike, draft_beside
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.sources.tiledb.engine import engine
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -44,7 +45,9 @@ def _check_free(target: Path, path: PathLike, replace: bool) -> None:
     if not (target / "__schema").is_dir():
         raise Error(f"{path} exists and is not a TileDB array. Name a new path.")
     if not replace:
-        raise Error(f"The array {path} exists. Name a new path, or overwrite it with `replace`.")
+        raise Error(
+            f"The array {path} exists. Name a new path, or overwrite it with {option('replace')}."
+        )
 
 
 def _exchange(draft: Path, target: Path) -> None:

@@ -14,6 +14,7 @@ from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.atomic import expanded
 from onescan.core.errors import DataError, JoinedInputError
+from onescan.core.messages import Message, marked
 from onescan.core.words import counted, listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
 from onescan.sources.join.inputs import Key
@@ -84,8 +85,10 @@ class JoinedSource(Source):
         if self._renamed:
             remarks.append(f"Names in several inputs took their file's: {listed(self._renamed)}.")
         for key, title in zip(self._keys, self._titles, strict=True):
-            remarks = [remark.replace(f" {key.source.title}", f" {title}") for remark in remarks]
-        return tuple(remarks)
+            remarks = [
+                marked(remark).replace(f" {key.source.title}", f" {title}") for remark in remarks
+            ]
+        return tuple(map(Message, remarks))
 
     def _account_of(self, key: Key, rows: Ints) -> Iterator[str]:
         title, own = key.source.title, key.ids.cells.take(rows)
@@ -140,7 +143,7 @@ class JoinedSource(Source):
                 try:
                     found = side.read(own, partial(shards.fill, places))
                 except DataError as error:
-                    raise JoinedInputError(str(error)) if number else error from None
+                    raise JoinedInputError(marked(error)) if number else error from None
                 cells |= {joined: found[name] for name, joined in names.items()}
         return cells
 

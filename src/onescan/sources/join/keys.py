@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.sources.base import Source
 from onescan.sources.join.ids import Ids
@@ -22,7 +23,7 @@ def find_keys(sources: Sequence[Source], ids: Sequence[str | None]) -> list[Key]
         if not input_.keys:
             raise DataError(
                 f"Found no column of ids in {input_.source.title}, whose columns are "
-                f"{listed(input_.source.schema.names)}. Name it with `id`."
+                f"{listed(input_.source.schema.names)}. Name it with {option('id')}."
             )
     first, *others = inputs
     anchors, keys = first.keys, []
@@ -37,7 +38,7 @@ def find_keys(sources: Sequence[Source], ids: Sequence[str | None]) -> list[Key]
         if not key.ids.are_unique:
             raise DataError(
                 f"Ids are repeated in {key.place}: {listed(key.ids.repeated())}. A join needs one "
-                "row for each id. Remove the repeats, or name another column with `id`."
+                f"row for each id. Remove the repeats, or name another column with {option('id')}."
             )
     return keys
 
@@ -103,10 +104,13 @@ def _best_pair(anchors: list[Key], keys: list[Key]) -> tuple[Key, Key]:
         turned = any(
             one.source.opened_from and one.source.opened_from[1]["transposed"] for one in best
         )
-        other_way = "" if turned else ", or give `transposed` for a file with markers in rows"
+        other_way = (
+            "" if turned else f", or give {option('transposed')} for a file with markers in rows"
+        )
         raise DataError(
             f"{few} ids match between {anchor.place} ({listed(anchor.ids.examples())}) and "
-            f"{key.place} ({listed(key.ids.examples())}). Name the id columns with `id`{other_way}."
+            f"{key.place} ({listed(key.ids.examples())}). Name the id columns with "
+            f"{option('id')}{other_way}."
         )
     _check_rivals(best, anchors, keys)
     return best
@@ -132,8 +136,8 @@ def _check_rivals(
             continue
         if differ:
             raise DataError(
-                f"{best[0].source.title} and {best[1].source.title} match by "
-                f"{_named(best)}, and differently by {_named(rival)}. Choose with `id`."
+                f"{best[0].source.title} and {best[1].source.title} match by {_named(best)}, and "
+                f"differently by {_named(rival)}. Choose with {option('id')}."
             )
 
 

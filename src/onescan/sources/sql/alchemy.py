@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import option
 
 
 def driver_of(location: Any) -> str:
@@ -13,8 +14,8 @@ def driver_of(location: Any) -> str:
 
     if not isinstance(location, sqlalchemy.Engine | sqlalchemy.Connection):
         raise Error(
-            f"Give a SQLAlchemy Engine or Connection, not its {type(location).__name__}. "
-            "Name what to read with `table` or `query`."
+            f"Give a SQLAlchemy Engine or Connection, not its {type(location).__name__}. Name "
+            f"what to read with {option('table')} or {option('query')}."
         )
     if location.dialect.is_async:
         raise Error("An asyncio engine cannot be read. Give a plain Engine, or a URL.")

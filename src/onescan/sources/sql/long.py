@@ -11,6 +11,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.errors import ColumnError, DataError, Error
+from onescan.core.messages import option
 from onescan.core.names import Names
 from onescan.sources.arrow import check_unique, kind_of
 from onescan.sources.base import Kind, Request, Schema
@@ -39,11 +40,17 @@ def open_long(
     names = Names(tuple(table.columns), table.title)
     sample, variable, value = (table.columns[names.one(name)] for name in opening["long"] or ())
     if len({sample, variable, value}) < 3:
-        raise ColumnError("`long` names three different columns: the sample, variable and value.")
+        raise ColumnError(
+            f"{option('long')} names three different columns: the sample, variable and value."
+        )
     if kind_of(value.type) is not Kind.NUMBER:
-        raise ColumnError(f"`long` names {value.name!r} as the values, but it holds no numbers.")
+        raise ColumnError(
+            f"{option('long')} names {value.name!r} as the values, but it holds no numbers."
+        )
     if opening["id"] is not None and names.one(opening["id"]) != sample.name:
-        raise Error(f"The id of a long table is its sample column, {sample.name!r}. Omit `id`.")
+        raise Error(
+            f"The id of a long table is its sample column, {sample.name!r}. Omit {option('id')}."
+        )
     sample, variable = (session.as_label(one, table.source) for one in (sample, variable))
     cells = Cells(table, sample, variable, value)
     variables = _variables(session, cells)
@@ -64,7 +71,9 @@ def _variables(session: Session, cells: Cells) -> dict[str, str]:
         raise DataError(f"There are no rows in {title}.")
     if typed.null_count or any(with_sample < size for _, size, with_sample, _ in found):
         lacking = cells.variable if typed.null_count else cells.sample
-        raise DataError(f"Rows of {title} lack a {lacking.name!r}. Leave them out with `query`.")
+        raise DataError(
+            f"Rows of {title} lack a {lacking.name!r}. Leave them out with {option('query')}."
+        )
     names, variables = level_names(typed), dict[str, str]()
     check_unique([cells.sample.name, *names], title)
     for level, (spelt, size, _, distinct) in zip(names, found, strict=True):
@@ -75,7 +84,7 @@ def _variables(session: Session, cells: Cells) -> dict[str, str]:
             (repeated,), _ = session.labelled_rows(twice, [cells.s])
             raise DataError(
                 f"Sample {level_names(repeated)[0]!r} has more than one value of {level!r} in "
-                f"{title}. Pick one, or take their mean, with `query`."
+                f"{title}. Pick one, or take their mean, with {option('query')}."
             )
         variables[level] = spelt
     return {level: variables[level] for level in sorted(variables, key=level_order)}

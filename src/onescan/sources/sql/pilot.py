@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.sources.sql.session import Row, stray_value
 from onescan.sources.sql.statements import (
     DROPPED,
@@ -98,7 +99,8 @@ def _check(statements: Statements, names: list[str], found: Row) -> None:
         if name == statements.plan.weights and (low < 0 or np.isinf(high)):
             raise DataError(
                 f"The weight {name!r} is {low if low < 0 else high:g} in a row of {title}. It "
-                "must be finite and not negative. Correct it, or leave the row out with `where`."
+                "must be finite and not negative. Correct it, or leave the row out with "
+                f"{option('where')}."
             )
         if not np.isfinite(worst):
             raise stray_value(name, worst, title)

@@ -12,6 +12,7 @@ from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.sources.arrow import check_unique, kind_of
 from onescan.sources.base import Kind
@@ -98,7 +99,10 @@ def find_table(session: Session, place: str, typed: str | None) -> exp.Table:
     has = f"Its tables are {listed(known, 12)}." if known else "It has none."
     if typed is None:
         if known is None or len(known) != 1:
-            raise Error(f"Give `table` or `query` for {place}. {has if known is not None else ''}")
+            raise Error(
+                f"Give {option('table')} or {option('query')} for {place}. "
+                f"{has if known is not None else ''}"
+            )
         typed = known[0]
     if known is None:
         return table_named(typed, session.dialect)
@@ -117,7 +121,7 @@ def find_table(session: Session, place: str, typed: str | None) -> exp.Table:
 def table_named(typed: str, dialect: str) -> exp.Table:
     """`schema.table` and quoted names are read as SQL reads them. All else is one name."""
     if not isinstance(typed, str) or not typed:
-        raise Error(f"`table` is a table's name, not {typed!r}.")
+        raise Error(f"{option('table')} is a table's name, not {typed!r}.")
     try:
         tokens = sqlglot.tokenize(typed, dialect)
     except sqlglot.errors.SqlglotError:
@@ -139,9 +143,9 @@ def _checked_query(query: str, dialect: str) -> exp.Subquery:
     try:
         tokens = sqlglot.tokenize(query, dialect)
     except sqlglot.errors.SqlglotError:
-        raise Error("`query` has a quote or a comment that is never closed.") from None
+        raise Error(f"{option('query')} has a quote or a comment that is never closed.") from None
     while tokens and tokens[-1].token_type is sqlglot.TokenType.SEMICOLON:
         tokens.pop()
     if not tokens or any(token.token_type is sqlglot.TokenType.SEMICOLON for token in tokens):
-        raise Error("`query` must be one SELECT statement.")
+        raise Error(f"{option('query')} must be one SELECT statement.")
     return subquery(query[: tokens[-1].end + 1], "t")

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from onescan.core.arrays import Floats
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import option
 
 Row = tuple[Any, ...]
 # Each has the numbers × rows, with NaN for a missing value, and the cells.
@@ -69,8 +70,8 @@ def null_if(value: exp.Expr, text: str) -> exp.Expr:
 
 def stray_value(name: str, value: object, title: str) -> DataError:
     return DataError(
-        f"Column {name!r} of {title} holds {repr(value)[:60]} among its numbers. "
-        "Correct it, leave the row out with `where`, or exclude the column."
+        f"Column {name!r} of {title} holds {repr(value)[:60]} among its numbers. Correct it, "
+        f"leave the row out with {option('where')}, or exclude the column."
     )
 
 
@@ -283,8 +284,8 @@ def _cell_array(values: Sequence[Any], column: Column) -> pa.Array:
     if words := [value for value in values if isinstance(value, str | bytes)]:
         expected = "dates" if pa.types.is_temporal(column.type) else "numbers"
         raise DataError(
-            f"Column {column.name!r} holds {repr(words[0])[:60]} among its {expected}. "
-            "Correct it, or read the column as text with a CAST in `query`."
+            f"Column {column.name!r} holds {repr(words[0])[:60]} among its {expected}. Correct "
+            f"it, or read the column as text with a CAST in {option('query')}."
         )
     return pa.array(values)  # A type that was taken from the first rows may not fit these.
 

@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from onescan.core import progress
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.sources.arrow import plain, schema_of
 from onescan.sources.base import Block, Part, Request, Schema, Source, Value, numbered
@@ -124,7 +125,8 @@ class DatabaseSource(Source):
         if self._method == "aggregate":
             raise Error(
                 f"{self._database.title} has no onescan aggregate. On PostgreSQL, add it with "
-                '`onescan postgres install URL`. method="sql" needs nothing installed.'
+                f"`onescan postgres install URL`. {option('method', 'sql')} needs nothing "
+                "installed."
             )
         narrow = len(plan.numbers) <= session.widest_for_sums
         return "sql" if narrow or self._method == "sql" else "stream"
@@ -158,8 +160,8 @@ class DatabaseSource(Source):
     def _must_stream(self, obstacle: str | None) -> bool:
         if obstacle and self.keeps_rows:
             raise Error(
-                f'method="{self._method}" keeps the rows in the database, but {obstacle}. '
-                'If they may be read out, use method="stream".'
+                f"{option('method', self._method)} keeps the rows in the database, but "
+                f"{obstacle}. If they may be read out, use {option('method', 'stream')}."
             )
         return obstacle is not None or self._method == "stream"
 

@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from onescan.core import memory
 from onescan.core.errors import DataError, TooLargeError
+from onescan.core.messages import option
 from onescan.sources.numerals import python_cells
 from onescan.sources.sql.relation import Relation
 from onescan.sources.sql.session import Column, Row, Session, cast
@@ -220,8 +221,8 @@ class Statements:
 
     def changed(self) -> DataError:
         return DataError(
-            f"The rows of {self.relation.title} changed from one statement to the next. "
-            'Copy them to a table first, or read them once with method="stream".'
+            f"The rows of {self.relation.title} changed from one statement to the next. Copy them "
+            f"to a table first, or read them once with {option('method', 'stream')}."
         )
 
 

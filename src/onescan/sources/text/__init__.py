@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from onescan.core.errors import Error
+from onescan.core.messages import option
 from onescan.core.options import changed
 from onescan.sources.base import Source
 from onescan.sources.options import SourceOptions, TextOptions
@@ -20,10 +21,15 @@ def open_text(paths: list[Path], opening: SourceOptions) -> Source:
     """The files as one table. `-` is standard input."""
     options = cast(TextOptions, changed(TextOptions, opening))
     if "decimal" in options and options["decimal"] == options.get("thousands"):
-        raise Error(f"`thousands` and `decimal` must differ, and both are {options['decimal']!r}.")
+        raise Error(
+            f"{option('thousands')} and {option('decimal')} must differ, and both are "
+            f"{options['decimal']!r}."
+        )
     files = [TextFile(path, options.get("encoding")) for path in paths]
     if not opening["transposed"]:
         return DelimitedSource(files, options, opening["id"])
     if len(files) > 1:
-        raise Error("`transposed` reads one file. To put several side by side, join them.")
+        raise Error(
+            f"{option('transposed')} reads one file. To put several side by side, join them."
+        )
     return TransposedSource(Table(files[0], options, turned=True), opening["id"])

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Floats
+from onescan.core.messages import backticked
 from onescan.core.words import listed
 from onescan.sources.arrow import composed
 from onescan.sources.base import Kind
@@ -114,7 +115,10 @@ def _without(cells: pa.Array, missing: list[str]) -> pa.Array:
 
 def _text(cells: pa.Array, missing: list[str], refuse_na_in: str | None = None) -> pa.Array:
     if refuse_na_in is not None and (row := pc.index(cells, "NA").as_py()) >= 0:
-        hint = "Give `na='NA'` if it is missing, or `na=''` if it is a code like the others."
+        hint = (
+            f"Give {backticked('na', 'NA')} if it is missing, or {backticked('na', '')} if it is "
+            "a code like the others."
+        )
         raise ParseError(row, f"Column {refuse_na_in!r} holds 'NA' in", hint)
     # macOS may store an accent apart from its letter, which nobody types so.
     is_ascii = pc.all(pc.string_is_ascii(cells)).as_py()

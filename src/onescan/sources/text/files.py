@@ -22,6 +22,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import Message, option
 from onescan.core.words import listed
 from onescan.sources.files import STANDARD_INPUT
 from onescan.sources.other_formats import refuse_other_format
@@ -87,7 +88,9 @@ class TextFile:
         if "utf_8" in found:
             return "utf_8"
         name = found[0].upper().replace("_", "-").replace("CP", "Windows-")
-        self.remarks[name] = f"Read {self.title} as {name}. If letters look wrong, give `encoding`."
+        self.remarks[name] = Message(
+            f"Read {self.title} as {name}. If letters look wrong, give {option('encoding')}."
+        )
         return found[0]
 
     @contextmanager
@@ -100,7 +103,8 @@ class TextFile:
         except UnicodeError as error:
             name = (self._encoding or "Unicode or Windows-1252").replace("_", "-")
             raise DataError(
-                f"{self.title} is not {name} text. Give its `encoding`, or save it as UTF-8 CSV."
+                f"{self.title} is not {name} text. Give its {option('encoding')}, or save it as "
+                "UTF-8 CSV."
             ) from error
         except _DAMAGE as error:
             if cause := getattr(error, "strerror", None):

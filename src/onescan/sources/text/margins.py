@@ -21,6 +21,7 @@ import numpy as np
 
 from onescan.core.arrays import Bools, Floats
 from onescan.core.errors import DataError
+from onescan.core.messages import backticked
 from onescan.sources.text.notation import Cell, Notation
 from onescan.sources.text.records import MOST_LINES_IN_A_FOOTER, Dialect, Records, among, shortened
 
@@ -87,8 +88,8 @@ class Margins:
         is_total = line.says(_TOTAL) and self._sums_up(line, near, rest(), "skip_after_header", 1)
         return line.text if is_total else ""
 
-    def _sums_up(self, line: _Line, near: str, rest: Iterable[str], option: str, n: int) -> bool:
-        """Whether a line sums up the `rest`, of which some rows are `near`. `option=n` skips it."""
+    def _sums_up(self, line: _Line, near: str, rest: Iterable[str], name: str, n: int) -> bool:
+        """Whether a line sums up the `rest`, of which some rows are `near`. `name=n` skips it."""
         text, split = line.text, partial(self.dialect.full_rows, width=len(self.numeric))
         rows, is_total = split(near), line.says(_TOTAL)
         own, nearby = self._values(split(text)), self._values(rows)
@@ -114,8 +115,8 @@ class Margins:
         if is_doubtful:
             raise DataError(
                 f"{self.title} has a row {shortened(text.strip())!r} that could be data or a "
-                f"summary of the rest. Give `{option}={n}` to leave it out, or "
-                f"`{option}={n - 1}` to keep it."
+                f"summary of the rest. Give {backticked(name, n)} to leave it out, or "
+                f"{backticked(name, n - 1)} to keep it."
             )
         return False
 

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Bools, Floats, Ints
+from onescan.core.messages import backticked, option
 from onescan.core.names import as_names
 from onescan.sources.options import TextOptions
 from onescan.sources.text.records import ParseError, Records, among, mask, matching, shortened
@@ -207,14 +208,20 @@ class Notation:
         return values
 
     def refusal(self, row: int, name: str, cell: str) -> ParseError:
-        hint = "It is not a number. Correct it, give it as `na`, or exclude the column."
+        hint = f"It is not a number. Correct it, give it as {option('na')}, or exclude the column."
         if cell in _DASHES:
-            hint = f"Give `zero={cell!r}` if it stands for 0, or `na={cell!r}` if it is missing."
+            hint = (
+                f"Give {backticked('zero', cell)} if it stands for 0, or {backticked('na', cell)} "
+                "if it is missing."
+            )
         elif re.fullmatch(_either_way(".,"), cell) and self.doubtful:
-            own, other = (f"`decimal={mark!r}`" for mark in (cell[-4], _OTHER[cell[-4]]))
+            own, other = (backticked("decimal", mark) for mark in (cell[-4], _OTHER[cell[-4]]))
             hint = f"Give {own} if its mark is for decimals, or {other} if it is for thousands."
         elif self.classify(pa.array([cell]))[0] == Cell.NUMBER:
-            hint = "Its marks are unlike the file's. Correct it, or give `decimal` and `thousands`."
+            hint = (
+                f"Its marks are unlike the file's. Correct it, or give {option('decimal')} and "
+                f"{option('thousands')}."
+            )
         return ParseError(row, f"Column {name!r} holds {shortened(cell)!r} in", hint)
 
 

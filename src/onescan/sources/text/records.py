@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from onescan.core.arrays import Bools, Ints
 from onescan.core.errors import DataError
+from onescan.core.messages import backticked
 
 # As a separator, a space stands for any run of spaces and tabs.
 SPACES = " "
@@ -156,10 +157,16 @@ class Dialect:
         for cell in self._quoted_cell.finditer("\n" + text):
             _, inside, closing, after = cell.groups()
             if not closing or (after and "\n" in inside and after.strip()):
-                fault, hint = "is not closed", "Unless the file is truncated, give `quotes=False`."
+                fault, hint = (
+                    "is not closed",
+                    f"Unless the file is truncated, give {backticked('quotes', False)}.",
+                )
             elif "\n" in inside and self.separator in inside and look_like_rows(inside):
                 fault = "takes in lines that look like rows"
-                hint = "Give `quotes=False` if they are rows, or `quotes=True` if they are a cell."
+                hint = (
+                    f"Give {backticked('quotes', False)} if they are rows, or "
+                    f"{backticked('quotes', True)} if they are a cell."
+                )
             else:
                 continue
             row = len(self.split(text[: cell.start()] + "\n")) - 1

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from onescan.core.errors import DataError, Error
+from onescan.core.messages import backticked, option
 from onescan.core.words import counted, listed
 from onescan.sources.options import TextOptions
 from onescan.sources.text.files import TextFile
@@ -45,7 +46,7 @@ class Table:
         if isinstance(self._file, Sheet):
             options = {**options, "separator": ",", "quotes": True}
         elif "sheet" in options:
-            raise Error(f"`sheet` does not apply to {file.title}, which is no workbook.")
+            raise Error(f"{option('sheet')} does not apply to {file.title}, which is no workbook.")
         self.title, self.remarks, self._options = self._file.title, file.remarks, options
         self._lines_above, self._header_line = options.get("skip") or 0, ""
         self._footer: str | None = None
@@ -110,14 +111,20 @@ class Table:
             kept &= ~marked
             for row in np.flatnonzero(marked & ~misfit & (comments is None)).tolist():
                 if is_numeric(self.notation.classify(records.cells[records.span(row)])).any():
-                    hint = "Give `comments=True` if it is a comment, or else `comments=False`."
+                    hint = (
+                        f"Give {backticked('comments', True)} if it is a comment, or else "
+                        f"{backticked('comments', False)}."
+                    )
                     raise ParseError(kept[:row].sum(), f"{self._line(records, row)!r} is", hint)
             self._leave_out("and any other comments", records.take(marked))
         rows = records.take(kept)
         for row in np.flatnonzero(misfit[kept]).tolist():
             hint = "Correct the row, and quote any cell that holds the separator."
             if rows.widths[row] < self.width and row == len(rows) - 1:
-                hint = "The file may be truncated. If the line is a note, give `skip_footer`."
+                hint = (
+                    "The file may be truncated. If the line is a note, give "
+                    f"{option('skip_footer')}."
+                )
             before = f"Expected {counted(self.width, 'field')} but found {rows.widths[row]:,} in"
             raise ParseError(row, before, f"It reads {self._line(rows, row)!r}. {hint}")
         return rows

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from onescan.core import progress
 from onescan.core.arrays import Floats, Ints
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.names import Names, unused_name
 from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import listed
@@ -44,7 +45,9 @@ class TransposedSource(Source):
         self._table, self._id, self.title = table, id, table.title
         start, end = _span_of_samples(table)
         if start == end:
-            raise DataError(f"{table.title} has no column of samples. Leave out `transposed`.")
+            raise DataError(
+                f"{table.title} has no column of samples. Leave out {option('transposed')}."
+            )
         if others := table.header[1:start] + table.header[end:]:
             table.remark(f"Left out {listed(others)}, which are not samples,")
         ids = table.header[start:end] if table.has_header else range(1, end - start + 1)

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 from onescan.core.errors import DataError
+from onescan.core.messages import option
 from onescan.core.words import listed
 from onescan.sources.options import TextOptions
 from onescan.sources.text.files import TextFile
@@ -89,7 +90,7 @@ def _chosen(book: Any, name: str | None, title: str) -> Any:
     if len(tables) != 1:
         lacks = "" if name is None else f"no sheet {name!r}, but "
         all_ = listed(book.sheet_names, 12)
-        raise DataError(f"{title} has {lacks}the sheets {all_}. Choose one with `sheet`.")
+        raise DataError(f"{title} has {lacks}the sheets {all_}. Choose one with {option('sheet')}.")
     return tables[0]
 
 

@@ -12,6 +12,7 @@ from onescan.core import memory
 from onescan.core.arrays import Floats
 from onescan.core.atomic import PathLike
 from onescan.core.errors import ColumnError, DataError
+from onescan.core.messages import option
 from onescan.core.names import unused_name
 from onescan.core.words import counted, listed
 from onescan.sources.arrow import check_unique, labelled
@@ -62,7 +63,9 @@ def _attribute(array: Any, asked: str | None, title: str) -> Any:
     if not numeric:
         raise DataError(f"{title} has no attribute that holds one number in each cell.")
     if asked is None and len(numeric) > 1:
-        raise ColumnError(f"{title} has the attributes {listed(numeric)}. Pick one with `table`.")
+        raise ColumnError(
+            f"{title} has the attributes {listed(numeric)}. Pick one with {option('table')}."
+        )
     if asked is not None and asked not in numeric:
         raise ColumnError(f"{title} has no numeric attribute {asked!r}. It has {listed(numeric)}.")
     return numeric[next(iter(numeric)) if asked is None else asked]
@@ -117,7 +120,7 @@ class TileSource(Source):
         memory.require(
             _BYTES_A_NAME * columns.size,
             f"Naming the {columns.size:,} columns of {self.title}",
-            "If those are its rows, change `transposed`.",
+            f"If those are its rows, change {option('transposed')}.",
         )
         with self._reading() as tiledb:
             _, labels = labels_of(self._matrix.array, columns, tiledb)

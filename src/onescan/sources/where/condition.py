@@ -9,6 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from onescan.core.errors import ColumnError, Error
+from onescan.core.messages import REPR, marked, option
 from onescan.core.names import Names
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
@@ -41,8 +42,8 @@ class Condition:
         return f"Used the rows where {self.text}."
 
     def failed(self, reason: object) -> Error:
-        first_line = str(reason).strip().partition("\n")[0].rstrip(".")
-        return Error(f"Cannot apply where={self.text!r}. {first_line}.")
+        first_line = marked(reason).strip().partition("\n")[0].rstrip(".")
+        return Error(f"Cannot apply {option('where', self.text, REPR)}. {first_line}.")
 
 
 def columns_of(trees: Iterable[exp.Expr]) -> tuple[str, ...]:
@@ -58,7 +59,9 @@ def function_name(node: exp.Expr) -> str:
 def parse_condition(text: str, names: Names) -> Condition:
     """Check that `text` is one condition on single rows, and resolve its column names."""
     if not isinstance(text, str):
-        raise Error(f'`where` is SQL text, such as "age > 60", not a {type(text).__name__}.')
+        raise Error(
+            f'{option("where")} is SQL text, such as "age > 60", not a {type(text).__name__}.'
+        )
     try:
         trees = [
             tree
@@ -68,12 +71,14 @@ def parse_condition(text: str, names: Names) -> Condition:
     except (sqlglot.errors.SqlglotError, RecursionError):
         trees = []
     if len(trees) != 1 or "\0" in text:
-        raise Error(f"where={text!r} is not one SQL condition, such as age > 60. {_QUOTING}")
+        raise Error(
+            f"{option('where', text, REPR)} is not one SQL condition, such as age > 60. {_QUOTING}"
+        )
     root = exp.paren(trees[0])
     nodes = [node for node in root.walk() if not isinstance(node, exp.Literal)]
     for node in nodes:
         if fault := _fault(node, names):
-            raise Error(f"where={text!r} {fault}")
+            raise Error(f"{option('where', text, REPR)} {fault}")
     now = datetime.now(UTC)
     for node in nodes:
         if isinstance(node, exp.Column):
@@ -133,5 +138,5 @@ def _resolve(column: exp.Column, names: Names) -> None:
     try:
         name = names.one(".".join(part.name for part in column.parts))
     except ColumnError as error:
-        raise ColumnError(f"{error} In `where`: {_QUOTING}") from None
+        raise ColumnError(f"{marked(error)} In {option('where')}: {_QUOTING}") from None
     column.replace(exp.column(name, quoted=True))

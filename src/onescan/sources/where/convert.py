@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from onescan.core.messages import option
 from onescan.sources.base import Kind
 from onescan.sources.where.expression import (
     Check,
@@ -232,7 +233,7 @@ def format_advice(engine: Engine, expr: Expression, example: str) -> str:
     if not formats:
         return ""
     if engine.dialect not in ("duckdb", "spark"):
-        return f"Convert {expr.name} in `query`. "
+        return f"Convert {expr.name} in {option('query')}. "
     calls = [f"strptime({expr.name}, {engine.quoted(one).text})" for one in formats]
     if formats[0].startswith(("%H", "%I")):
         calls = [f"CAST({call} AS TIME)" for call in calls]

@@ -10,6 +10,7 @@ import sqlglot
 from sqlglot import exp
 
 from onescan.core.errors import Error
+from onescan.core.messages import marked, option
 from onescan.sources.base import Kind
 from onescan.sources.where.compare import compare, in_range, is_in, is_in_integers, is_missing
 from onescan.sources.where.condition import Condition
@@ -64,10 +65,10 @@ def translate(
         raise condition.failed("It is nested too deeply") from None
     except Untranslatable as piece:
         reason = (
-            f"In {dialect}, {piece} might not pick the rows that it does from other sources. "
-            "Put it in `query`, in the engine's own SQL"
+            f"In {dialect}, {piece} might not pick the rows that it does from other sources. Put "
+            f"it in {option('query')}, in the engine's own SQL"
         )
-        raise Untranslatable(str(condition.failed(reason))) from None
+        raise Untranslatable(marked(condition.failed(reason))) from None
     test = joined(" AND ", tests or [TRUE])
     sql = test.text if dialect in NATIVE else sqlglot.transpile(test.text, "duckdb", dialect)[0]
     return sql, [_within(condition, tests, check) for check in test.checks]
@@ -98,7 +99,7 @@ def _message(condition: Condition, check: Check, cell: object) -> str:
     names = {exp.column(name, quoted=True).sql("duckdb"): name for name in condition.columns}
     subject = f"Column {names[check.name]!r}" if check.name in names else check.name
     reason = f"{subject} holds {repr(cell)[:60]}, which {check.complaint(cell)}"
-    return str(condition.failed(reason))
+    return marked(condition.failed(reason))
 
 
 def _literal_name(node: exp.Literal) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from onescan.core import memory
 from onescan.core.arrays import Floats
+from onescan.core.messages import option
 from onescan.core.progress import Advance
 from onescan.core.ragged import Ragged, joined
 from onescan.core.threads import interruptible, ordered_map
@@ -212,5 +213,5 @@ def _require_room(problem: Problem, settings: Settings) -> None:
     visited = min(gram.terms.width, 256 + 4 * size)
     cells = gram.terms.width * by_column + (visited + 2 * size) * (size + gram.dot_length)
     each = 8 * cells + 16 * (settings.options["sweeps"] or 0) * (min(size, 30) + 3)
-    hint = "Use fewer chains or sweeps, a lower `max_size`, or `screen`."
+    hint = f"Use fewer chains or sweeps, a lower {option('max_size')}, or {option('screen')}."
     memory.require(chains * each, f"Running {chains} chains", hint)
