@@ -52,9 +52,9 @@ class TextFile:
     def size(self) -> float:
         """Roughly how many characters there are."""
         with self._content() as (raw, content):
-            head = content.read(most := _HEAD_BYTES // 64 if content is raw else _HEAD_BYTES)
-            share = raw.tell() / self.bytes if len(head) == most else 1
-        return float((len(head) - head.count(0)) / share)
+            head = content.read(_HEAD_BYTES)
+            share = raw.tell() / self.bytes if len(head) == _HEAD_BYTES else 1
+        return float(len(head) * (1 - head[:4096].count(0) / 4096) / share)
 
     def texts(self, size: int) -> Generator[str, None, None]:
         """The text, about `size` bytes at a time. The first beyond ASCII tell its encoding."""
@@ -63,6 +63,7 @@ class TextFile:
             for number, block in enumerate(iter(lambda: content.read(size), b"")):
                 if not number:
                     refuse_other_format(block, self.title, content is not raw)
+                block += content.readline(2**16)  # Text that ends with a line is not copied again.
                 while block[-1] > 127 and (more := content.read(4)):  # Whole characters.
                     block += more
                 if self._encoding is None and (not block.isascii() or b"\0" in block[:4096]):
@@ -122,7 +123,7 @@ class TextFile:
         if start.startswith(b"\xfd7zXZ"):
             return lzma.open(raw)
         if start.startswith(b"\x28\xb5\x2f\xfd"):
-            return pa.CompressedInputStream(raw, "zstd")
+            return io.BufferedReader(pa.CompressedInputStream(raw, "zstd"))
         return self._only_member(zipfile.ZipFile(raw)) if start.startswith(b"PK\3\4") else raw
 
     def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes]:

@@ -230,8 +230,9 @@ class Dialect:
 
     def backwards(self, text: str) -> Iterator[slice]:
         """Where each record lies that is not blank, from the last to the first."""
-        blanks = "\n \t" + self.separator
-        end = text.find("\n", len(text.rstrip(blanks))) + 1 or len(text)
+        blanks, end = "\n \t" + self.separator, len(text)
+        if not text[-999:].strip(blanks):  # Excel may write a million blank rows.
+            end = text.find("\n", len(text.rstrip(blanks))) + 1 or end
         while end:
             start = text.rfind("\n", 0, end - 1) + 1
             if text.count('"', start, end) % 2:

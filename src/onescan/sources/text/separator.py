@@ -25,10 +25,10 @@ def find_separator(sample: str) -> str:
     present = [mark for mark in _CANDIDATES if mark in sample]
     if len(present) < 2 and present != [SPACES]:
         return present[0] if present else ","
-    lines = [line for line in sample.split("\n") if line.strip() and line[0] not in "#!"]
-    # Enough lines to get past a preamble.
-    count = max(3, int(np.searchsorted(np.cumsum([*map(len, lines)]), _CHARACTERS_TO_JUDGE)) + 1)
-    text = "\n".join(lines[:count] or [sample]) + "\n"
+    # Enough lines to get past a preamble, without comments and blank ones.
+    text = re.sub(r"\n(?:[#!].*|[^\S\n]*)(?=\n)", "", f"\n{sample}\n")[1:] or sample + "\n"
+    third_line = sum(map(len, text.split("\n", 3)[:3]))
+    text = text[: text.find("\n", max(third_line, _CHARACTERS_TO_JUDGE)) + 1 or None]
     scores = {mark: _score(text, mark) for mark in present}
     best = max(scores, key=scores.__getitem__)
     # A single column, whose marks belong to its title or its numbers.

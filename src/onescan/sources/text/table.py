@@ -202,8 +202,9 @@ class Table:
         skip = self._lines_above
         for text in self._file.texts(size):
             if skip:
-                text, skip = "".join(text.split("\n", skip)[skip:]), max(skip - text.count("\n"), 0)
-            yield text
+                *above, text = text.split("\n", skip)
+                skip -= len(above)
+            yield "" if skip else text
 
     def _chunks(self, size: int) -> Iterator[tuple[str, bool]]:
         chunks = self.dialect.chunks(self._texts(size), self._options.get("skip_footer"))
