@@ -3,9 +3,11 @@ BIN := .venv/bin
 DATA := examples/wpbc.csv
 LOWEST := .venv/lowest
 # The tests that lean most on other libraries.
-CORE := $(filter-out tests/test_docs.py,$(wildcard tests/test_*.py)) tests/plots tests/text \
-	tests/where/test_text_cells.py tests/selection/test_answers.py tests/stress/test_format_1.py \
-	tests/databases/test_writing.py tests/arrays/test_tiledb_writing.py
+CORE := $(patsubst %,tests/test_%.py,cli columnar duck h5ad_layouts labels memory_sources pandas \
+	pca regression saving scoring sklearn summary) \
+	tests/arrays/test_tiledb_writing.py tests/databases/test_writing.py tests/plots/test_plots.py \
+	tests/selection/test_answers.py tests/stress/test_format_1.py tests/text/test_evidence.py \
+	tests/text/test_rows_and_labels.py tests/text/test_text_files.py tests/where/test_text_cells.py
 
 .PHONY: demo test test-lowest lint docs
 

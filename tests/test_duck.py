@@ -94,6 +94,8 @@ def test_a_truncated_file(shop):
 
 @pytest.mark.parametrize("data", ["duckdb.sql(query)", "onescan.source(sys.argv[1], query=query)"])
 def test_ctrl_c_ends_a_query_that_has_given_no_row(shop, data):
+    if data.startswith("duckdb") and duckdb.__version__.startswith("1."):
+        pytest.skip("DuckDB 1 cannot cancel a relation's query")
     code = f"""
 import duckdb, onescan, os, signal, sys, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -71,6 +71,7 @@ def assert_is_copy(sample, array):
 
 
 def with_text_inside(array):
+    pytest.importorskip("pandas", "3", reason="pandas 2 copies the columns that are picked")
     frame = frame_on(array)
     frame.insert(7, "note", "text")
     return frame

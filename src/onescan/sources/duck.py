@@ -130,9 +130,9 @@ class DuckSource(Source):
             rows = self._relation(connection).project(", ".join(outputs))
             # A relation has no public way to its connection, and none at all before DuckDB 2.
             owner = connection or getattr(rows, "_con", None)
-            run: Any = partial(interruptible, cancel=owner.interrupt) if owner else _on_this_thread
-            with run(partial(rows.to_arrow_reader, request.block_rows)) as reader:
-                while (batch := run(partial(next, reader, None))) is not None:
+            cancel = owner.interrupt if owner else None
+            with interruptible(partial(rows.to_arrow_reader, request.block_rows), cancel) as reader:
+                while (batch := interruptible(partial(next, reader, None), cancel)) is not None:
                     yield in_utc(batch) if request.cells else batch
 
     def _selected(self, name: str, is_label: bool) -> str:
@@ -147,14 +147,6 @@ class DuckSource(Source):
     def _cap(connection: Any, columns: int, threads: int) -> None:
         megabytes = _SCAN_MEGABYTES + int(_MEGABYTES_PER_COLUMN_AND_THREAD * columns * threads)
         connection.execute(f"SET threads = {threads:d}; SET memory_limit = '{megabytes:d}MB'")
-
-
-def _on_this_thread(work: Callable[[], object]) -> object:
-    """DuckDB itself then ends the query at Ctrl-C, but wraps the KeyboardInterrupt."""
-    try:
-        return work()
-    except RuntimeError as error:
-        raise error.__cause__ or error from None
 
 
 @contextmanager
