@@ -198,6 +198,14 @@ class TestKeep:
         rows = pa.table({"id": [2**62 + 1, None], "a": [1, 2], "b": [3, 4]})
         assert fit.predict(rows, keep="id").id[0] == 2**62 + 1
 
+    def test_text_output_respells_nothing(self, fit, tmp_path):
+        (tmp_path / "t.csv").write_text(
+            "a;b;phone;mark;k\n1,5;2;123 456;?;1,5\n2;3;654 321;x;2,5\n"
+        )
+        out, keep = tmp_path / "out.csv", ["phone", "mark", "k"]
+        fit.predict(tmp_path / "t.csv", keep=keep, where="k < 2", output=out)
+        assert pd.read_csv(out, dtype=str)[keep[:2]].values.tolist() == [["123 456", "?"]]
+
     def test_whole_floats_are_written_in_full(self, fit, tmp_path):
         rows = pd.DataFrame({"account": [1e11, np.nan], "a": 1, "b": 2})
         fit.predict(rows, keep="account", output=tmp_path / "out.csv")

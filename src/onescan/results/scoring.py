@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Generator, Hashable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -102,7 +102,8 @@ class ScoringJob:
 
         Unless `as_written`, a pass over a text file's copied columns first finds their types.
         """
-        with closing(self._numbered_batches()) as numbered:
+        job = replace(self, scoring=replace(self.scoring, verbatim=as_written))
+        with closing(job._numbered_batches()) as numbered:
             first, _ = next(numbered)
             if as_written or not (forms := self._forms(first.schema)):
                 yield first

@@ -82,6 +82,8 @@ class Scoring:
     factors: Mapping[str, str]
     copies: Mapping[str, str]
     outputs: tuple[str, ...]
+    # Whether a text file's copied cells keep their notation, such as 1,5 or NA.
+    verbatim: bool = False
 
     def request(self, threads: int) -> Request:
         cells = dict.fromkeys((*self.copies.values(), *self.factors.values(), *self.by))
@@ -92,6 +94,7 @@ class Scoring:
             min(max(rows, 16), BLOCK_ROWS),
             threads,
             blank_rows=True,
+            verbatim=frozenset(cells if self.verbatim else ()) - {*self.factors.values(), *self.by},
         )
 
     def __call__(self, block: Block) -> pa.RecordBatch:

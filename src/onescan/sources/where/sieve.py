@@ -136,7 +136,12 @@ class _Sieve:
         self._kinds = {name: schema.kind(name) for name in condition.columns}
         cells = tuple(dict.fromkeys(request.cells + condition.columns))
         rows = min(2**17, _CELLS_AT_ONCE // max(len(request.numbers) + len(cells), 1))
-        self.wider = replace(request, cells=cells, block_rows=max(request.block_rows, rows))
+        self.wider = replace(
+            request,
+            cells=cells,
+            verbatim=request.verbatim - {*condition.columns},
+            block_rows=max(request.block_rows, rows),
+        )
         self._translations: dict[tuple[Operand, ...], tuple[str, list[Check]]] = {}
 
     def part(self, part: Part) -> Iterator[Block]:
