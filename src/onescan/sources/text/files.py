@@ -149,12 +149,17 @@ class TextFile:
                 with pipe as stream, tempfile.TemporaryFile() as file:
                     shutil.copyfileobj(stream, file)
                     file.flush()
-                    copy = _copies[identity()] = pa.OSFile(os.dup(file.fileno()))
+                    copy = _copies[identity()] = _reopened(file.fileno())
         except OSError as error:
             raise DataError(
                 f"Cannot keep a copy of {self.title}: {error.strerror}. Save it to a file first."
             ) from error
         return copy
+
+
+def _reopened(descriptor: int) -> pa.NativeFile:
+    """By path, since older versions of PyArrow take no descriptor. Windows has no such path."""
+    return pa.OSFile(os.dup(descriptor) if sys.platform == "win32" else f"/dev/fd/{descriptor}")
 
 
 class _Reader(io.RawIOBase):
