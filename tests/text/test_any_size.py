@@ -82,7 +82,7 @@ class TestTotals:
     def test_other_statistics(self, save, rows, names):
         table = LABELLED[:rows].sort_values("a")
         path = save(table.to_csv() + table.agg(names).round(3).to_csv(header=False))
-        with pytest.raises(onescan.DataError, match=f"skip_footer={len(names)}` to leave"):
+        with pytest.raises(onescan.DataError, match=f"skip_footer={len(names)}` if it sums"):
             onescan.summarize(path)
         assert_summarises(onescan.summarize(onescan.source(path, skip_footer=len(names))), table)
 

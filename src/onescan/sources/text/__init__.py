@@ -21,15 +21,10 @@ def open_text(paths: list[Path], opening: SourceOptions) -> Source:
     """The files as one table. `-` is standard input."""
     options = cast(TextOptions, changed(TextOptions, opening))
     if "decimal" in options and options["decimal"] == options.get("thousands"):
-        raise Error(
-            f"{option('thousands')} and {option('decimal')} must differ, and both are "
-            f"{options['decimal']!r}."
-        )
+        raise Error(f"{option('thousands')} and {option('decimal')} must be different marks.")
     files = [TextFile(path, options.get("encoding")) for path in paths]
     if not opening["transposed"]:
         return DelimitedSource(files, options, opening["id"])
     if len(files) > 1:
-        raise Error(
-            f"{option('transposed')} reads one file. To put several side by side, join them."
-        )
+        raise Error(f"{option('transposed')} reads one file. Join several to put them together.")
     return TransposedSource(Table(files[0], options, turned=True), opening["id"])

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Floats
-from onescan.core.messages import backticked
 from onescan.core.words import listed
 from onescan.sources.arrow import composed
 from onescan.sources.base import Kind
+from onescan.sources.text.faults import ParseError, advice
 from onescan.sources.text.notation import FALSE, MISSING, QUOTED_NA, TRUE, Cell, is_numeric
-from onescan.sources.text.records import ParseError, among, matching
+from onescan.sources.text.records import among, matching
 from onescan.sources.text.table import Table
 
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d\d(?:\d\d)?"
@@ -115,10 +115,7 @@ def _without(cells: pa.Array, missing: list[str]) -> pa.Array:
 
 def _text(cells: pa.Array, missing: list[str], refuse_na_in: str | None = None) -> pa.Array:
     if refuse_na_in is not None and (row := pc.index(cells, "NA").as_py()) >= 0:
-        hint = (
-            f"Give {backticked('na', 'NA')} if it is missing, or {backticked('na', '')} if it is "
-            "a code like the others."
-        )
+        hint = advice("na", {"NA": "it is missing", "": "it is a code like the others"})
         raise ParseError(row, f"Column {refuse_na_in!r} holds 'NA' in", hint)
     # macOS may store an accent apart from its letter, which nobody types so.
     is_ascii = pc.all(pc.string_is_ascii(cells)).as_py()

@@ -19,11 +19,12 @@ import pyarrow.compute as pc
 
 from onescan.core.arrays import Bools
 from onescan.core.errors import DataError
-from onescan.core.messages import backticked, option
+from onescan.core.messages import option
 from onescan.core.words import counted, listed
 from onescan.sources.options import TextOptions
+from onescan.sources.text.faults import advice, shortened
 from onescan.sources.text.notation import Cell, Notation, is_numeric
-from onescan.sources.text.records import SPACES, Dialect, matching, shortened
+from onescan.sources.text.records import SPACES, Dialect, matching
 from onescan.sources.text.separator import usual_width
 
 _MOST_LINES_ABOVE, _MOST_TO_JUDGE = 1000, 200
@@ -51,9 +52,7 @@ class HeaderFinder:
         self._lines = np.flatnonzero((records.filled > 0) & ~self._comments())
         self._rows = rows = self._lines[records.widths[self._lines] == self.width]
         if not len(rows):
-            raise DataError(
-                f"There are no rows in {title}, only comments. See {option('comments')}."
-            )
+            raise DataError(f"There are no rows in {title}, only comments.")
         kinds = self._kinds[records.take(rows).places(np.arange(self.width))]
         later = slice(len(rows) // 2, None)
         numbers, words = is_numeric(kinds), kinds == Cell.WORD
@@ -86,11 +85,8 @@ class HeaderFinder:
             if not stated and self.numeric.any() and self.records.row(first) != [*known]:
                 if self._numbers_are_names(first) is False:
                     return [], first, first
-                hint = (
-                    f"Give {backticked('header', True)} or {backticked('header', False)}, or "
-                    f"{option('skip')} if it is above the table."
-                )
-                raise self._doubt(first, f"could be names or data. {hint}")
+                hint = advice("header", {True: "it is names", False: "it is data"})
+                raise self._doubt(first, f"is unclear. {hint} For a title, see {option('skip')}.")
         header = self._fullest(rows or [first])
         self._check_width(header)
         self._check_for_another_table(header)
@@ -145,14 +141,11 @@ class HeaderFinder:
         for row in (row for row in reversed(rows_of_names) if row in below[count:-1]):
             # Unless the header repeats a name or lacks one, more names must be distinct words.
             if distinct(header) < self.numeric.sum() or 0 < distinct(row) == self._words[row]:
-                hint = (
-                    f"Give {backticked('skip_after_header', below.index(row) + 1)} if it "
-                    f"describes the columns, or {backticked('skip', self._lines_above(row))} if "
-                    "it is the header. If it is data, give "
-                )
-                raise self._doubt(
-                    row, f"looks like more names. {hint}{option('skip_after_header')} as 0."
-                )
+                lines, above = below.index(row) + 1, self._lines_above(row)
+                hint = advice("skip_after_header", {lines: "it describes the columns"})
+                hint += " " + advice("skip", {above: "it is the header"})
+                hint += f" If it is data, give {option('skip_after_header')} as 0."
+                raise self._doubt(row, f"looks like more names. {hint}")
         return count
 
     def _names(self, row: int) -> list[str]:
@@ -231,10 +224,7 @@ class HeaderFinder:
     def _check_width(self, row: int) -> None:
         """R gives row names no field in the header. It leaves no last cell blank, as remarks do."""
         width, fits = self.records.widths[row], bool(self._names(row))
-        hint = (
-            "Correct it, or if it is a title give "
-            f"{backticked('skip', self._lines_above(row + 1))}."
-        )
+        hint = advice("skip", {self._lines_above(row + 1): "it is a title"})
         if width == self.width - 1 and "row_names" not in self._options:
             last = self.records.is_filled[self.records.starts[self._rows[self._rows > row]] + width]
             is_r = (
@@ -243,10 +233,7 @@ class HeaderFinder:
                 or (self._dialect.separator in (SPACES, "\t") and width > 1)
             ) and not _ID_NAME.fullmatch(self.records.row(row)[0])
             fits = fits and (not last.any() or (last.all() and is_r))
-            hint = (
-                f"Give {backticked('row_names', True)} if the first lacks its name, or else "
-                f"{backticked('row_names', False)}."
-            )
+            hint = advice("row_names", {True: "the first lacks its name", False: "the last does"})
         if not fits:
             fault = f"has {counted(width, 'field')} above {self.width:,} columns"
             raise self._doubt(row, f"{fault}. {hint} Or give the {option('separator')}.")
@@ -255,10 +242,7 @@ class HeaderFinder:
         above = self.records.take(self._lines[self._lines < header])
         numeric = 2 * above.count(is_numeric(self._kinds)) >= above.widths
         if np.bincount(above.widths[numeric], minlength=1).max() > max(len(self._rows), 3):
-            hint = (
-                f"Save each on its own, or give {backticked('skip', self._lines_above(header))} "
-                "for this one."
-            )
+            hint = advice("skip", {self._lines_above(header): "that is the one to read"})
             raise self._doubt(header, f"seems to start another table. {hint}")
 
     def _lines_above(self, row: int) -> int:

@@ -21,9 +21,9 @@ import numpy as np
 
 from onescan.core.arrays import Bools, Floats
 from onescan.core.errors import DataError
-from onescan.core.messages import backticked
+from onescan.sources.text.faults import advice, shortened
 from onescan.sources.text.notation import Cell, Notation
-from onescan.sources.text.records import MOST_LINES_IN_A_FOOTER, Dialect, Records, among, shortened
+from onescan.sources.text.records import MOST_LINES_IN_A_FOOTER, Dialect, Records, among
 
 _TOTAL = (
     r"(grand |column )?(totals?|sums?|summe|gesamt\w*|insgesamt|totale|totaal|somme|suma|overall"
@@ -113,11 +113,8 @@ class Margins:
         else:  # No pass is made for an ordinary row.
             return False
         if is_doubtful:
-            raise DataError(
-                f"{self.title} has a row {shortened(text.strip())!r} that could be data or a "
-                f"summary of the rest. Give {backticked(name, n)} to leave it out, or "
-                f"{backticked(name, n - 1)} to keep it."
-            )
+            hint = advice(name, {n: "it sums up the rest", n - 1: "it is data"})
+            raise DataError(f"{self.title} has an unclear row, {shortened(text.strip())!r}. {hint}")
         return False
 
     def _is_note(self, line: _Line, below_rows: str) -> bool:

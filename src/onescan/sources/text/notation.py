@@ -18,10 +18,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Bools, Floats, Ints
-from onescan.core.messages import backticked, option
+from onescan.core.messages import option
 from onescan.core.names import as_names
 from onescan.sources.options import TextOptions
-from onescan.sources.text.records import ParseError, Records, among, mask, matching, shortened
+from onescan.sources.text.faults import ParseError, advice, shortened
+from onescan.sources.text.records import Records, among, mask, matching
 
 MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", "."),
@@ -210,18 +211,11 @@ class Notation:
     def refusal(self, row: int, name: str, cell: str) -> ParseError:
         hint = f"It is not a number. Correct it, give it as {option('na')}, or exclude the column."
         if cell in _DASHES:
-            hint = (
-                f"Give {backticked('zero', cell)} if it stands for 0, or {backticked('na', cell)} "
-                "if it is missing."
-            )
+            hint = advice("zero", {cell: "it is 0"}) + " " + advice("na", {cell: "it is missing"})
         elif re.fullmatch(_either_way(".,"), cell) and self.doubtful:
-            own, other = (backticked("decimal", mark) for mark in (cell[-4], _OTHER[cell[-4]]))
-            hint = f"Give {own} if its mark is for decimals, or {other} if it is for thousands."
+            hint = advice("decimal", {cell[-4]: "it is a decimal", _OTHER[cell[-4]]: "it is whole"})
         elif self.classify(pa.array([cell]))[0] == Cell.NUMBER:
-            hint = (
-                f"Its marks are unlike the file's. Correct it, or give {option('decimal')} and "
-                f"{option('thousands')}."
-            )
+            hint = f"Its marks are unlike the file's. Correct it, or give the {option('decimal')}."
         return ParseError(row, f"Column {name!r} holds {shortened(cell)!r} in", hint)
 
 

@@ -12,8 +12,9 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.sources.base import Block, Request, numbered
 from onescan.sources.text.columns import Columns, Convert
+from onescan.sources.text.faults import ParseError
 from onescan.sources.text.notation import QUOTED_NA
-from onescan.sources.text.records import SPACES, ParseError, mask
+from onescan.sources.text.records import SPACES, mask
 from onescan.sources.text.table import Table
 
 # Arrow's reader has a cost for each column of each chunk. Past here, splitting is quicker.

@@ -15,22 +15,12 @@ import pyarrow.compute as pc
 
 from onescan.core.arrays import Bools, Ints
 from onescan.core.errors import DataError
-from onescan.core.messages import backticked
+from onescan.sources.text.faults import ParseError, advice, shortened
 
 # As a separator, a space stands for any run of spaces and tabs.
 SPACES = " "
 MOST_LINES_IN_A_FOOTER = 24
 _LONGEST_QUOTED_CELL, _LONGEST_LINE = 2**22, 2**28
-
-
-class ParseError(Exception):
-    """A fault in a chunk's row. Its message is finished once the row's number is known."""
-
-    def __init__(self, row: int, before: str, after: str) -> None:
-        self.row, self.before, self.after = row, before, after
-
-    def message(self, rows_before: int, title: str) -> str:
-        return f"{self.before} row {rows_before + self.row + 1:,} of {title}. {self.after}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +41,7 @@ class Records:
         return slice(int(self.starts[row]), int(self.starts[row] + self.widths[row]))
 
     def row(self, row: int) -> list[str]:
-        cells: list[str] = self.cells[self.span(row)].to_pylist()
-        return cells
+        return list(self.cells[self.span(row)].to_pylist())
 
     def places(self, columns: Ints) -> Ints:
         """Where the columns' cells are, as rows × columns."""
@@ -92,10 +81,6 @@ def matching(cells: pa.Array, pattern: str) -> Bools:
     if not len(cells):  # Compiling the pattern is most of the cost.
         return np.zeros(0, bool)
     return mask(pc.match_substring_regex(cells, f"(?s)^(?:{pattern})$"))
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= 60 else text[:60] + "…"
 
 
 @dataclass(frozen=True)
@@ -157,16 +142,10 @@ class Dialect:
         for cell in self._quoted_cell.finditer("\n" + text):
             _, inside, closing, after = cell.groups()
             if not closing or (after and "\n" in inside and after.strip()):
-                fault, hint = (
-                    "is not closed",
-                    f"Unless the file is truncated, give {backticked('quotes', False)}.",
-                )
+                fault, hint = "is not closed", advice("quotes", {False: "the file is not cut off"})
             elif "\n" in inside and self.separator in inside and look_like_rows(inside):
                 fault = "takes in lines that look like rows"
-                hint = (
-                    f"Give {backticked('quotes', False)} if they are rows, or "
-                    f"{backticked('quotes', True)} if they are a cell."
-                )
+                hint = advice("quotes", {False: "they are rows", True: "they are one cell"})
             else:
                 continue
             row = len(self.split(text[: cell.start()] + "\n")) - 1

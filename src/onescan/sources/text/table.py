@@ -10,22 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from onescan.core.errors import DataError, Error
-from onescan.core.messages import backticked, option
+from onescan.core.messages import option
 from onescan.core.words import counted, listed
 from onescan.sources.options import TextOptions
+from onescan.sources.text.faults import ParseError, advice, shortened
 from onescan.sources.text.files import TextFile
 from onescan.sources.text.header import HeaderFinder
 from onescan.sources.text.margins import Margins, Rest
 from onescan.sources.text.notation import QUOTED_NA, Cell, Notation, is_numeric
-from onescan.sources.text.records import (
-    SPACES,
-    Dialect,
-    ParseError,
-    Records,
-    among,
-    matching,
-    shortened,
-)
+from onescan.sources.text.records import SPACES, Dialect, Records, among, matching
 from onescan.sources.text.separator import find_separator
 from onescan.sources.text.workbook import Sheet, is_workbook
 
@@ -111,20 +104,14 @@ class Table:
             kept &= ~marked
             for row in np.flatnonzero(marked & ~misfit & (comments is None)).tolist():
                 if is_numeric(self.notation.classify(records.cells[records.span(row)])).any():
-                    hint = (
-                        f"Give {backticked('comments', True)} if it is a comment, or else "
-                        f"{backticked('comments', False)}."
-                    )
+                    hint = advice("comments", {True: "it is a comment", False: "it is data"})
                     raise ParseError(kept[:row].sum(), f"{self._line(records, row)!r} is", hint)
             self._leave_out("and any other comments", records.take(marked))
         rows = records.take(kept)
         for row in np.flatnonzero(misfit[kept]).tolist():
             hint = "Correct the row, and quote any cell that holds the separator."
             if rows.widths[row] < self.width and row == len(rows) - 1:
-                hint = (
-                    "The file may be truncated. If the line is a note, give "
-                    f"{option('skip_footer')}."
-                )
+                hint = f"The file may be truncated. If this is a note, see {option('skip_footer')}."
             before = f"Expected {counted(self.width, 'field')} but found {rows.widths[row]:,} in"
             raise ParseError(row, before, f"It reads {self._line(rows, row)!r}. {hint}")
         return rows

@@ -25,8 +25,9 @@ from onescan.core.threads import ordered_map, thread_count
 from onescan.core.words import listed
 from onescan.sources.base import Block, Kind, Part, Request, Schema, Source, numbered
 from onescan.sources.text.columns import Columns, unique_names
+from onescan.sources.text.faults import ParseError
 from onescan.sources.text.notation import Cell, is_numeric
-from onescan.sources.text.records import ParseError, among, matching
+from onescan.sources.text.records import among, matching
 from onescan.sources.text.table import Table
 
 _CHUNK = 2**23
@@ -45,9 +46,7 @@ class TransposedSource(Source):
         self._table, self._id, self.title = table, id, table.title
         start, end = _span_of_samples(table)
         if start == end:
-            raise DataError(
-                f"{table.title} has no column of samples. Leave out {option('transposed')}."
-            )
+            raise DataError(f"{table.title} has no samples. Leave out {option('transposed')}.")
         if others := table.header[1:start] + table.header[end:]:
             table.remark(f"Left out {listed(others)}, which are not samples,")
         ids = table.header[start:end] if table.has_header else range(1, end - start + 1)

@@ -29,8 +29,7 @@ def is_workbook(file: TextFile) -> bool:
             if start == b"PK\3\4":
                 return not _WORKBOOK_MEMBERS.isdisjoint(zipfile.ZipFile(raw).namelist())
     except (OSError, zipfile.BadZipFile):
-        # Reading it as text names the fault.
-        return False
+        return False  # Reading it as text names the fault.
     return start == _OLD_EXCEL
 
 
