@@ -55,7 +55,7 @@ def test_no_modules_import_each_other_in_a_circle():
     graph = {name: paths.keys() & imported_modules(path) for name, path in paths.items()}
     # `from package import module` names the package too, which need not be finished by then.
     graph = {
-        name: {one for one in used if not name.startswith(f"{one}.") or one == "onescan"}
+        name: {one for one in used - {name} if not name.startswith(f"{one}.") or one == "onescan"}
         for name, used in graph.items()
     }
     assert len([*TopologicalSorter(graph).static_order()]) == len(paths) > 200

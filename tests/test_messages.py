@@ -42,6 +42,7 @@ def for_r(monkeypatch):
         (backticked("na", ""), "`na=''`", "--na ''"),
         (backticked("na", "--"), "`na='--'`", "--na=--"),
     ],
+    ids=lambda text: str(Message(text)),  # A marker differs from process to process.
 )
 def test_each_interface_writes_an_option_its_own_way(text, python, shell, for_r):
     error = pickle.loads(pickle.dumps(onescan.DataError(f"Give {text}.")))

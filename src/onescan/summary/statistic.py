@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from onescan.core import memory
+from onescan.core.messages import Message, marked
 from onescan.summary.accumulate import sums_of
 from onescan.summary.marginals import MarginalMoments, marginals_of
 from onescan.summary.plan import Plan
@@ -85,11 +86,14 @@ class KeptRows(Statistic[list[Rows]]):
     terms: Terms | None = None
     pick: Callable[[Rows], Rows] | None = None
 
+    def __post_init__(self) -> None:
+        self.hint = Message(self.hint)  # Only this process could read its markers.
+
     def of(self, rows: Rows) -> list[Rows]:
         return [rows if self.pick is None else self.pick(rows)]
 
     def merge(self, total: list[Rows], more: list[Rows]) -> list[Rows]:
         # The number of rows may be unknown, so each block checks that a few more would fit.
         size = 8 * max(rows.values.nbytes for rows in more)
-        memory.require(min(size, 2**30), "Holding the next rows of this table", self.hint)
+        memory.require(min(size, 2**30), "Holding the next rows of this table", marked(self.hint))
         return super().merge(total, more)
