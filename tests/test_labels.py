@@ -264,3 +264,9 @@ def test_a_match_by_value_between_two_texts_is_told(capsys):
     assert "Took '1.10' in 'f' to be the level '1.1'" in capsys.readouterr().err
     total = onescan.summarize(first, by="f") + onescan.summarize(second, by="f")
     assert "Took the group '1.1' to be '1.10'." in total["1.10"].notes
+
+
+def test_a_missing_prediction_is_a_row_for_other_readers(tmp_path):
+    rows = pd.DataFrame({"a": [None, 1, None, None, 5], "b": 2})
+    onescan.regress(CASES / "train.csv", "y").predict(rows, output=tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").prediction.isna().equals(rows.a.isna())

@@ -1,6 +1,7 @@
 """Tables as CSV, TSV and Parquet files, written a batch at a time."""
 
 import contextlib
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -81,7 +82,11 @@ def as_text(batches: Iterable[pa.RecordBatch], separator: str = ",") -> Iterator
             csv.write_csv(defused, buffer, options)
         except pa.ArrowException as error:
             raise DataError(f"A column has no form as text ({error}). Write Parquet.") from error
-        yield buffer.getvalue().to_pybytes()
+        text = buffer.getvalue().to_pybytes()
+        if batch.num_columns == 1 and pa.types.is_floating(batch.schema.types[0]):
+            # Readers skip a blank line, which would move every later row up.
+            text = re.sub(rb"(?m)^\n", b'""\n', text) if batch.column(0).null_count else text
+        yield text
 
 
 def write_frame(frame: pd.DataFrame, path: PathLike) -> None:

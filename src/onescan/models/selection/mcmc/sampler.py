@@ -112,6 +112,9 @@ def _should_stop(chains: AdaptiveChains, estimate: PipEstimate) -> bool:
     1. Every PIP's Monte Carlo error is within the target, and its R-hat within `MAX_RHAT`.
     2. With a latent response, the coefficients' errors are within `TARGET_COEFFICIENT_ERROR`.
     3. A search finds no mode whose share of the draws falls short by more than the target.
+
+    The target is `MAX_MCSE`, or a half or a quarter of it while little work has been done.
+    `missed_untried` is the probability of modes that the chains had no jump to, or never tried.
     """
     is_latent = chains.problem.latent is not None
     # A latent response makes each sweep dear, so it gets no extra accuracy.
