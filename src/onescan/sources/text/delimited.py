@@ -97,9 +97,11 @@ class DelimitedSource(Source):
     def _tables(self, needed: Sequence[str] = ()) -> Iterator[tuple[Table, Mapping[str, int]]]:
         """Each file that has rows, and where the first file's columns are in it."""
         yield self._first, self._places
+        notations = {self._first.dialect.separator: self._first.settled}
         for file in self._files[1:]:
-            if (table := Table(file, self._options, self._first.header)).is_empty:
+            if (table := Table(file, self._options, self._first.header, notations)).is_empty:
                 continue
+            notations[table.dialect.separator] = table.settled
             places = _places_in(table)
             extra = {name.casefold(): name for name in places if name not in self._places}
             for name in self._places.keys() - places.keys():

@@ -13,6 +13,10 @@ class ParseError(Exception):
         return f"{self.before} row {rows_before + self.row + 1:,} of {title}. {self.after}"
 
 
+class WordError(ParseError):
+    """A word among numbers. Near an end of the table, its row may not be data at all."""
+
+
 def advice(name: str, meanings: dict[str | float, str]) -> str:
     """Offers each value of an option, with the case in which it is right."""
     offers = (f"{backticked(name, value)} if {case}" for value, case in meanings.items())

@@ -2,8 +2,8 @@
 
 The later rows tell the table's width and which columns are numbers. Then:
 
-1. A row of names fits that width, and has words where the columns have numbers. Numbers are names
-   only below a corner such as `id` or a blank, or where they count up as years or positions do.
+1. A row of names fits that width, and has words where the columns have numbers. Whole numbers are
+   names only after a corner such as `id` or a blank, or where they count up as years or positions.
 2. The header is the fullest row of names above the data. What stands above it is left out.
 3. Units below the header are left out. Another row of names there is asked about.
 4. With no row of names, the first row is data if it is like the rest, and else is asked about.
@@ -30,8 +30,11 @@ from onescan.sources.text.separator import usual_width
 _MOST_LINES_ABOVE, _MOST_TO_JUDGE = 1000, 200
 _UNIT = (
     r"|(?i:units?)|[-=+:%‰\p{Sc}]+|[(\[](?:.*[\pL%°].*|[^\d]*)[)\]]|°[CF]?|[^\d/]\pL*/\pL+[23²³]?"
-    r"|[kcmµμn]?(?:[mgsL]|mol|Pa|Hz)[23²³]?|ml|n|h|min|days|years|EUR|USD|GBP"
+    r"|[Mkcmµμn]?(?:[mgsLVAWJNK]|mol|Pa|Hz|bar|Wh)[23²³]?|m/s\^2|ml|n|h|(?:deg)?[CF]|Celsius|deg|dB"
+    r"|(?:sec|second|min|minute|hr|hour|day|week|month|yr|year|lb)s?|in|ft|oz|pp[mb]|rpm|atm|psi"
+    r"|mmHg|EUR|USD|GBP"
 )
+_YEAR = r"19[5-9]\d|20[0-4]\d"
 _ID_NAME = re.compile(
     r"(?i)(.*[ ._-])?(id|name|label|symbol)|(gene|probe|marker|feature|snp|sample|patient|subject"
     r"|variable|country|region|year|date|time|wavelength)(s|id)?|id_ref|nr|obs|index"
@@ -82,7 +85,9 @@ class HeaderFinder:
         if not (rows := self._rows_of_names()):
             if first - 1 in self._lines and self.records.filled[first - 1] > 1:
                 self._check_width(first - 1)
-            if not stated and self.numeric.any() and self.records.row(first) != [*known]:
+            if first - 1 in self._rows and _ID_NAME.fullmatch(self.records.row(first - 1)[0]):
+                first -= 1  # Only the labels have a name.
+            elif not stated and self.numeric.any() and self.records.row(first) != [*known]:
                 if self._numbers_are_names(first) is False:
                     return [], first, first
                 hint = advice("header", {True: "it is names", False: "it is data"})
@@ -106,7 +111,7 @@ class HeaderFinder:
         return np.asarray(comments)
 
     def _rows_of_names(self) -> list[int]:
-        """Those above the data; else one below details such as `Run,5`; else the last comment."""
+        """Those above the data, or one below details such as `Run,5`; else the last comment."""
         found: list[int] = []
         for row in self._lines[:_MOST_LINES_ABOVE].tolist():
             if self._is_names(row) and not (found and self._is_like_data(row)):
@@ -115,6 +120,13 @@ class HeaderFinder:
                 break
             if found and not self.numeric.any() and self.records.widths[row] >= self.width:
                 break
+        # Details fill fewer cells than the header below them.
+        widest = int(max(self._lines[:12], key=self.records.filled.__getitem__))
+        is_below_details = (
+            found and widest > found[-1] and self._words[widest] == self.numeric.sum()
+        )
+        if is_below_details and 0 < max(map(self._distinct, found)) < self._distinct(widest):
+            return [widest]
         apart = [*filter(self._is_set_apart, self._rows[:8].tolist())]
         comment = np.flatnonzero(self.records.filled[: self._lines[0]])[-1:].tolist()
         return found or [*filter(self._is_names, comment + apart)][-1:]
@@ -133,20 +145,22 @@ class HeaderFinder:
         """How many of the lines below the header describe the columns."""
         if below[1:] and "ImportId" in self.records.row(below[1])[0]:
             return 2  # Qualtrics writes the questions and their ids there.
-
-        def distinct(row: int) -> int:
-            return len({*compress(self._names(row), self.numeric)} - {""})
-
         count = len([*takewhile(self._is_units, below[:-1])])
-        for row in (row for row in reversed(rows_of_names) if row in below[count:-1]):
+        years = [row for row in below[count : count + 1] if self._is_years(row)]
+        for row in (row for row in [*reversed(rows_of_names), *years] if row in below[count:-1]):
             # Unless the header repeats a name or lacks one, more names must be distinct words.
-            if distinct(header) < self.numeric.sum() or 0 < distinct(row) == self._words[row]:
+            is_names = row in years or 0 < self._distinct(row) == self._words[row]
+            if is_names or self._distinct(header) < self.numeric.sum():
                 lines, above = below.index(row) + 1, self._lines_above(row)
                 hint = advice("skip_after_header", {lines: "it describes the columns"})
                 hint += " " + advice("skip", {above: "it is the header"})
                 hint += f" If it is data, give {option('skip_after_header')} as 0."
                 raise self._doubt(row, f"looks like more names. {hint}")
         return count
+
+    def _distinct(self, row: int) -> int:
+        """How many names a row gives the columns of numbers."""
+        return len({*compress(self._names(row), self.numeric)} - {""})
 
     def _names(self, row: int) -> list[str]:
         """The record as a name for each field. Empty if it has too many cells or too few."""
@@ -173,27 +187,45 @@ class HeaderFinder:
 
     def _numbers_are_names(self, row: int) -> bool | None:
         """Whether a row with numbers is years, positions or ids. None if it could be data too."""
-        if row not in self._rows[:-1] or self._is_like_data(row):
+        if row not in self._rows[:-1]:
             return False
         names, kinds = self.records.row(row), self._kinds[self.records.span(row)]
-        is_distinct = len({*names}) == len(names)
-        if is_distinct and (_ID_NAME.fullmatch(names[0]) if names[0] else self._has_labels):
-            return True
         cells, rows = self._cells_from(row, self.numeric & (kinds != Cell.WORD))
-        whole = pc.if_else(matching(cells, r"\d{1,9}"), cells, None).cast("float64")
+        whole = pc.if_else(matching(cells, r"-?\d{1,18}"), cells, None).cast("float64")
         own, *below = whole.to_numpy(zero_copy_only=False).reshape(rows, -1)
         steps, next_steps = np.diff([own, below[0]])
+        if self._is_years(row) and ("skip" in self._options or {*steps} == {1}):
+            return True
+        if self._is_like_data(row):
+            return None if len(own) > 1 and self._is_years(row) else False
+        is_distinct = len({*names}) == len(names)
+        if is_distinct and (_ID_NAME.fullmatch(names[0]) if names[0] else self._has_labels):
+            return None if matching(cells[: len(own)], r".*[.,]\d.*").any() else True
         counts_up = len(steps) > 1 and steps[0] and (steps == steps[0]).all()
-        are_years = len({*own}) > 1 and (abs(own - 1950) <= 150).all()
-        are_years = are_years and np.diff(np.unique(own)).max() <= 10
-        is_index = are_years or (counts_up and own[0] == 0 and steps[0] == 1)
+        gaps = np.diff(np.unique(own))
+        are_years = len(gaps) and (abs(own - 1950) <= 150).all()
+        are_years = are_years and (gaps.max() <= 10 or ((own % 5 == 0).all() and min(steps) > 0))
+        are_places = len(own) > 1 + (Cell.WORD in kinds) and (own == np.arange(len(own))).all()
+        is_index = are_years or are_places
         is_unlike = (steps != next_steps).any()
         is_far = is_unlike and (abs(below - own) <= 100).mean() <= 0.9
-        if (counts_up and self._words[row]) or (is_index and is_far):
-            return True
         fractions = matching(cells[len(own) :], r".*[.,]\d*[1-9].*").sum()
         is_odd = is_distinct and not np.isnan(own).any() and fractions > 0.8 * np.size(below)
-        return None if is_odd or (counts_up and is_unlike) or Cell.WORD in kinds else False
+        # With no word beside them, a few such numbers may well be data.
+        is_enough = Cell.WORD in kinds or len(own) > (2 if are_years else 4)
+        if (counts_up and self._words[row]) or (is_index and (is_odd or (is_far and is_enough))):
+            return True
+        is_unclear = is_odd or (counts_up and is_unlike) or (is_index and is_far)
+        return None if is_unclear or Cell.WORD in kinds else False
+
+    def _is_years(self, row: int) -> bool:
+        """Whether a row's numbers are recent years, above numbers of quite another size."""
+        cells, rows = self._cells_from(row, self.numeric)
+        n = len(cells) // max(rows, 1)
+        if row not in self._rows[:-2] or not n or not matching(cells[:n], _YEAR).all():
+            return False
+        near = matching(cells[n:], r"(?:[5-9]\d\d|\d{4})(?:[.,]\d*)?")
+        return len(cells[:n].unique()) == n and not near.any()
 
     def _is_like_data(self, row: int) -> bool:
         """Whether a row has a limit such as <0.5, or a label that recurs but for digits: p1, p2."""
@@ -222,17 +254,18 @@ class HeaderFinder:
         return bool(row and not self._share[row - 1] and self._share[row + 1 : row + 2].any())
 
     def _check_width(self, row: int) -> None:
-        """R gives row names no field in the header. It leaves no last cell blank, as remarks do."""
+        """R gives row names no field in the header. A sparse last column may be remarks instead."""
         width, fits = self.records.widths[row], bool(self._names(row))
         hint = advice("skip", {self._lines_above(row + 1): "it is a title"})
         if width == self.width - 1 and "row_names" not in self._options:
             last = self.records.is_filled[self.records.starts[self._rows[self._rows > row]] + width]
-            is_r = (
-                not self.numeric[0]
-                or self._text.startswith('"', len(self._dialect.head(self._text, row + 1)))
-                or (self._dialect.separator in (SPACES, "\t") and width > 1)
-            ) and not _ID_NAME.fullmatch(self.records.row(row)[0])
-            fits = fits and (not last.any() or (last.all() and is_r))
+            line = self._text[len(self._dialect.head(self._text, row + 1)) :].partition("\n")[0]
+            is_quoted = line.startswith('"')
+            is_r = not self.numeric[0] or (self._dialect.separator in (SPACES, "\t") and width > 1)
+            is_r = (is_r or is_quoted) and not _ID_NAME.fullmatch(self.records.row(row)[0])
+            is_r = is_r or (is_quoted and line.count('"') < 2 * self.width)
+            is_full = last.all() or (self.numeric[-1] and last.mean() > 0.5)
+            fits = fits and (not last.any() or (is_full and is_r))
             hint = advice("row_names", {True: "the first lacks its name", False: "the last does"})
         if not fits:
             fault = f"has {counted(width, 'field')} above {self.width:,} columns"

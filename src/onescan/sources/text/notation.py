@@ -2,8 +2,8 @@
 
 The mark in 1,234 could be for decimals or for thousands. The other cells of its column settle it.
 So do other columns if they are certainly numbers, none disagrees, and the separator or a second
-column agrees. A point is taken for decimals unless the file has semicolons or decimal commas, or
-has no commas between its cells and a column such as 12.500, 8.200, 950. Otherwise it is refused.
+column agrees, and so does an earlier file. A point is taken for decimals unless the file has
+semicolons or decimal commas, or a column such as 12.500, 8.200, 95. Otherwise it is refused.
 """
 
 import re
@@ -21,7 +21,7 @@ from onescan.core.arrays import Bools, Floats, Ints
 from onescan.core.messages import option
 from onescan.core.names import as_names
 from onescan.sources.options import TextOptions
-from onescan.sources.text.faults import ParseError, advice, shortened
+from onescan.sources.text.faults import ParseError, WordError, advice, shortened
 from onescan.sources.text.records import Records, among, mask, matching
 
 MISSING = (
@@ -77,6 +77,8 @@ class Notation:
     is_sure: bool = False
     stated_missing: tuple[str, ...] = ()
     zeros: tuple[str, ...] = ()
+    # Whether some cell has only this reading, in this file or an earlier one.
+    is_shown: bool = False
     # Where the first rows show no decimal mark, this reads on to the first that do.
     read_on: Callable[[], "Notation"] | None = None
 
@@ -114,27 +116,47 @@ class Notation:
         shows = {mark: fits[mark] & ~fits[_OTHER[mark]] for mark in (usual, unusual)}
         unclear = {mark: (numbers & are(_either_way(mark))).any(axis=0) for mark in ".,"}
         lookalikes = {mark: are(_LOOKALIKES[mark]) for mark in ".,"}
-        mixed = are(r"-?[1-9]\d{0,2}").any(axis=0)
-        point_is_decimal = separator == "," or (usual == "." and not (unclear["."] & mixed).any())
+        if separator == ",":  # Here 7.50 is a time only in a column that also has 07.30.
+            lookalikes["."] &= are(r"0\d\.\d\d").any(axis=0)
+        whole, hundreds = (are(rf"-?[1-9]\d{{{n}}}").any(axis=0) for n in ("0,2", "2"))
+        padded = {mark: are(rf"-?[1-9]\d?\d?[{mark}]\d\d0") for mark in ".,"}
+        mixed = whole & padded["."].any(axis=0) | hundreds & (are(_either_way(".")).sum(axis=0) > 1)
+        point_is_decimal = separator == "," or (usual == "." and not mixed.any())
 
         def certain(mark: str) -> int:
             return int(((shows[mark] & ~lookalikes[mark]).any(axis=0) & (words == 0)).sum())
 
         marks = [mark for mark in shows if certain(mark)]
-        if separator in ",;" and unclear[unusual].any():
-            # No format of decimals keeps the zeros of 52,000 and gives 950 none.
-            shows[usual] |= are(rf"-?[1-9]\d?\d?[{unusual}]\d\d0") & are(r"-?\d{3}").any(axis=0)
+        # No format of decimals keeps the zeros of 52,000 and gives 950 none.
+        for mark, bare in (
+            [(",", whole)] if separator == "," else [(",", hundreds), (".", hundreds)]
+        ):
+            shows[_OTHER[mark]] |= padded[mark] & bare & ~shows[mark].any(axis=0)
         marks += [mark for mark in shows if shows[mark].any() and mark != separator]
         if not marks:
             return replace(self, doubtful=",") if point_is_decimal and unclear["."].any() else None
         decimal, other = marks[0], _OTHER[marks[0]]
-        is_sure = certain(decimal) + (decimal == usual) > 1 and not certain(other)
+        is_expected = decimal == usual or (decimal == "." and are(r"-?0\.\d+").any())
+        is_sure = bool(certain(decimal) + is_expected > 1 and not certain(other))
         explained = {mark: shows[decimal].any(axis=0)[unclear[mark]] for mark in ".,"}
         settled = {mark: is_sure or (len(own) and own.all()) for mark, own in explained.items()}
         settled["."] |= decimal == "." and point_is_decimal
+        if decimal == "," != separator and not shows["."].any():
+            # A column of lists would have some of one item.
+            throughout = (shows[","] == numbers).all(axis=0) & numbers.any(axis=0) & (words == 0)
+            settled["."] |= bool(certain(",") or throughout.any())
         doubtful = "".join(mark for mark in ".," if not settled[mark])
-        thousands = self.thousands.replace(decimal, other)
-        return Notation(decimal, thousands, doubtful, is_sure, self.stated_missing, self.zeros)
+        shown = replace(self, decimal=decimal, doubtful=doubtful, is_sure=is_sure, is_shown=True)
+        return replace(shown, thousands=self.thousands.replace(decimal, other))
+
+    def after(self, earlier: "Notation | None") -> "Notation":
+        """With what an earlier file of the table settled, unless this one shows the other mark."""
+        if not (earlier and earlier.is_shown):
+            return self
+        if self.decimal != earlier.decimal:
+            return self if self.is_shown else earlier
+        doubtful = "".join(mark for mark in self.doubtful if mark in earlier.doubtful)
+        return replace(self if self.is_shown else earlier, doubtful=doubtful)
 
     @cached_property
     def missing(self) -> list[str]:
@@ -209,14 +231,19 @@ class Notation:
         return values
 
     def refusal(self, row: int, name: str, cell: str) -> ParseError:
-        hint = f"It is not a number. Correct it, give it as {option('na')}, or exclude the column."
+        before = f"Column {name!r} holds {shortened(cell)!r} in"
         if cell in _DASHES:
             hint = advice("zero", {cell: "it is 0"}) + " " + advice("na", {cell: "it is missing"})
         elif re.fullmatch(_either_way(".,"), cell) and self.doubtful:
-            hint = advice("decimal", {cell[-4]: "it is a decimal", _OTHER[cell[-4]]: "it is whole"})
+            readings = [(cell[-4], "it is a decimal"), (_OTHER[cell[-4]], "it is whole")]
+            is_likely_whole = self.doubtful == "," != self.decimal
+            hint = advice("decimal", dict(readings[::-1] if is_likely_whole else readings))
         elif self.classify(pa.array([cell]))[0] == Cell.NUMBER:
             hint = f"Its marks are unlike the file's. Correct it, or give the {option('decimal')}."
-        return ParseError(row, f"Column {name!r} holds {shortened(cell)!r} in", hint)
+        else:
+            hint = f"Correct it, give it as {option('na')}, or exclude the column."
+            return WordError(row, before, f"It is not a number. {hint}")
+        return ParseError(row, before, hint)
 
 
 def is_numeric(kinds: Ints) -> Bools:

@@ -12,7 +12,7 @@ from onescan.core.arrays import Floats
 from onescan.core.errors import DataError
 from onescan.sources.base import Block, Request, numbered
 from onescan.sources.text.columns import Columns, Convert
-from onescan.sources.text.faults import ParseError
+from onescan.sources.text.faults import ParseError, WordError
 from onescan.sources.text.notation import QUOTED_NA
 from onescan.sources.text.records import SPACES, mask
 from onescan.sources.text.table import Table
@@ -46,6 +46,13 @@ class Parser:
         self._other_types |= {str(at): pa.null() for at in range(table.width, table.fields)}
 
     def __call__(self, text: str) -> Parsed:
+        try:
+            return self._parsed(text)
+        except WordError as error:
+            error.after += self._table.ways_to_skip(text, error.row, self._request.blank_rows)
+            raise
+
+    def _parsed(self, text: str) -> Parsed:
         table, names = self._table, self._request.numbers
         if self._cells and QUOTED_NA in text and table.quotes_levels:
             text = table.marking_quoted_na(text)

@@ -1,7 +1,7 @@
 """The table in one file: its dialect, header and notation, and the text of its rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import chain
@@ -23,17 +23,24 @@ from onescan.sources.text.separator import find_separator
 from onescan.sources.text.workbook import Sheet, is_workbook
 
 _SAMPLE, _LONGEST_SAMPLE, _LONGEST_PREAMBLE, _PASS = 2**17, 2**29, 2**26, 2**21
+_NEAR_AN_END = 12
 _RULE = r"[-=+|: ]*(?:---|===)[-=+|: ]*"
 
 
 class Table:
     """`header` has a cell for each of `width` columns. Trailing separators add more `fields`.
 
-    `sample` is the first rows, or all if `complete`. `known` is an earlier file's header.
+    `sample` is the first rows, or all if `complete`. `known` is an earlier file's header, and
+    `notations` are what the earlier files `settled`, by their separators.
     """
 
     def __init__(
-        self, file: TextFile, options: TextOptions, known: Sequence[str] = (), turned: bool = False
+        self,
+        file: TextFile,
+        options: TextOptions,
+        known: Sequence[str] = (),
+        notations: Mapping[str, Notation] | None = None,
+        turned: bool = False,
     ) -> None:
         self._file = Sheet(file, options) if is_workbook(file) else file
         if isinstance(self._file, Sheet):
@@ -43,13 +50,15 @@ class Table:
         self.title, self.remarks, self._options = self._file.title, file.remarks, options
         self._lines_above, self._header_line = options.get("skip") or 0, ""
         self._footer: str | None = None
+        self._last_chunk = ""
         text, body = self._below_header(self._first_text(), known, turned)
-        self._settle_notation(body)
+        self._settle_notation(body, (notations or {}).get(self.dialect.separator))
         if "skip_after_header" not in options and len(body) > 2:
             self._lines_above += 1  # So that the chunks are the rows below the first.
             total = self._margins.leading_total(text, len(body), partial(self.chunks, _PASS))
             self._lines_above, text = self._lines_above - (not total), text[len(total) :]
             self._leave_out("below the header", self.dialect.split(total))
+            self._below_names += bool(total)
         self.text = self._without_footer(text, tuple) if self.complete else text
         try:
             self.sample = self.rows(self.text)
@@ -85,7 +94,32 @@ class Table:
             return (text for text, last in self._chunks(size) if not last)
 
         for text, last in self._chunks(size):
-            yield self._without_footer(text, earlier, blank_rows) if last else text
+            if last:
+                self._last_chunk = text = self._without_footer(text, earlier, blank_rows)
+            yield text
+
+    def ways_to_skip(self, text: str, row: int, blank_rows: bool) -> str:
+        """Advice for a chunk's row that is mostly words, if it is near an end of the table."""
+        rows, records, hint = self.rows(text, blank_rows), self.dialect.split(text), ""
+        kinds = self.notation.classify(rows.cells[rows.span(row)][: self.width])[self._numeric]
+        if is_numeric(kinds).sum() >= (kinds == Cell.WORD).sum():
+            return ""
+        at = int(np.searchsorted(records.starts, rows.starts[row]))
+        above, below = (int(np.count_nonzero(part)) for part in np.split(records.filled, [at]))
+        head = partial(self.dialect.head, text)
+        if (
+            above < min(below + 2, _NEAR_AN_END)
+            and below > 1
+            and self.text.startswith(head(at + 1))
+        ):
+            lines, described = self._lines_above + head(at).count("\n"), self._below_names + above
+            hint += " " + advice("skip", {lines: "the row is the header"})
+            if self.has_header:
+                hint += " " + advice("skip_after_header", {described + 1: "the data follow it"})
+        if below <= min(above, _NEAR_AN_END) and text == self._last_chunk:
+            below += int(np.count_nonzero(self.dialect.split(self._footer or "").filled))
+            hint += " " + advice("skip_footer", {below: "the data end above it"})
+        return hint
 
     def rows(self, text: str, blank_rows: bool = False) -> Records:
         """The rows of a chunk, without its comments and rules. Refuses a ragged row."""
@@ -155,9 +189,13 @@ class Table:
         self.has_header, self.header = bool(names), names or [""] * finder.width
         self._leave_out("above the table", records.take(slice(top)))
         self._leave_out("below the header", records.take(slice(top + 1, start)))
+        self._below_names = int(np.count_nonzero(records.filled[top + 1 : start]))
+        kinds = {*Notation().classify(pa.array(names[:99], pa.string()))}
         if not names:
             self.remark("Found no header, so numbered the columns")
-        elif {Cell.WORD, Cell.NUMBER} <= {*Notation().classify(pa.array(names[:99]))}:
+        elif Cell.NUMBER in kinds and "header" not in self._options:
+            self.remark(f"Took the numbers of {self._line(records, top)!r} for names")
+        if {Cell.WORD, Cell.NUMBER} <= kinds:
             self._header_line = self.dialect.head(text, top + 1).splitlines(True)[-1]
         body = records.take(start + np.flatnonzero(records.widths[start:] == finder.width))
         self.width = self.fields = finder.width
@@ -169,20 +207,32 @@ class Table:
         self._lines_above, self._size_above = self._lines_above + above.count("\n"), len(above)
         return text[len(above) :], body.take(body.filled > 0)
 
-    def _settle_notation(self, body: Records) -> None:
-        stated = self.notation = Notation.stated(self._options, self.dialect.separator)
-        shown_by = partial(stated.shown_by, width=self.width, separator=self.dialect.separator)
+    def _settle_notation(self, body: Records, earlier: Notation | None) -> None:
+        separator = self.dialect.separator
+        stated = self.notation = self.settled = Notation.stated(self._options, separator)
+
+        def shown_by(rows: Records) -> Notation | None:
+            found = stated.shown_by(rows, self.width, separator)
+            took_points = earlier and not earlier.is_shown and earlier.doubtful != stated.doubtful
+            if found and found.decimal == "," and took_points:
+                hint = advice("decimal", {",": "it is whole in them too"})
+                fault = (
+                    f"1.234 would be whole in {self.title}, but a decimal in the files before it"
+                )
+                raise DataError(f"{fault}. {hint} Otherwise read the files apart.")
+            return found and found.after(earlier)
 
         @cache
         def read_on() -> Notation:
             rows = (self.dialect.full_rows(t, self.width) for t, _ in self._chunks(_PASS))
-            self.notation = next(filter(None, map(shown_by, rows)), stated)
+            self.notation = next(filter(None, map(shown_by, rows)), stated.after(earlier))
             return self.notation
 
         # A workbook's numbers have points, whatever its text has.
         if stated.doubtful and not isinstance(self._file, Sheet):
-            later = stated if self.complete else replace(stated, read_on=read_on)
-            self.notation = shown_by(body) or later
+            later = stated.after(earlier) if self.complete else replace(stated, read_on=read_on)
+            found = shown_by(body)
+            self.notation, self.settled = found or later, found or earlier or stated
         self._margins = Margins(self.dialect, self.notation, self._numeric, self.title)
 
     def _texts(self, size: int) -> Iterator[str]:
