@@ -15,11 +15,11 @@ SAMPLES = 250
 
 HOLD = """
 import time, onescan
-from onescan.scan.hold import samples
-from onescan.scan.plan import make_plan
+from onescan.scan.hold import held_rows
+from onescan.scan.open import open_dataset
 start = time.process_time(), time.perf_counter()
 source = onescan.source({path!r}, transposed={transposed})
-samples(source, make_plan(source, None, {{}}), "")
+held_rows(open_dataset(source, None, {{}}), "")
 result = {{"cpu": time.process_time() - start[0], "seconds": time.perf_counter() - start[1]}}
 """
 

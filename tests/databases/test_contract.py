@@ -27,7 +27,7 @@ def assert_alike(found, expected):
     """`expected` is from memory, whose summaries the contract checks against NumPy."""
     assert found.names == expected.names
     assert found.n == pytest.approx(expected.n)
-    for part in ("used", "dropped", "gaps", "imputed"):
+    for part in ("used", "dropped", "missing", "imputed"):
         assert getattr(found.row_counts, part) == getattr(expected.row_counts, part)
     assert found.imputations == pytest.approx(expected.imputations)
     np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-12, atol=1e-12)

@@ -155,9 +155,9 @@ class Dataset:
         _check_enough_rows(sum(by_key.values(), RowCounts()), source.title, plan)
         remarks = source.remarks() + self.remarks
         start = RowCounts(left_out=plan.left_out, weights=plan.weights, remarks=remarks)
-        self._row_counts = {
-            group: sum(folds.values(), start) for group, folds in _by_group(by_key).items()
-        }
+        self._row_counts = {}
+        for key, counts in by_key.items():
+            self._row_counts[key.group] = self._row_counts.get(key.group, start) + counts
 
     def _keys(self, group: Group) -> list[Key]:
         return [Key(group, fold) for fold in range(max(self.plan.folds, 1))]
