@@ -22,7 +22,16 @@ Look up a [function](#functions), a [class](#classes), an [error](#errors) or a
 [command](#commands). `make docs` writes this page from the docstrings and `--help`."""
 
 # Members that serve other modules, not users.
-INTERNAL = {"headline", "keep", "linear_map", "moments", "respelt", "text", "with_names"}
+INTERNAL = {
+    "headline",
+    "imputations",
+    "keep",
+    "linear_map",
+    "moments",
+    "respelt",
+    "text",
+    "with_names",
+}
 
 # A name and its meaning.
 Row = tuple[str, str]

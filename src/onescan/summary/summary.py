@@ -81,6 +81,7 @@ class Summary(Saveable):
 
     @property
     def mean(self) -> "pd.Series[float]":
+        """Each column's mean. A level's is its share of the rows."""
         return pd.Series(self.moments.mean if self.n else np.nan, index=self.names, name="mean")
 
     def cov(self) -> pd.DataFrame:
