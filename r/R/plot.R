@@ -1,4 +1,4 @@
-# Pictures in base graphics. Each returns the rows that it drew.
+# Plots in base graphics. Each returns the rows that it drew.
 
 longest_label <- 30
 

@@ -34,7 +34,7 @@
 \method{as.matrix}{onescan_summary}(x, type = c("cov", "cor", "gamma"), ...)
 }
 \arguments{
-  \item{object, x}{A result of \code{\link{onescan_regress}} or its kin.}
+  \item{object, x}{A result of \code{\link{onescan_regress}} or another analysis.}
   \item{newdata}{A data frame, a matrix, paths or a database's URL.}
   \item{interval}{\code{"prediction"} adds the bounds for a new observation.}
   \item{level}{The interval's coverage.}

@@ -17,8 +17,8 @@
 \method{plot}{onescan_summary}(x, top = 20, ...)
 }
 \arguments{
-  \item{x}{A result of \code{\link{onescan_regress}} or its kin.}
-  \item{which}{The picture to draw.}
+  \item{x}{A result of \code{\link{onescan_regress}} or another analysis.}
+  \item{which}{The plot to draw.}
   \item{top}{The most variables or components to show. The title says if some are left out.}
   \item{component}{The component whose loadings are shown.}
   \item{\dots}{Graphical parameters, such as \code{main} and \code{col}.}

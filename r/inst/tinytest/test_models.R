@@ -107,7 +107,7 @@ for (object in list(fit, ours, chosen)) {
   expect_identical(coef(onescan_load(onescan_save(object, tempfile()))), coef(object))
 }
 
-# Pictures
+# Plots
 pdf(NULL)
 margins <- par("mai")
 expect_equal(row.names(plot(fit, top = 1)), row.names(summary(fit))[-1][which.max(abs(summary(fit)$t[-1]))])
