@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 import pytest
 from contract import table
@@ -96,6 +97,57 @@ def test_predict():
             model.predict(data, output=output)
     with refused("destroy a saved result"):
         model.predict("data.csv", output="model.csv")
+
+
+def test_the_files_behind_a_polars_lazy_frame():
+    pl = pytest.importorskip("polars")
+    model = onescan.load("model")
+    listed = pl.scan_csv(["parts/0.csv", "text.html", "data.csv"])
+    joined = pl.read_csv("more.csv").lazy().join(listed, on="").filter(pl.col("b") < 9)
+    mapped = pl.scan_parquet("*.parquet").map_batches(lambda frame: frame)
+    for data, output in [(listed, "data.csv"), (joined, "soft.csv"), (mapped, "data.parquet")]:
+        with refused():
+            model.predict(data, output=output)
+    model.predict(listed, output="new.csv")
+    assert len(pd.read_csv("new.csv")) == 90
+
+
+@pytest.mark.parametrize(
+    ("sql", "output"),
+    [
+        ("FROM data.csv", "data.csv"),
+        ("SELECT * FROM 'parts/*.csv' WHERE b < 9", "parts/0.csv"),
+        ("FROM read_csv(['parts/0.csv', 'data.csv'], delim = ',')", "hard.csv"),
+        ("WITH t AS (FROM read_parquet('data.parquet')) SELECT a, b FROM t", "data.parquet"),
+        ("FROM Outer_View", "data.parquet"),
+    ],
+)
+def test_the_files_behind_duckdb(sql, output):
+    model = onescan.load("model")
+    with duckdb.connect() as connection:
+        connection.execute("CREATE VIEW inner_view AS FROM 'data.parquet'")
+        connection.execute("CREATE VIEW outer_view AS SELECT a, b FROM inner_view")
+        connection.execute(f"CREATE VIEW wanted AS {sql}")
+        for data in [
+            onescan.source(connection, query=sql),
+            onescan.source(connection, query=sql, method="sql"),
+            onescan.source(connection, table="wanted", where="b < 9"),
+        ]:
+            with refused():
+                model.predict(data, output=output)
+        for _ in range(2):  # A view of the output is no input, unless it is read.
+            model.predict(onescan.source(connection, query=sql), output="new.csv")
+            connection.execute("CREATE OR REPLACE VIEW scores AS FROM 'new.csv'")
+
+
+def test_the_files_behind_a_duckdb_relation_or_file():
+    model = onescan.load("model")
+    with duckdb.connect("views.duckdb") as connection:
+        connection.execute("CREATE VIEW t AS FROM 'data.csv'")
+        with refused():
+            model.predict(connection.read_csv("data.csv").filter("b < 9"), output="data.csv")
+    with refused():
+        model.predict("views.duckdb", output="data.csv")
 
 
 @pytest.mark.parametrize(

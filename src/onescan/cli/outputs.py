@@ -36,7 +36,7 @@ from onescan.results.contents import (
 )
 from onescan.results.groups import by_group, group_title, stacked_table
 from onescan.results.report import check_report_path
-from onescan.sources.locate import inputs_named
+from onescan.sources.files import inputs_named
 
 # Without `by`, the one group is `()`.
 Results = Mapping[tuple[Hashable, ...], Printable]

@@ -15,7 +15,8 @@ from onescan.core.words import listed
 from onescan.scan.dataset import Dataset
 from onescan.scan.options import Columns, ReadOptions
 from onescan.scan.plan import check_always, make_plan
-from onescan.sources.locate import inputs_named, source
+from onescan.sources.files import inputs_named
+from onescan.sources.locate import source
 from onescan.summary.groups import Group
 from onescan.summary.plan import Plan
 from onescan.summary.summary import Summary

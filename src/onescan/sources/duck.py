@@ -11,11 +11,14 @@ import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.errors import DataError, Error
+from onescan.core.inputs import with_inputs
 from onescan.core.messages import REPR, option
 from onescan.core.threads import interruptible
 from onescan.core.words import listed
 from onescan.sources.arrow import columns_to_read, in_utc, parts_of, schema_of
 from onescan.sources.base import Part, Request, Schema, Source
+from onescan.sources.behind import files_in_query
+from onescan.sources.files import inputs_named
 from onescan.sources.options import SourceOptions, allow_only
 from onescan.sources.where import (
     Condition,
@@ -45,7 +48,10 @@ def open_duckdb(location: Any, opening: SourceOptions) -> Source:
         )
     if isinstance(location, duckdb.DuckDBPyRelation):
         allow_only(opening, "a DuckDB relation", "id", "method")
-        return DuckSource(nullcontext, lambda _: location, "the relation", opening["id"])
+        opened = DuckSource(nullcontext, lambda _: location, "the relation", opening["id"])
+        with _reading(opened.title):
+            inputs = inputs_named(files_in_query(location.sql_query(), _owner(location)))
+        return with_inputs(opened, inputs)
     allow_only(opening, "DuckDB", "id", "method", "table", "query")
     is_file = isinstance(location, Path)
     connect: Connect = partial(_connect, location) if is_file else partial(nullcontext, location)
@@ -58,9 +64,11 @@ def open_duckdb(location: Any, opening: SourceOptions) -> Source:
             table = exp.table_(path[2], path[1], path[0], quoted=True)
             sql, title = exp.select("*").from_(table).sql("duckdb"), f"{path[2]} in {place}"
             is_stored = type_ == "BASE TABLE"
+        inputs = inputs_named(() if is_stored else files_in_query(sql, connection))
     # A view or a query may sort or join, which needs all the memory that DuckDB would take.
     capped = is_file and is_stored
-    return DuckSource(connect, lambda connection: connection.sql(sql), title, opening["id"], capped)
+    opened = DuckSource(connect, lambda owner: owner.sql(sql), title, opening["id"], capped)
+    return with_inputs(opened, inputs)
 
 
 class DuckSource(Source):
@@ -128,8 +136,7 @@ class DuckSource(Source):
                 self._cap(connection, len(self._types), request.threads)
             outputs = (self._selected(name, name in request.cells) for name in names)
             rows = self._relation(connection).project(", ".join(outputs))
-            # A relation has no public way to its connection, and none at all before DuckDB 2.
-            owner = connection or getattr(rows, "_con", None)
+            owner = connection or _owner(rows)
             cancel = owner.interrupt if owner else None
             with interruptible(partial(rows.to_arrow_reader, request.block_rows), cancel) as reader:
                 while (batch := interruptible(partial(next, reader, None), cancel)) is not None:
@@ -147,6 +154,11 @@ class DuckSource(Source):
     def _cap(connection: Any, columns: int, threads: int) -> None:
         megabytes = _SCAN_MEGABYTES + int(_MEGABYTES_PER_COLUMN_AND_THREAD * columns * threads)
         connection.execute(f"SET threads = {threads:d}; SET memory_limit = '{megabytes:d}MB'")
+
+
+def _owner(relation: duckdb.DuckDBPyRelation) -> Any:
+    # A relation has no public way to its connection, and none at all before DuckDB 2.
+    return getattr(relation, "_con", None)
 
 
 @contextmanager

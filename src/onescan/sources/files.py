@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import cache
 from itertools import takewhile
@@ -19,6 +19,7 @@ from onescan.sources.other_formats import HEAD_BYTES, OWN, refuse_other_format
 from onescan.sources.table_logs import refuse_logged_tables
 
 STANDARD_INPUT = Path("-")
+_FILE_URL = re.compile(r"^(sqlite|duckdb)(\+\w+)?:///", re.IGNORECASE)
 _PATTERN = re.compile(r"[*?[]")
 
 
@@ -74,6 +75,16 @@ def inputs_at(locations: Sequence[str | os.PathLike[str]], paths: Sequence[Path]
             root = path if path.is_dir() else _root_of_glob(path)
             searches.add((str(root.absolute()), path.relative_to(root).parts))
     return Inputs(frozenset(files), frozenset(searches))
+
+
+def inputs_named(locations: Iterable[str | os.PathLike[str]]) -> Inputs:
+    """What these paths and URLs stand for, without opening them."""
+    found = Inputs()
+    for location in locations:
+        path = _FILE_URL.sub("", os.fspath(location))
+        with contextlib.suppress(DataError):  # A server, or a mistake that opening will report.
+            found |= inputs_at([path], expand([path])[0])
+    return found
 
 
 def format_of(paths: Sequence[Path]) -> Format:

@@ -3,10 +3,9 @@
 Each kind's module is imported only when it is needed, as some are slow to import.
 """
 
-import contextlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
@@ -16,12 +15,12 @@ from onescan.core.messages import option
 from onescan.core.options import Option, changed, with_options
 from onescan.core.passwords import may_hold_password
 from onescan.sources.base import Source
-from onescan.sources.files import STANDARD_INPUT, Format, expand, format_of, inputs_at
+from onescan.sources.behind import files_behind, files_in_query
+from onescan.sources.files import STANDARD_INPUT, Format, expand, format_of, inputs_at, inputs_named
 from onescan.sources.options import SourceOptions, TextOptions, allow_only
 
 _SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb")
 _URL = re.compile(r"\s*([A-Za-z][\w+.:-]*?):?//")
-_FILE_URL = re.compile(r"^(sqlite|duckdb)(\+\w+)?:///", re.IGNORECASE)
 
 Location = Annotated[
     object,
@@ -65,16 +64,6 @@ def source(location: Location, **options: Unpack[SourceOptions]) -> Source:
     return opened
 
 
-def inputs_named(locations: Iterable[str | os.PathLike[str]]) -> Inputs:
-    """What these paths and URLs stand for, without opening them."""
-    found = Inputs()
-    for location in locations:
-        path = _FILE_URL.sub("", os.fspath(location))
-        with contextlib.suppress(DataError):  # A server, or a mistake that opening will report.
-            found |= inputs_at([path], expand([path])[0])
-    return found
-
-
 def _open(location: Any, opening: SourceOptions) -> Source:
     if isinstance(location, str) and _is_url(location):
         return with_inputs(_open_database(location, opening), inputs_named([location]))
@@ -94,7 +83,7 @@ def _open(location: Any, opening: SourceOptions) -> Source:
         return _open_duckdb(location, opening)
     if library == "sqlalchemy" or callable(getattr(type(location), "cursor", None)):
         return _open_database(location, opening)
-    from onescan.sources.memory import files_behind, open_object
+    from onescan.sources.memory import open_object
 
     return with_inputs(open_object(location, opening), inputs_named(files_behind(location)))
 
@@ -123,7 +112,10 @@ def _open_database(location: object, opening: SourceOptions) -> Source:
 def _open_duckdb(location: object, opening: SourceOptions) -> Source:
     takes_sql = isinstance(location, Path) or hasattr(type(location), "cursor")
     if takes_sql and (opening["method"] == "sql" or opening["long"]):
-        return _open_database(location, opening)
+        opened = _open_database(location, opening)
+        sql = opening["query"] or f"FROM {opening['table']}"
+        behind = files_in_query(sql, None if isinstance(location, Path) else location)
+        return with_inputs(opened, inputs_named(behind))
     from onescan.sources.duck import open_duckdb
 
     return open_duckdb(location, opening)
@@ -139,7 +131,7 @@ def _open_files(locations: Sequence[str | os.PathLike[str]], opening: SourceOpti
 
         with TextFile(STANDARD_INPUT).open() as copy:
             inputs |= Inputs(piped=frozenset([fingerprint(copy)]))
-    return with_inputs(opened, inputs)
+    return with_inputs(opened, inputs | inputs_of(opened))
 
 
 def _open_paths(paths: list[Path], root: Path, opening: SourceOptions) -> Source:

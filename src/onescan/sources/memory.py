@@ -34,15 +34,6 @@ def open_object(data: Any, opening: SourceOptions) -> Source:
     return transpose(opened) if opening["transposed"] else opened
 
 
-def files_behind(data: Any) -> list[str]:
-    """The files that an Arrow Dataset, a memory-mapped array or a backed AnnData reads."""
-    library = type(data).__module__.partition(".")[0]
-    if library == "pyarrow":
-        return list(getattr(data, "files", []))
-    name = getattr(data, "filename", None) if library in ("numpy", "anndata") else None
-    return [] if name is None else [str(name)]
-
-
 class ArrowSource(Source):
     """Whatever can give Arrow batches of some of its columns."""
 
