@@ -173,6 +173,13 @@ def test_polars_types():
     assert onescan.summarize(frame, by="g")["u"].mean.tolist() == [3.5, 2]
 
 
+def test_a_lazy_frame_that_fails_part_way_is_not_a_shorter_table(tmp_path):
+    for name, cells in {"0.csv": "1\n2\n" * 200_000, "1.csv": "3\nx\n"}.items():
+        (tmp_path / name).write_text(f"a\n{cells}")
+    with pytest.raises(onescan.DataError, match=r"Polars cannot read.*`x`"):
+        onescan.summarize(pl.scan_csv(tmp_path / "*.csv", schema={"a": pl.Int64}))
+
+
 class TestAnnData:
     @pytest.fixture(params=[np.array, sparse.csr_matrix, sparse.csc_matrix])
     def annotated(self, request):

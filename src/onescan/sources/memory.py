@@ -135,13 +135,15 @@ def _open_polars(data: Any, id: str | None) -> Source:
     rows = frame.height if isinstance(frame, pl.DataFrame) else None
     # Arrow has no 128-bit integers.
     lazy = frame.lazy().with_columns(pl.col(pl.Int128, pl.UInt128).cast(pl.Float64))
+    # Before 1.37 a failed read ends the batches with no error, which would lose rows.
+    streams = rows is None and tuple(map(int, pl.__version__.split(".")[:2])) >= (1, 37)
 
     def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
         # By position, as Polars takes some names as patterns.
         place = {name: at for at, name in enumerate(fields.names)}
         chosen = lazy.select(pl.nth([place[name] for name in names]))
         try:
-            for piece in chosen.collect_batches() if rows is None else [chosen.collect()]:
+            for piece in chosen.collect_batches() if streams else [chosen.collect()]:
                 yield from piece.to_arrow().to_batches()
         except (pl.exceptions.PolarsError, OSError) as error:
             raise DataError(f"Polars cannot read the table: {error}") from error
