@@ -100,14 +100,15 @@ for job in jobs:
     job()
 _, hard = resource.getrlimit(resource.RLIMIT_AS)
 for stack, room in [(2**30, 2**28), (2**23, 2**23 + 2**13)]:
-    threading.stack_size(stack)
     for job in jobs:
+        threading.stack_size(stack)
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + room, hard))
         try:
             job()
         except onescan.TooLargeError as error:
             print(error)
         resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+        threading.stack_size(0)  # A large stack could outlast its thread, and serve the next job.
         job()
 """
 
