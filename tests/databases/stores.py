@@ -12,6 +12,8 @@ from databases.servers import Server
 
 import onescan
 
+# A valid result of the aggregate, for two columns.
+PACKED = [1, 2, 5, 0, 5, 0, 0, 0, 1, 2, 0, 0, 4, 1, 3]
 ENGINES = ("postgres", "mariadb", "sqlite", "duckdb")
 _TYPES = {
     "float64": "DOUBLE PRECISION",

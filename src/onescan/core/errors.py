@@ -32,11 +32,6 @@ class TooLargeError(Error):
     """A job that would not fit in memory, or is past a stated limit."""
 
 
-def require_rows(count: float) -> None:
-    if not count:
-        raise DataError("There are no rows to use: each has a missing value, or a weight of 0.")
-
-
 def attempted(
     work: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Value | DataError:

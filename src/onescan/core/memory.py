@@ -1,10 +1,13 @@
-"""Refusing a job that cannot fit, before it starts."""
+"""The memory that is free, and refusing a job that cannot fit before it starts."""
 
 import contextlib
+import ctypes
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
 
 from onescan.core.errors import TooLargeError
 
@@ -37,6 +40,13 @@ def require(size: float, job: str, hint: str) -> None:
         raise TooLargeError(
             f"{job} needs about {_amount(size)} of memory, and {_amount(free)} is free. {hint}"
         )
+
+
+def release() -> None:
+    """Give the system the small pieces that a wide table's reader freed, which no array can use."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _amount(size: float) -> str:

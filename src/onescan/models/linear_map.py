@@ -1,5 +1,6 @@
 """What a fitted model does to new rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,12 +12,8 @@ from onescan.summary.rows import Rows
 from onescan.summary.terms import Terms
 
 
-class Scorer(Protocol):
-    """Turns terms × rows into outputs × rows.
-
-    `imputations` stand in for missing values. A row that breaks one of the `relations` has no
-    outputs.
-    """
+class Inputs(Protocol):
+    """`imputations` stand in for missing values. A row that breaks a relation has no outputs."""
 
     @property
     def terms(self) -> Terms: ...
@@ -25,12 +22,36 @@ class Scorer(Protocol):
     def imputations(self) -> Mapping[str, float]: ...
 
     @property
-    def outputs(self) -> tuple[str, ...]: ...
-
-    @property
     def relations(self) -> Relations | None: ...
 
+
+class Scorer(Inputs, Protocol):
+    """Turns terms × rows into outputs × rows."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+
     def __call__(self, matrix: Floats) -> Floats: ...
+
+
+class SameInputs(ABC):
+    """For a scorer that takes rows as the model within it does."""
+
+    @property
+    @abstractmethod
+    def _inputs(self) -> Inputs: ...
+
+    @property
+    def terms(self) -> Terms:
+        return self._inputs.terms
+
+    @property
+    def imputations(self) -> Mapping[str, float]:
+        return self._inputs.imputations
+
+    @property
+    def relations(self) -> Relations | None:
+        return self._inputs.relations
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +85,7 @@ class LinearMap:
 
 
 @dataclass(frozen=True, eq=False)
-class Linked:
+class Linked(SameInputs):
     """Scores rows with a picklable function of the linear predictor, such as an inverse link."""
 
     linear: LinearMap
@@ -72,16 +93,8 @@ class Linked:
     function: Callable[[Floats], Floats]
 
     @property
-    def terms(self) -> Terms:
-        return self.linear.terms
-
-    @property
-    def imputations(self) -> Mapping[str, float]:
-        return self.linear.imputations
-
-    @property
-    def relations(self) -> Relations | None:
-        return self.linear.relations
+    def _inputs(self) -> Inputs:
+        return self.linear
 
     def __call__(self, matrix: Floats) -> Floats:
         return self.function(self.linear(matrix))

@@ -11,18 +11,19 @@ from scipy import special
 
 from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
-from onescan.core.errors import DataError, require_rows
+from onescan.core.errors import DataError
 from onescan.core.words import counted
 from onescan.models.columns import FittedColumns
 from onescan.models.cross_validation import CrossValidation, cross_validate
 from onescan.models.fixed_effects.effects import FixedEffects
 from onescan.models.inference import Inference
 from onescan.models.least_squares import LeastSquares, least_squares
-from onescan.models.linear_map import LinearMap
+from onescan.models.linear_map import Inputs, LinearMap, SameInputs
 from onescan.models.relations import Relations, involved, relations_of
 from onescan.models.wald import Estimates
 from onescan.summary.moments import Moments
 from onescan.summary.residuals import ResidualSample
+from onescan.summary.row_counts import require_rows
 from onescan.summary.runs import stack
 from onescan.summary.summary import Summary
 from onescan.summary.terms import Terms
@@ -188,7 +189,7 @@ def _over_noise(effects: Floats, fits: Sequence[LinearFit]) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class PredictionInterval:
+class PredictionInterval(SameInputs):
     """Scores rows with the bounds that hold a new observation with probability `level`."""
 
     fit: LinearFit
@@ -196,16 +197,8 @@ class PredictionInterval:
     outputs = ("prediction", "lower", "upper")
 
     @property
-    def terms(self) -> Terms:
-        return self.fit.columns.terms
-
-    @property
-    def imputations(self) -> Mapping[str, float]:
-        return self.fit.linear_map.imputations
-
-    @property
-    def relations(self) -> Relations | None:
-        return self.fit.relations
+    def _inputs(self) -> Inputs:
+        return self.fit.linear_map
 
     def __call__(self, matrix: Floats) -> Floats:
         (centre,) = self.fit.linear_map(matrix)

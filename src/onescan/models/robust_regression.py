@@ -12,7 +12,7 @@ from onescan.core.errors import DataError, attempted
 from onescan.core.messages import option
 from onescan.core.threads import single_threaded_blas
 from onescan.models.columns import is_zero_one
-from onescan.models.inference import Solution, check_clusters, inferences_of
+from onescan.models.covariances import Solution, check_clusters, inferences_of
 from onescan.models.regression import LinearFit, fit_regression
 from onescan.models.residuals import Review, pass_arguments, reviews_of
 from onescan.models.stacked_regression import stacked_fits

@@ -1,7 +1,7 @@
 """Wald tests of linear hypotheses Lβ = r on a regression's coefficients.
 
 A row of L has a weight for the intercept and then for each kept column. With robust errors, the
-small-sample rules are those of `inference.py`.
+small-sample rules are those of `small_samples.py`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -19,16 +19,16 @@ from onescan.core.words import listed
 from onescan.models.cholesky import independent, standardise
 from onescan.models.columns import FittedColumns
 from onescan.models.contrasts import Contrast
-from onescan.models.inference import (
+from onescan.models.f_tests import (
     FTest,
-    Inference,
     aliased_slopes,
-    contrast_rules,
     estimable_part,
     sandwich_test,
     wald_f,
 )
+from onescan.models.inference import Inference
 from onescan.models.relations import NEW_ROUNDING, Relations
+from onescan.models.small_samples import contrast_rules
 from onescan.summary.terms import INTERCEPT
 
 # A variance below this share of its terms' sizes has fewer than four correct digits.

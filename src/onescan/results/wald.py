@@ -14,8 +14,9 @@ import pandas as pd
 from onescan.core.errors import Error
 from onescan.core.words import counted, listed
 from onescan.models.contrasts import Contrast, absent, parse_contrasts
-from onescan.models.inference import FEW, FTest
+from onescan.models.f_tests import FTest
 from onescan.models.regression import t_quantile
+from onescan.models.small_samples import FEW
 from onescan.models.wald import Estimates, TTest
 from onescan.output.text import number_text, p_text
 from onescan.results.base import Printed, Table

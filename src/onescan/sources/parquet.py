@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.types import is_decimal, is_primitive
 
+from onescan.core import memory
 from onescan.core.errors import DataError
 from onescan.core.threads import starting_threads
 from onescan.sources.base import Request
 from onescan.sources.objects.path import FilePath, ObjectPath
 from onescan.sources.objects.store import VANISHED
 from onescan.sources.pandas_index import stored_index
-from onescan.summary.rows import release_memory
 
 SHARE_ROWS = 2**16
 # By one worker at a time, from object storage.
@@ -55,7 +55,7 @@ class ParquetFile:
         self.fields = self.fields.remove_metadata()
         if len(self.fields) > _WIDE:
             del file
-            release_memory()
+            memory.release()
 
     def count_rows(self) -> int:
         return self.rows or 0
@@ -112,12 +112,12 @@ def _batches(
             batches = file.iter_batches(request.block_rows, groups, columns, use_threads=False)
             yield from _validated(batches)
             return
-        release_memory()
+        memory.release()
         for group in groups:
             tables = _by_columns(file, group, columns)
             if group == groups[-1]:
                 file = footer = None
-                release_memory()
+                memory.release()
             names = [name for table in tables for name in table.column_names]
             tables = [pa.table([column for table in tables for column in table.columns], names)]
             yield from _validated(tables.pop().to_reader(request.block_rows))

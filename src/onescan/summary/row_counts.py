@@ -244,3 +244,8 @@ def is_fractional(weights: Floats) -> Bools:
 
 def whole_if_possible(weight: float) -> int | float:
     return int(weight) if weight == int(weight) else weight
+
+
+def require_rows(count: float) -> None:
+    if not count:
+        raise DataError("There are no rows to use: each has a missing value, or a weight of 0.")

@@ -1,8 +1,6 @@
 """Clean rows in memory: one block of a scan, or all of a table that is too wide to summarise."""
 
-import ctypes
 import math
-import platform
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -289,13 +287,6 @@ def concatenate(pieces: list[Rows]) -> Rows:
     return replace(rows, labels=labels, row_numbers=row_numbers, demeaned=demeaned)
 
 
-def release_memory() -> None:
-    """Give the system the small pieces that a wide table's reader freed, which no array can use."""
-    pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
 def _move_into(values: Floats, pieces: list[Rows]) -> None:
     """Blocked transposition, which takes new memory only as fast as the pieces give theirs up.
 
@@ -307,7 +298,7 @@ def _move_into(values: Floats, pieces: list[Rows]) -> None:
     slabs = [slice(start, start + step) for start in range(0, count, step)]
     by_rows = [values[slab].reshape(values[slab].shape[::-1]) for slab in slabs]
     if len(slabs) > 1:
-        release_memory()
+        memory.release()
     while pieces:
         if len(slabs) > 1:  # Arrow's pool would keep what a large table's pieces and reader freed.
             pa.default_memory_pool().release_unused()

@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 
 from onescan.core.arrays import Bools, Floats, Ints
-from onescan.core.errors import DataError, attempted, require_rows
+from onescan.core.errors import DataError, attempted
 from onescan.core.messages import option
 from onescan.core.threads import single_threaded_blas
 from onescan.core.words import listed
@@ -29,7 +29,7 @@ from onescan.summary.groups import Group
 from onescan.summary.level_sums import Absorbing, LevelSums, level_sums_of
 from onescan.summary.moments import Moments, check_squares, is_constant
 from onescan.summary.plan import Plan
-from onescan.summary.row_counts import RowCounts
+from onescan.summary.row_counts import RowCounts, require_rows
 from onescan.summary.rows import Rows, stripes
 from onescan.summary.statistic import CrossProducts
 from onescan.summary.summary import Summary

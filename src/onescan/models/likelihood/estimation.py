@@ -9,8 +9,8 @@ import numpy as np
 
 from onescan.core.arrays import Floats, Ints
 from onescan.core.names import without
+from onescan.models.covariances import Solution, check_clusters, inferences_of
 from onescan.models.families.base import Family
-from onescan.models.inference import Solution, check_clusters, inferences_of
 from onescan.models.likelihood.fit import AT_MEAN, LOG_SIGMA, LikelihoodFit
 from onescan.models.likelihood.newton import Newton, Point
 from onescan.models.likelihood.row_terms import row_terms_of

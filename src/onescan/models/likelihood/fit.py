@@ -11,12 +11,12 @@ from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
 from onescan.models.columns import FittedColumns
 from onescan.models.families.base import Family
-from onescan.models.inference import Inference, has_fallen
-from onescan.models.linear_map import LinearMap
+from onescan.models.inference import Inference
+from onescan.models.linear_map import Inputs, LinearMap, SameInputs
 from onescan.models.relations import Relations
 from onescan.models.scoring import HeldOutScores, PredictedRows
+from onescan.models.small_samples import has_fallen
 from onescan.models.wald import Estimates
-from onescan.summary.terms import Terms
 
 # The last two rows of a covariance: the linear predictor at the columns' means, and log σ.
 AT_MEAN, LOG_SIGMA = -2, -1
@@ -158,7 +158,7 @@ class LikelihoodFit:
 
 
 @dataclass(frozen=True, eq=False)
-class LikelihoodScorer:
+class LikelihoodScorer(SameInputs):
     """Scores rows with `function`, a family's method of the linear predictors and σ, at the
     linear predictor and at each end of its confidence interval.
     """
@@ -173,16 +173,8 @@ class LikelihoodScorer:
         object.__setattr__(self, "fit", replace(self.fit, predicted=None))
 
     @property
-    def terms(self) -> Terms:
-        return self.fit.columns.terms
-
-    @property
-    def imputations(self) -> Mapping[str, float]:
-        return self.fit.linear_map.imputations
-
-    @property
-    def relations(self) -> Relations | None:
-        return self.fit.relations
+    def _inputs(self) -> Inputs:
+        return self.fit.linear_map
 
     def __call__(self, matrix: Floats) -> Floats:
         eta, half = self.fit.linear_map(matrix), self.half_width * self.fit.linear_errors(matrix)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from onescan.core.arrays import Floats
-from onescan.core.errors import DataError, require_rows
+from onescan.core.errors import DataError
 from onescan.core.messages import marked, option
 from onescan.core.words import counted
 from onescan.models.families.base import Family
@@ -29,6 +29,7 @@ from onescan.summary.leverages import are_mostly_small
 from onescan.summary.likelihood import Derivatives, LikelihoodPass, Outcomes
 from onescan.summary.plan import Key
 from onescan.summary.risks import Risks
+from onescan.summary.row_counts import require_rows
 from onescan.summary.rows import concatenate
 from onescan.summary.sandwich import meat_of
 from onescan.summary.statistic import KeptRows

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onescan.core.errors import require_rows
 from onescan.core.threads import single_threaded_blas, thread_count
 from onescan.models.candidates import Candidates
 from onescan.models.families.base import Family
@@ -27,6 +26,7 @@ from onescan.models.selection.priors import label_of
 from onescan.models.selection.problem import Problem, problem_of
 from onescan.models.selection.settings import SelectOptions
 from onescan.models.selection.solver import diagnosed_posterior, explore
+from onescan.summary.row_counts import require_rows
 from onescan.summary.rows import Rows
 from onescan.summary.summary import Summary
 

@@ -14,16 +14,22 @@ from onescan.sources.blockwise import Blockwise, Edit
 from onescan.summary.packed import Packed
 
 
-class ZeroIsMissing(Blockwise):
-    """In the columns named, none of which is a variant."""
-
+class _Recoded(Blockwise):
     def __init__(self, table: Source, names: Sequence[str], remarks: tuple[str, ...] = ()) -> None:
         super().__init__(table, remarks)
         self._names = frozenset(names)
 
-    def _step(self, request: Request) -> Edit:
+    def _asked(self, request: Request) -> tuple[list[int], frozenset[str]]:
+        """Of the columns named, the places among the numbers, and the names among the cells."""
         places = [at for at, name in enumerate(request.numbers) if name in self._names]
-        return Edit(request, partial(blanked, 0, places, self._names.intersection(request.cells)))
+        return places, self._names.intersection(request.cells)
+
+
+class ZeroIsMissing(_Recoded):
+    """In the columns named, none of which is a variant."""
+
+    def _step(self, request: Request) -> Edit:
+        return Edit(request, partial(blanked, 0, *self._asked(request)))
 
     def packed_calls(self, names: Sequence[str], rows: Ints) -> Packed | None:
         return self._table.packed_calls(names, rows)
@@ -39,16 +45,11 @@ def blanked(code: int, places: list[int] | slice, names: frozenset[str], block: 
     return replace(block, cells=cells)
 
 
-class CountingOtherAlleles(Blockwise):
+class CountingOtherAlleles(_Recoded):
     """The table with 2 − dosage for these variants."""
 
-    def __init__(self, table: Source, names: Sequence[str]) -> None:
-        super().__init__(table)
-        self._names = frozenset(names)
-
     def _step(self, request: Request) -> Edit:
-        places = [at for at, name in enumerate(request.numbers) if name in self._names]
-        return Edit(request, partial(_swapped, places, self._names.intersection(request.cells)))
+        return Edit(request, partial(_swapped, *self._asked(request)))
 
 
 def _swapped(places: list[int], names: frozenset[str], block: Block) -> Block:

@@ -1,6 +1,6 @@
 """The averaged model, and the draws that give its posterior predictive distribution."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -11,8 +11,7 @@ from onescan.core.archive import stored
 from onescan.core.arrays import Floats, Ints
 from onescan.core.ragged import Ragged
 from onescan.core.records import Record
-from onescan.models.linear_map import LinearMap
-from onescan.models.relations import Relations
+from onescan.models.linear_map import Inputs, LinearMap, SameInputs
 from onescan.summary.rows import stripes
 from onescan.summary.terms import Terms
 
@@ -129,7 +128,7 @@ def _saved_order(terms: Terms) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class DrawScorer:
+class DrawScorer(SameInputs):
     """Scores rows with a picklable function from (draws × rows, their σ) to outputs × rows."""
 
     model: AveragedModel
@@ -137,16 +136,8 @@ class DrawScorer:
     function: Callable[[Floats, Floats], Floats]
 
     @property
-    def terms(self) -> Terms:
-        return self.model.terms
-
-    @property
-    def imputations(self) -> Mapping[str, float]:
-        return self.model.imputations
-
-    @property
-    def relations(self) -> Relations | None:
-        return self.model.relations
+    def _inputs(self) -> Inputs:
+        return self.model
 
     def __call__(self, matrix: Floats) -> Floats:
         scores = np.empty((len(self.outputs), matrix.shape[1]))

@@ -12,9 +12,9 @@ from onescan.core import memory
 from onescan.core.arrays import Floats, Ints
 from onescan.core.messages import option
 from onescan.models.cholesky import forward_solve, independent, standardise
+from onescan.models.covariances import check_clusters
 from onescan.models.fixed_effects.absorption import Absorption
 from onescan.models.gram import Gram, add_noise, columns_of, gram_of_moments, gram_of_rows
-from onescan.models.inference import check_clusters
 from onescan.models.selection.robust.adjustments import ErrorModel
 from onescan.models.selection.robust.damping import damped_gram
 from onescan.models.selection.robust.random_effects import Clusters, clusters_of, codes_in
