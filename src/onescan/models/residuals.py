@@ -43,17 +43,18 @@ def pass_arguments(
     dataset: Dataset,
     groups: Sequence[Group],
     weight_scales: Sequence[float | None],
-    terms: Terms,
+    each_terms: Sequence[Terms],
     moments: Sequence[Moments],
     slopes: Floats,
     kept: Ints,
     inverses: Floats,
     variances: Sequence[float],
 ) -> list[dict[str, Any]]:
-    """The fields of each group's `ResidualPass`. They share a response, terms and `kept` columns.
+    """The fields of each group's `ResidualPass`. They share their predictors and `kept` columns.
 
     The `inverses` invert those columns' cross-products.
     """
+    terms = each_terms[0]
     response, n = terms.position[dataset.y_of(groups[0])], np.array([it.weight for it in moments])
     means = np.array([it.mean for it in moments])
     squares = np.array([it.scatter.diagonal() for it in moments])
@@ -66,7 +67,7 @@ def pass_arguments(
     share = min(_SAMPLED_ROWS, _SAMPLED_CELLS // len(terms.numbers)) / dataset.rows_used
     return [
         {
-            "terms": terms,
+            "terms": each_terms[at],
             "mean": means[at],
             "response": response,
             "multipliers": multipliers[at],
@@ -88,7 +89,7 @@ def reviews_of(
     reviews, signs = dict[Group, Review](), dict[Group, Sign]()
     for groups in batches(
         passes,
-        lambda group: (passes[group][0].terms.key, passes[group][0].response),
+        lambda group: passes[group][0].terms.key_beside(passes[group][0].response),
         lambda group: sum([piece.size for piece in passes[group][1].sampled]),
     ):
         fits, found = zip(*map(passes.__getitem__, groups), strict=True)

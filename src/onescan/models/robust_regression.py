@@ -1,6 +1,6 @@
 """Each group's regression, with the second pass that gives robust errors and checks the rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -89,8 +89,8 @@ def sandwich_arguments(
         scales = [
             dataset.weight_scale(at) if made[at].row_counts.is_relative else None for at in groups
         ]
-        moments = [made[group].moments for group in groups]
-        found = pass_arguments(dataset, groups, scales, terms, moments, *solved)
+        each = [made[at].terms for at in groups], [made[at].moments for at in groups]
+        found = pass_arguments(dataset, groups, scales, *each, *solved)
         arguments.update(zip(groups, (own | shared for own in found), strict=True))
     return arguments
 
@@ -98,12 +98,13 @@ def sandwich_arguments(
 def _alike(
     made: Mapping[Group, Summary], fitted: Mapping[Group, LinearFit]
 ) -> Iterator[list[Group]]:
-    """Batches of the groups whose fits have the same response and keep the same columns."""
-    return batches(
-        fitted,
-        lambda group: (made[group].terms.key, fitted[group].y, fitted[group].kept.tobytes()),
-        lambda group: len(fitted[group].slopes) ** 2,
-    )
+    """Batches of the groups whose fits have the same predictors, and keep the same of those."""
+
+    def key(group: Group) -> Hashable:
+        terms, fit = made[group].terms, fitted[group]
+        return terms.key_beside(terms.position[fit.y]), fit.kept.tobytes()
+
+    return batches(fitted, key, lambda group: len(fitted[group].slopes) ** 2)
 
 
 def with_robust_errors(

@@ -23,13 +23,7 @@ def stacked_fits(
     def layout(group: Group) -> Hashable:
         """Responses with the same predictors are alike too."""
         terms = made[group].terms
-        at = terms.position[y_of(group)]
-        return (
-            terms.numbers[:at],
-            terms.numbers[at + 1 :],
-            id(terms.annotated),
-            *terms.levels.items(),
-        )
+        return terms.key_beside(terms.position[y_of(group)]), id(terms.annotated)
 
     fits: dict[Group, LinearFit] = {}
     for groups in batches(made, layout, lambda group: made[group].sums.scatter.size):

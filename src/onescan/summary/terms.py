@@ -91,6 +91,10 @@ class Terms:
         """Equal for equal terms, which cannot be hashed themselves."""
         return self.numbers, *self.levels.items()
 
+    def key_beside(self, response: int) -> Hashable:
+        """The same, whatever the name of the number at that place."""
+        return self.numbers[:response], self.numbers[response + 1 :], *self.levels.items()
+
     @property
     def width(self) -> int:
         return len(self.numbers) + sum(map(len, self.levels.values()))

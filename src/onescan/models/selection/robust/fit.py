@@ -276,7 +276,7 @@ def _residual_pass(dataset: Dataset, group: Group, fit: Findings) -> ResidualPas
     kept, scale = fit.solved.kept, fit.sample.weight_scale
     variance = fit.rss / max(fit.free_rows - 1 - len(kept), 1)
     solution = [fit.moments], fit.solved.slopes[None], kept, fit.inverse[None], [variance]
-    return ResidualPass(**pass_arguments(dataset, [group], [scale], fit.terms, *solution)[0])
+    return ResidualPass(**pass_arguments(dataset, [group], [scale], [fit.terms], *solution)[0])
 
 
 def _is_mostly_one_value(found: Residuals) -> bool:
