@@ -1,5 +1,6 @@
 """The saved format, and writes that fail."""
 
+import io
 import json
 import signal
 import subprocess
@@ -89,12 +90,26 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
         ("onescan.json", lambda text: text.replace(b'"moments"', b'"moment"')),
         ("onescan.json", lambda text: b"[" * 100_000),
         ("2.npy", lambda data: data.replace(b"(4, 4), }      ", b"(4, 4444444), }")),
+        ("2.npy", lambda data: data.replace(b"(4, 4), }  ", b"(-4, -4), }")),
+        ("2.npy", lambda data: data.replace(b"NUMPY\x01", b"NUMPY\x02")),
+        ("2.npy", lambda data: data[:9]),
     ],
 )
 def test_parts_that_do_not_fit_together(saved, member, change):
     rewrite(saved, member, change)
     with pytest.raises(onescan.DataError, match="damaged"):
         onescan.load(saved)
+
+
+@pytest.mark.parametrize("form", [np.asfortranarray, lambda array: array.astype(">f8")])
+def test_an_array_is_read_as_numpy_wrote_it(tmp_path, form):
+    fit = onescan.pca(np.random.default_rng(0).normal(size=(300, 250)), components=200)
+    np.save(written := io.BytesIO(), form(fit.fit.directions))
+    fit.save(path := tmp_path / "pca.onescan")
+    with zipfile.ZipFile(path) as archive:
+        largest = max(archive.infolist(), key=lambda member: member.file_size).filename
+    rewrite(path, largest, lambda _: written.getvalue())
+    np.testing.assert_array_equal(onescan.load(path).fit.directions, fit.fit.directions)
 
 
 def test_a_failed_write_leaves_the_earlier_file_and_no_draft(saved):

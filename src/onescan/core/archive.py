@@ -5,11 +5,13 @@
 
 import datetime
 import importlib
+import io
 import json
 import math
 import os
 import zipfile
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from tokenize import TokenError
 from typing import IO, Any, TypeVar
 
@@ -27,6 +29,7 @@ from onescan.core.records import FIELDS, VERSION, Record
 
 _MANIFEST = "onescan.json"
 START_BYTES = 30 + len(_MANIFEST)
+_READ_BYTES = 2**18
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 # Where each result is defined. Only the one being loaded is imported, as some are slow to.
 _HOMES = {
@@ -270,11 +273,21 @@ def _decode(value: Any, archive: zipfile.ZipFile, version: int, seen: set[int]) 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
-        npy.read_magic(member)
-        shape, _, dtype = npy.read_array_header_1_0(member)
-        # NumPy allocates what the header claims before it reads.
-        claimed = member.tell() + math.prod(shape) * dtype.itemsize
-        if dtype.kind not in "biuf" or claimed != archive.getinfo(name).file_size:
+        header = member.read(npy.MAGIC_LEN + 2)
+        header += member.read(int.from_bytes(header[npy.MAGIC_LEN :], "little"))
+        shape, is_fortran, dtype = _parsed_header(header)
+        size = math.prod(shape) * dtype.itemsize
+        if dtype.kind not in "biuf" or len(header) + size != archive.getinfo(name).file_size:
             raise ValueError("an array's header does not match its size")
-        member.seek(0)
-        return npy.read_array(member, allow_pickle=False)
+        cells = np.empty(size, np.uint8)
+        for start in range(0, size, _READ_BYTES):
+            cells.data[start : start + _READ_BYTES] = member.read(_READ_BYTES)
+    return cells.view(dtype).reshape(shape, order="F" if is_fortran else "C")
+
+
+@lru_cache(64)
+def _parsed_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """This takes longer than reading a small array, and groups have the same few headers."""
+    if npy.read_magic(file := io.BytesIO(header)) != (1, 0):
+        raise ValueError("an array in another format")
+    return npy.read_array_header_1_0(file)
