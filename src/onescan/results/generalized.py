@@ -194,7 +194,8 @@ class GeneralizedRegression(RegressionBase, FamilyPredictor):
     def factor_tests(self) -> pd.DataFrame:
         """The Wald test of each factor given the other variables: its `df`, `chi2` and `p`."""
         names = [*self.fit.columns.terms.tested]
-        return pd.DataFrame([*map(self.fit.factor_test, names)], names, ["df", "chi2", "p"])
+        rows = [*map(self.fit.factor_test, names)]
+        return pd.DataFrame(rows or np.empty((0, 3)), names, ["df", "chi2", "p"])
 
     @property
     def cross_validation(self) -> pd.DataFrame | None:

@@ -136,7 +136,8 @@ class Regression(RegressionBase):
         """The F test of each factor given the other variables: its `df`, `f` and p-value `p`."""
         gains = self.fit.factor_gains
         rows = [(count, *self.fit.f_test(name)) for name, (count, _) in gains.items()]
-        return pd.DataFrame(rows, list(gains), ["df", "f", "p"])
+        # From an empty list, pandas takes several times as long.
+        return pd.DataFrame(rows or np.empty((0, 3)), list(gains), ["df", "f", "p"])
 
     @property
     def cross_validation(self) -> pd.DataFrame | None:
