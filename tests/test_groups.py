@@ -121,12 +121,26 @@ def test_large_ids_beside_a_missing_one_are_not_rounded(large, kind):
     assert stacked["id"].tolist()[::2] == [large, large + 1, pd.NA]
 
 
-def test_a_group_that_was_a_term_predicts_from_a_column_of_its_name():
+def test_a_group_that_was_a_term_is_computed_from_new_rows_in_the_fits_zone():
+    hours = pd.date_range("2020-01-31", periods=48, freq="h", tz="Asia/Tokyo")
+    table = pd.DataFrame({"t": hours, "x": np.arange(48), "a": ["p", "q"] * 24, "b": "r"})
+    table["y"] = table["x"] * (hours.month + 2 * (table["a"] == "p"))
+    fits = onescan.regress(table, "y ~ x", by=["month(t)", "a^b"])
+    for new in table, table.assign(t=hours.tz_convert("UTC")):
+        assert_allclose(fits.predict(new)["prediction"], table["y"], atol=1e-9)
+    with pytest.raises(onescan.ColumnError, match="'t'"):
+        fits.predict(table.drop(columns="t"))
+
+
+def test_a_saved_group_that_was_a_term_predicts_from_a_column_of_its_name(tmp_path):
     days = pd.date_range("2020-01-01", periods=60)
     table = pd.DataFrame({"t": days, "x": np.arange(60), "y": np.arange(60) * days.month})
     fits = onescan.regress(table, "y ~ x", by="month(t)")
+    fits.save(tmp_path / "fits.onescan")
+    loaded = onescan.load(tmp_path / "fits.onescan")
     with pytest.raises(onescan.ColumnError, match="add it"):
-        fits.predict(table)
-    predicted = fits.predict(table.assign(**{"month(t)": days.month}))
-    assert_allclose(predicted["prediction"], table["y"], atol=1e-9)
+        loaded.predict(table)
+    for one in fits, loaded:
+        predicted = one.predict(table.drop(columns="t").assign(**{"month(t)": days.month}))
+        assert_allclose(predicted["prediction"], table["y"], atol=1e-9)
     assert not np.signbit([fit.sigma for fit in fits.values()]).any()

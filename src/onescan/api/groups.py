@@ -59,8 +59,10 @@ def fit_each(
             raise DataError(f"No {noun} could be fitted. In {key!r}: {marked(reason)}")
         count = counted(len(failed), noun)
         progress.note(f"No result for {count}: {listed(failed)}. In {key!r}: {marked(reason)}")
+    known = {} if dataset.source is None else dataset.source.schema.definitions
+    defined = {name: known[name] for name in by if name in known}
     by = (unused_name(RESPONSE, by), *by) if by_response else by
-    return with_inputs(Groups(by, results, failed), read_from)
+    return with_inputs(Groups(by, results, failed, defined), read_from)
 
 
 def raised(value: Input | DataError) -> Input:

@@ -33,6 +33,7 @@ from onescan.results.plotting import Plot, draw_plot
 from onescan.results.predict import Predictor
 from onescan.results.report import write_report
 from onescan.results.scoring import ScoringJob
+from onescan.summary.expression import Definitions
 from onescan.summary.groups import Group, GroupIndex, common_groups, group_order
 from onescan.summary.summary import Summary
 
@@ -63,6 +64,8 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
     by: tuple[str, ...]
     results: Mapping[Hashable, Result]
     failed: Mapping[Hashable, str] = field(default_factory=dict)
+    # Of the `by` columns that were a formula's terms. A saved file lacks them.
+    _definitions: Definitions = field(default_factory=dict)
 
     def __getitem__(self, group: Hashable) -> Result:
         if group not in self.results:  # 6 finds the group that a text file spells 06.
@@ -337,7 +340,8 @@ def scoring_job(
     scorers = {group: scorer_of(model) for group, model in models.items()}
     responses = {model.y for model in models.values() if isinstance(model, Predictor)}
     by_response = GroupTables(by, models).by_response
-    return ScoringJob.of(scorers, by[by_response:], data, options, responses)
+    defined = result._definitions if isinstance(result, Groups) else None
+    return ScoringJob.of(scorers, by[by_response:], data, options, responses, defined)
 
 
 def stacked_table(result: object, name: str) -> pd.DataFrame | None:

@@ -31,7 +31,7 @@ from onescan.sources.derived.source import Derived
 from onescan.sources.genetics.edited import CountingOtherAlleles
 from onescan.sources.locate import source
 from onescan.sources.numerals import FORMS, MEASURE, Form, forms_holding, typed
-from onescan.summary.expression import Expression, leaves, renamed
+from onescan.summary.expression import Definitions, Expression, leaves, renamed
 from onescan.summary.terms import Terms
 from onescan.summary.variants import stacked_variants, swap_note, swapped_variants
 
@@ -113,7 +113,9 @@ class ScoringJob:
         data: object,
         options: ScoreOptions,
         measures: Collection[str] = (),
+        defined: Definitions | None = None,
     ) -> "ScoringJob":
+        """Those of the `by` columns that are `defined` are computed, unless the table has them."""
         if archive.is_saved(data):
             raise Error("Scoring needs rows, which a summary or model lacks. Give a table.")
         all_terms = [scorer.terms.inputs for scorer in scorers.values()]
@@ -129,7 +131,9 @@ class ScoringJob:
         if () in scorers and (split := without_variants(scorers[()], opened, swapped, threads)):
             scorers, all_terms, packed = {(): split[0]}, [split[0].terms], split[1]
         opened = CountingOtherAlleles(opened, swapped) if swapped else opened
-        opened = _with_terms(opened, all_terms)
+        known = {name: one for name, one in (defined or {}).items() if name not in opened.schema}
+        known |= {name: one for terms in all_terms for name, one in terms.definitions.items()}
+        opened = _with_terms(opened, known)
         numbers = tuple(dict.fromkeys(name for terms in all_terms for name in terms.numbers))
         factors = {name: opened.schema.one(name) for terms in all_terms for name in terms.levels}
         by_position = isinstance(data, np.ndarray) and not factors
@@ -339,7 +343,7 @@ def _group_column(opened: Source, name: str) -> str:
         raise ColumnError(f"{marked(error)} {hint}") from None
 
 
-def _with_terms(opened: Source, all_terms: Iterable[Terms]) -> Source:
+def _with_terms(opened: Source, known: Definitions) -> Source:
     """The table with the columns that a formula defined."""
 
     def column(leaf: Expression) -> str:
@@ -347,7 +351,6 @@ def _with_terms(opened: Source, all_terms: Iterable[Terms]) -> Source:
             return opened.schema.one(leaf[1])
         return numeric_columns(opened, leaf[1:], by_position=False)[leaf[1]]
 
-    known = {name: one for terms in all_terms for name, one in terms.definitions.items()}
     if not known:
         return opened
     _note_zones(opened, known.values())
