@@ -102,13 +102,14 @@ class MissingCells(NamedTuple):
     absent: Bools
 
 
-def clean(block: Block, plan: Plan) -> Rows:
-    rows, dropping, imputing = inspect(block, plan)
+def clean(block: Block, plan: Plan) -> tuple[Rows, Floats | None]:
+    """The rows to use. If that is all, complete and unweighted, each number's sum is known too."""
+    rows, dropping, imputing, sums = inspect(block, plan)
     weighed = rows.weights is None or rows.weights.all()
     if weighed and not len(dropping.places) and not len(imputing.places):
         if rows.weights is None:
-            return rows
-        return replace(rows, row_counts=rows.row_counts.weighing(rows.weights))
+            return rows, sums
+        return replace(rows, row_counts=rows.row_counts.weighing(rows.weights)), None
     dropped = dropping.absent.any(axis=0)
     kept = ~dropped if rows.weights is None else ~dropped & (rows.weights > 0)
     row_counts = RowCounts(
@@ -118,11 +119,14 @@ def clean(block: Block, plan: Plan) -> Rows:
         _counts(plan.inputs, imputing.places, imputing.absent & kept),
     )
     rows = rows if kept.all() else rows.take(np.flatnonzero(kept))
-    return replace(rows, row_counts=row_counts.weighing(rows.weights))
+    return replace(rows, row_counts=row_counts.weighing(rows.weights)), None
 
 
-def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells]:
-    """All the rows, the cells that drop one, and those to impute, by place in `plan.inputs`."""
+def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells, Floats]:
+    """All the rows, the cells that drop one, and those to impute, by place in `plan.inputs`.
+
+    Last come the numbers' sums, by which those were found.
+    """
     block = _with_coded_responses(block, plan)
     weights = None if plan.weights is None else _checked_weights(block, plan.weights)
     levels, codes = {}, {}
@@ -138,7 +142,7 @@ def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells]
         labels=labels,
         row_numbers=block.rows_before_origin + block.row_numbers,
     )
-    places, absent = missing_in(block, plan.numbers, rows.sums)
+    places, absent = missing_in(block, plan.numbers, sums := sums_of(rows.values))
     others = [column < 0 for column in codes.values()]
     others += [] if weights is None else [np.isnan(weights)]
     others += [labels[name].is_null().to_numpy(False) for name in plan.identifiers]
@@ -150,6 +154,7 @@ def inspect(block: Block, plan: Plan) -> tuple[Rows, MissingCells, MissingCells]
         rows,
         MissingCells(places[~is_imputed], absent[~is_imputed]),
         MissingCells(places[is_imputed], absent[is_imputed]),
+        sums,
     )
 
 

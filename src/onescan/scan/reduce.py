@@ -91,16 +91,20 @@ class Totals:
         for key, piece in pieces:
             end_if_unwanted()
             if takers := [(key, routes)] if isinstance(routes, Statistic) else routes.get(key):
-                rows = clean(piece, self.plan)
+                rows, sums = clean(piece, self.plan)
                 self.count(key, rows.row_counts)
                 if self.plan.folds and self.plan.responses:
                     weighted = dense(rows.values[-1:])[0] * rows.weights_or_ones
                     self._check(key, np.array([weighted.sum(), abs(weighted).sum()]))
                 for label, statistic in takers:
-                    terms = statistic.terms
-                    is_own = len(takers) == 1 and terms and terms.variables == rows.terms.variables
-                    own = rows if terms is None or is_own else rows.as_terms(terms)
-                    self.put(label, statistic, statistic.of(own))
+                    terms = statistic.terms or rows.terms
+                    if len(takers) > 1 or terms.variables != rows.terms.variables:
+                        value = statistic.of(rows.as_terms(terms))
+                    else:
+                        value = (
+                            statistic.of(rows) if sums is None else statistic.of_summed(rows, sums)
+                        )
+                    self.put(label, statistic, value)
 
     def merge(self, other: Self) -> Self:
         for key, counts in other.row_counts.items():

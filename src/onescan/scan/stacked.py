@@ -55,7 +55,7 @@ class StackedTotals:
     def add(self, block: Block) -> None:
         plan = self._plan
         keys, order, starts = sorted_by_key(block, plan)
-        rows, dropping, imputing = inspect(block, plan)
+        rows, dropping, imputing, _ = inspect(block, plan)
         width = rows.terms.width
         if width > _WIDEST or width * len(rows) > _MOST_CELLS_A_GROUP * len(keys):
             self._plain.add_pieces(pieces(block, keys, order, starts))
@@ -121,7 +121,7 @@ class RoutedTotals(Totals):
         if block.values.size > _MOST_CELLS_A_GROUP * len(keys):
             self.add_pieces(pieces(block, keys, order, starts))
             return
-        rows, dropping, _ = inspect(block, plan)
+        rows, dropping, *_ = inspect(block, plan)
         runs = Runs(np.diff(starts, append=len(order)))
         if len(dropping.places) or rows.weights is not None:
             kept = _are_kept(rows, dropping, order)
@@ -129,6 +129,7 @@ class RoutedTotals(Totals):
         alike = []
         for key, run in zip(keys, runs.slices, strict=True):
             for label, one in self._takers.get(key, ()):
+                # A subclass has sums of its own, which `side_by_side` would leave out.
                 if type(one) is Sandwich and len(one.inverse) <= _WIDEST:
                     alike.append(_Taker(label, one, order[run]))
                 else:

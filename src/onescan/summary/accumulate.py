@@ -19,8 +19,8 @@ _CACHED_CELLS, _RUN_CELLS = 2**18, 2**13
 
 
 @overflow_is_checked_later
-def summary_of(rows: Rows, *, impute: bool = False) -> Summary:
-    """The summary of these rows, whose values are overwritten."""
+def summary_of(rows: Rows, *, impute: bool = False, sums: Floats | None = None) -> Summary:
+    """The summary of these rows, whose values are overwritten. `sums` spares adding them up."""
     rows = rows.without_empty_levels()
     terms, values, imputations = rows.terms, rows.values, {}
     if not len(rows):
@@ -37,8 +37,7 @@ def summary_of(rows: Rows, *, impute: bool = False) -> Summary:
         require_room(terms, 3, len(imputations))
     if is_sparse(values):
         return Summary(terms, _sparse_moments(rows))
-    is_plain = rows.weights is None and not imputations
-    moments = moments_of(values, rows.weights, rows.sums if is_plain else None)
+    moments = moments_of(values, rows.weights, sums)
     if rows.codes:
         moments = _with_levels(moments, values, rows)
     return Summary(terms, moments, imputations)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import compress
 
 import numpy as np
@@ -68,11 +68,6 @@ class Rows:
     @property
     def weights_or_ones(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
-
-    @cached_property
-    def sums(self) -> Floats:
-        """Each number's plain sum, which a scan needs twice. Stale once `values` are changed."""
-        return sums_of(self.values)
 
     def counted_as(self, row_counts: RowCounts) -> "Rows":
         """As a model sees them: with their row counts, and relative weights scaled to mean 1."""

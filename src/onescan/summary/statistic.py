@@ -7,7 +7,7 @@ from operator import iadd
 from typing import Any, Generic, TypeVar
 
 from onescan.core import memory
-from onescan.core.arrays import dense
+from onescan.core.arrays import Floats, dense
 from onescan.core.messages import Message, marked
 from onescan.summary.accumulate import summary_of
 from onescan.summary.marginals import MarginalMoments, marginals_of
@@ -32,6 +32,10 @@ class Statistic(ABC, Generic[Value]):
     @abstractmethod
     def of(self, rows: Rows) -> Value:
         """The value for some rows, which it may overwrite."""
+
+    def of_summed(self, rows: Rows, sums: Floats) -> Value:
+        """The same for rows with no weights or missing values, given each number's sum."""
+        return self.of(rows)
 
     def merge(self, total: Value, more: Value) -> Value:
         """The value for both sets of rows. It may overwrite `total`."""
@@ -67,6 +71,9 @@ class CrossProducts(Statistic[Summary]):
 
     def of(self, rows: Rows) -> Summary:
         return summary_of(rows, impute=self._impute)
+
+    def of_summed(self, rows: Rows, sums: Floats) -> Summary:
+        return summary_of(rows, sums=sums)
 
     def merge(self, total: Summary, more: Summary) -> Summary:
         return total.merged(more)
