@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
+from statsmodels.regression.linear_model import OLS
 
 import onescan
 from onescan.cli import run
@@ -69,6 +70,36 @@ def test_each_result_is_that_of_a_single_call(holed, fit, options):
     assert [*many] == GENES
     for gene in GENES:
         assert_same(many[gene], fit(holed, gene, "rs*", **options))
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "weight"}, {"by": "arm"}])
+def test_robust_errors_are_hc3_on_each_responses_own_rows(holed, options):
+    table = holed.assign(rs8=holed["rs0"] - holed["rs1"], arm=np.arange(120) % 2)
+    found = onescan.regress(table, GENES, "rs*", factors="site", **options)
+    assert len(found) == len(GENES) * (1 + ("by" in options))
+    for key, fit in found.items():
+        gene, rows = (key[0], table[table["arm"] == key[1]]) if "by" in options else (key, table)
+        rows = rows.dropna(subset=[gene, *MARKERS])
+        x = np.c_[np.ones(len(rows)), rows[MARKERS], rows["site"] == "b"]
+        roots = np.sqrt(rows["weight"].to_numpy() if "weights" in options else np.ones(len(rows)))
+        expected = OLS(roots * rows[gene].to_numpy(), roots[:, None] * x).fit(cov_type="HC3")
+        assert fit.aliased == ("rs8",)
+        np.testing.assert_allclose(fit.coefficients["se"].drop("rs8"), expected.bse)
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "arm"}])
+def test_only_the_responses_with_undeclared_groups_are_warned_of(options, monkeypatch):
+    monkeypatch.setattr("onescan.summary.runs._BATCH_CELLS", 1)
+    rng = np.random.default_rng(0)
+    shop = rng.integers(40, size=1600)
+    table = pd.DataFrame(rng.normal(size=(1600, 5)), columns=["x", *GENES])
+    table["arm"] = np.arange(1600) % 2
+    table["size"] = np.where(table["arm"], rng.normal(size=40)[shop], rng.normal(size=1600))
+    table[["gene1", "gene3"]] += 2 * rng.normal(size=(40, 2))[shop]
+    for key, fit in onescan.regress(table, GENES, ["x", "size"], **options).items():
+        gene, arm = key if options else (key, 1)
+        assert fit.grouped == (gene in ("gene1", "gene3") and arm == 1)
+        assert ("a value of 'size'" in "".join(fit.notes)) == fit.grouped
 
 
 def test_slopes_are_those_of_least_squares_on_each_responses_own_rows(holed):

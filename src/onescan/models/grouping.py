@@ -61,16 +61,26 @@ def grouping_notes(dataset: Dataset, signs: Mapping[Group, Sign]) -> dict[Group,
     return notes
 
 
+def ties_in(sample: Floats, runs: Runs, response: int) -> dict[int, Bools]:
+    """For each predictor with ties, which of its values equal the one before, once `_in_order`."""
+    columns = np.delete(np.arange(len(sample) - NUMBERS), response)
+    ordered = _in_order(sample[NUMBERS + columns], runs)
+    is_tied = ordered[:, 1:] == ordered[:, :-1]
+    return {
+        columns[at]: np.append(False, is_tied[at]) for at in np.flatnonzero(is_tied.any(axis=1))
+    }
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def signs_of(
-    fits: Sequence[ResidualPass], rows: Ints, sample: Floats, runs: Runs
+    fits: Sequence[ResidualPass], rows: Ints, sample: Floats, runs: Runs, ties: Mapping[int, Bools]
 ) -> dict[int, Sign]:
     """By their places, the fits whose rows do not look independent. Each has a run of `sample`."""
     if not (is_tested := runs.lengths >= 2 * _FEWEST_GROUPS).any():
         return {}
     names, response = fits[0].terms.numbers, fits[0].response
-    ordered = _in_order(sample[[RESIDUAL, *range(NUMBERS, len(sample))]], runs)
-    residuals = _tamed(sample[RESIDUAL], ordered[[0, 1 + response]], runs)
+    ordered = _in_order(sample[[RESIDUAL, NUMBERS + response]], runs)
+    residuals = _tamed(sample[RESIDUAL], ordered, runs)
     variances, unsampled = runs.means(residuals**2), rows / runs.lengths
     is_tested &= variances > 1e-6 * np.array([fit.variance for fit in fits])
     # Whether each row has one before it in its run.
@@ -84,9 +94,8 @@ def signs_of(
         for at in np.flatnonzero(is_tested & (correlations > _LEAST_CORRELATION)).tolist()
     }
     tests = np.ones((len(names), len(fits)))
-    is_tied = ordered[1:, 1:] == ordered[1:, :-1]
-    for column in np.flatnonzero(is_tied.any(axis=1) & (np.arange(len(names)) != response)):
-        repeats = np.append(False, is_tied[column]) & follows
+    for column, is_tied in ties.items():
+        repeats = is_tied & follows
         tests[column] = _tied_tests(sample[NUMBERS + column], repeats, residuals, runs, unsampled)
     is_clear = tests.min(axis=0) < _LEVEL / max(len(names) - 1, 1)
     for at in np.flatnonzero(is_tested & is_clear).tolist():

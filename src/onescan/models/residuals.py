@@ -1,12 +1,12 @@
 """Setting up a pass over a least-squares fit's residuals, and what a result keeps of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onescan.core.arrays import Floats, Ints
-from onescan.models.grouping import Sign, grouping_notes, signs_of
+from onescan.models.grouping import Sign, grouping_notes, signs_of, ties_in
 from onescan.scan.dataset import Dataset
 from onescan.summary.design import on_design, residual_on_design
 from onescan.summary.groups import Group
@@ -87,11 +87,12 @@ def reviews_of(
 ) -> dict[Group, Review]:
     """`is_first` if the passes saw only the table's first rows."""
     reviews, signs = dict[Group, Review](), dict[Group, Sign]()
-    for groups in batches(
-        passes,
-        lambda group: passes[group][0].terms.key_beside(passes[group][0].response),
-        lambda group: sum([piece.size for piece in passes[group][1].sampled]),
-    ):
+    sorted_last: object = None
+
+    def key(group: Group) -> Hashable:
+        return passes[group][0].terms.key_beside(passes[group][0].response)
+
+    for groups in batches(passes, key, lambda at: sum([it.size for it in passes[at][1].sampled])):
         fits, found = zip(*map(passes.__getitem__, groups), strict=True)
         rows, sampled = np.array([one.rows for one in found]), sampled_rows(found)
         influential = influential_rows(found)
@@ -100,8 +101,12 @@ def reviews_of(
         parts = rows.tolist(), _plotted(*sampled, counts), _plotted(*influential, counts), kurtoses
         for group, count, some, most, kurtosis in zip(groups, *parts, strict=True):
             reviews[group] = Review(ResidualSample(count, some, most, is_first), kurtosis)
-        if not dataset.plan.clusters:
-            signs |= {groups[at]: sign for at, sign in signs_of(fits, rows, *sampled).items()}
+        if dataset.plan.clusters:
+            continue
+        # Responses with the same rows and predictors have the same ties, which are slow to find.
+        if (predictors := (key(groups[0]), *map(dataset.rows_of, groups))) != sorted_last:
+            ties, sorted_last = ties_in(*sampled, fits[0].response), predictors
+        signs |= {groups[at]: sign for at, sign in signs_of(fits, rows, *sampled, ties).items()}
     for group, note in grouping_notes(dataset, signs).items():
         reviews[group] = reviews[group]._replace(grouping=note)
     return reviews

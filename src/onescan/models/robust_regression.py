@@ -1,6 +1,6 @@
 """Each group's regression, with the second pass that gives robust errors and checks the rows."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from onescan.models.regression import LinearFit, fit_regression
 from onescan.models.residuals import Review, pass_arguments, reviews_of
 from onescan.models.stacked_regression import stacked_fits
 from onescan.scan.dataset import Dataset, TrainingSet
+from onescan.scan.first_pass import change_text, check_unchanged
 from onescan.scan.responses import by_response, own_counts
 from onescan.scan.summarize import summaries
 from onescan.summary.design import centred_square
@@ -28,8 +29,6 @@ from onescan.summary.summary import Summary
 
 # An engine keeps its rows, so only its first ones are read out for the plots and checks.
 _FIRST_ROWS = 50_000
-# A live table may gain a few rows between the passes, which hardly changes the errors.
-_MOST_CHANGE = 0.01
 
 
 def regressions(
@@ -89,20 +88,22 @@ def sandwich_arguments(
         scales = [
             dataset.weight_scale(at) if made[at].row_counts.is_relative else None for at in groups
         ]
-        each = [made[at].terms for at in groups], [made[at].moments for at in groups]
-        found = pass_arguments(dataset, groups, scales, *each, *solved)
+        each_terms, moments = [made[at].terms for at in groups], [made[at].moments for at in groups]
+        found = pass_arguments(dataset, groups, scales, each_terms, moments, *solved)
         arguments.update(zip(groups, (own | shared for own in found), strict=True))
     return arguments
 
 
 def _alike(
-    made: Mapping[Group, Summary], fitted: Mapping[Group, LinearFit]
+    made: Mapping[Group, Summary],
+    fitted: Mapping[Group, LinearFit],
+    kind: Callable[[Group], Hashable] = lambda _: None,
 ) -> Iterator[list[Group]]:
-    """Batches of the groups whose fits have the same predictors, and keep the same of those."""
+    """Batches of the groups of one `kind` whose fits have the same predictors and keep the same."""
 
     def key(group: Group) -> Hashable:
         terms, fit = made[group].terms, fitted[group]
-        return terms.key_beside(terms.position[fit.y]), fit.kept.tobytes()
+        return terms.key_beside(terms.position[fit.y]), fit.kept.tobytes(), kind(group)
 
     return batches(fitted, key, lambda group: len(fitted[group].slopes) ** 2)
 
@@ -120,7 +121,8 @@ def with_robust_errors(
         at: attempted(_checked, fit, used[at], meats[at], dataset) for at, fit in fitted.items()
     }
     sound = {group: fit for group, fit in fits.items() if isinstance(fit, LinearFit)}
-    for groups in _alike(made, sound):
+    # An engine may find leverages for only some of the responses.
+    for groups in _alike(made, sound, lambda group: meats[group].has_leverages):
         parts = [
             (sound[at], sandwiches[at], meats[at], reviews.get(at, Review()), used[at])
             for at in groups
@@ -147,20 +149,12 @@ def _second_pass(
 
 def _checked(fit: LinearFit, used: int, meat: Meat, dataset: Dataset) -> LinearFit:
     """The fit, with what the source says after the second pass, if that pass can give it errors."""
-    if abs(meat.rows - used) > _MOST_CHANGE * used:
-        raise DataError(
-            f"{_change(used, meat)}. Give a table that does not change, or read it once with "
-            f"{option('errors', 'classical')}."
-        )
+    check_unchanged(used, meat.rows, f"read it once with {option('errors', 'classical')}")
     if meat.clusters:
         check_clusters(dict(zip(dataset.plan.clusters, meat.clusters, strict=True)))
     if (counts := dataset.restated(fit.columns.row_counts)) is fit.columns.row_counts:
         return fit
     return replace(fit, columns=replace(fit.columns, row_counts=counts))
-
-
-def _change(used: int, meat: Meat) -> str:
-    return f"The fit had {used:,} rows, and the second pass found {meat.rows:,}"
 
 
 def _with_inference(
@@ -184,7 +178,7 @@ def _with_inference(
     inferences = inferences_of(solutions, kept, squares, clusters, has_intercept=has_intercept)
     for (fit, _, meat, review, used), inference in zip(parts, inferences, strict=True):
         if meat.rows != used:
-            notes = f"{_change(used, meat)} for the errors.", *inference.coefficient_notes
+            notes = f"{change_text(used, meat.rows)} for the errors.", *inference.coefficient_notes
             inference = replace(inference, coefficient_notes=notes)
         yield replace(fit, inference=inference, grouping=review.grouping, sample=review.sample)
 

@@ -15,6 +15,9 @@ from onescan.summary.plan import Key, Plan
 from onescan.summary.row_counts import RowCounts
 from onescan.summary.terms import Terms
 
+# A live table may gain a few rows between the passes, which hardly changes a fit.
+_MOST_CHANGE = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class FirstPass:
@@ -66,6 +69,17 @@ class FirstPass:
                     f"The rows of {title} changed, or came in another order, between two "
                     "passes, which mixes the folds. Give a query with ORDER BY, or a copy."
                 )
+
+
+def change_text(first: float, second: float) -> str:
+    return f"The first pass had {first:,.0f} rows, and the second pass found {second:,.0f}"
+
+
+def check_unchanged(first: float, second: float, other_remedy: str = "") -> None:
+    """From the rows that two passes counted."""
+    if abs(second - first) > _MOST_CHANGE * first:
+        remedies = filter(None, ["Give a table that does not change", other_remedy])
+        raise DataError(f"{change_text(first, second)}. {', or '.join(remedies)}.")
 
 
 def check_rows(row_counts: RowCounts, title: str, plan: Plan, complete: frozenset[str]) -> None:

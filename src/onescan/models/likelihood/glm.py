@@ -22,6 +22,7 @@ from onescan.models.regression import LinearFit
 from onescan.models.scoring import HeldOutScores, PredictedRows, Predictions, held_out_scores
 from onescan.models.stacked_regression import stacked_fits
 from onescan.scan.dataset import Dataset, TrainingSet
+from onescan.scan.first_pass import check_unchanged
 from onescan.scan.passes import Job, run_jobs, sparing_passes
 from onescan.scan.summarize import summaries
 from onescan.summary.groups import Group
@@ -42,8 +43,6 @@ _LINKS: Mapping[int | None, Callable[[float], float]] = {
 }
 # A sample is of use if it is a small share of the rows, and has many for each coefficient.
 _SAMPLED_CELLS, _MOST_SHARE, _FEWEST_SAMPLED_EACH = 2**22, 0.5, 50
-# A live table may gain a few rows after its summary, which only gave the start.
-_MOST_CHANGE = 0.01
 
 
 class _Fitted(NamedTuple):
@@ -181,11 +180,7 @@ def _started(
     found: Derivatives = yield first
     if found.outcomes.negative:
         raise _negative(y, counted(round(found.outcomes.negative), "row"))
-    if abs(found.outcomes.weight - n) > _MOST_CHANGE * n:
-        raise DataError(
-            f"The first pass had n = {n:,.0f}, and the second {found.outcomes.weight:,.0f}. Give "
-            "a table that does not change."
-        )
+    check_unchanged(n, found.outcomes.weight)
     newton, point = replace(newton, rows=found.rows), Point(first, found)
     null.log_likelihood = _null(likelihood, found.outcomes, mean)
     if improved(space, null, found) is None:
