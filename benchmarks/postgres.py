@@ -20,6 +20,7 @@ FACTORS = {"f": 5, "g": 4}
 WIDTHS_WITH_FACTORS = (4, 8, 32)
 # Past this, the first table shows generated sums far behind streaming.
 WIDEST_TO_RACE_SUMS = 8
+CLUSTERS, WIDTHS_WITH_ERRORS = 10_000, (8, 64)
 
 
 def fill(connection, name: str, rows: int, width: int, *more: str) -> None:
@@ -87,6 +88,22 @@ def with_factors(server: servers.Server, rows: int, width: int) -> list[list[obj
     return results
 
 
+def second_pass(server: servers.Server, rows: int, width: int) -> list[list[object]]:
+    """Robust and clustered errors against classical ones, which need only the first pass."""
+    results, columns = [], [f"x{place}" for place in range(1, width)]
+    kinds = {"errors": "classical"}, {"errors": "robust"}, {"cluster": "c"}
+    with server.connect() as connection:
+        fill(connection, "whole", rows, width, f"floor(random() * {CLUSTERS})::int AS c")
+        connection.execute("SET max_parallel_workers_per_gather = 1")
+        for method in METHODS[: 2 + (width <= WIDEST_TO_RACE_SUMS)]:
+            source = onescan.source(connection, table="whole", method=method)
+            run = partial(onescan.regress, source, "x0", columns, threads=2)
+            first, *others = best_times(*(partial(run, **kind) for kind in kinds), repeats=2)
+            results.append([width, method, f"{first:.2f} s", *(f"{t / first:.1f}" for t in others)])
+        connection.execute("DROP TABLE whole")
+    return results
+
+
 def main() -> None:
     quick = is_quick(__doc__)
     rows, widths = (2000, WIDTHS[:2]) if quick else (1_000_000, WIDTHS)
@@ -102,6 +119,7 @@ def main() -> None:
                 for width in WIDTHS_WITH_FACTORS[: len(widths)]
                 for row in with_factors(server, rows // 2, width)
             ]
+            errors = [row for d in WIDTHS_WITH_ERRORS for row in second_pass(server, rows // 2, d)]
     except (servers.NotInstalledError, ImportError, onescan.Error) as error:
         print(f"PostgreSQL: not run. {error}")
         return
@@ -116,6 +134,11 @@ def main() -> None:
         f"PostgreSQL, {rows // 2:,} rows with factors of 5 and 4 levels",
         [*header, "The same with no aggregate installed"],
         factored,
+    )
+    print_table(
+        f"PostgreSQL, `regress` on {rows // 2:,} rows: time as a multiple of classical errors'",
+        ["d", "Method", "Classical", "HC3", f"{CLUSTERS:,} clusters"],
+        errors,
     )
 
 
