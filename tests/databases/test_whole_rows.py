@@ -1,5 +1,7 @@
 """The aggregate over whole rows, and its summaries with names, on both versions of PostgreSQL."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -166,6 +168,19 @@ def test_as_a_window_and_over_a_union(psql):
     frame = pd.DataFrame(psql.run(rows).fetchall(), columns=["y", "kind"])
     for n in (2, 65, 71):
         assert_is_of(from_fields(found[n - 1][0]), frame[:n])
+
+
+def test_a_long_answer_keeps_every_row_digit_and_null(psql):
+    values = np.random.default_rng(0).normal(size=(80, 70)) * np.logspace(-140, 140, 70)
+    frame = pd.DataFrame(values).add_prefix("x").assign(x3=1e12)
+    psql.store.put(frame, "broad")
+    summary = "SELECT onescan.summarize(broad) FROM broad"
+    found = psql.frame(f"SELECT * FROM onescan.covariance(({summary}))")
+    assert [*zip(found.variable, found.other, strict=True)] == [*product(frame, frame)]
+    assert_allclose(found.covariance, frame.cov().to_numpy().ravel(), rtol=1e-9)
+    assert found.covariance.tolist() == psql.summary(summary).cov().to_numpy().ravel().tolist()
+    nulls = f"SELECT count(*) FROM onescan.covariance(({summary})) WHERE correlation IS NULL"
+    assert psql.run(nulls).fetchone() == (2 * 70 - 1,)
 
 
 def test_a_regression_with_factors_is_statsmodels(psql):

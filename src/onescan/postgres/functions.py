@@ -2,13 +2,14 @@
 
 import ctypes
 import signal
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from threading import get_ident
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import onescan
 from onescan.api.long_form import loadings_of, pairs_of
@@ -19,14 +20,16 @@ from onescan.postgres.options import selection_options
 from onescan.scan.aggregated import Fields, fields_of, from_array, from_fields, why_empty
 from onescan.summary.summary import Summary
 
-# The rows, and the notes to send as NOTICEs.
-Answer = tuple[pd.DataFrame, Sequence[str]]
+# The columns, and the notes to send as NOTICEs.
+Answer = tuple[Sequence[Any], Sequence[str]]
 # The arguments `columns` and `exclude`.
 Chosen = Mapping[str, Any]
 Rows = Iterable[tuple[Any, ...]]
 Value = TypeVar("Value")
 
 _SECONDS_BETWEEN_CHECKS = 0.05
+_ROWS_AT_ONCE = 4096
+_SIGNALS = signal.valid_signals()
 # Besides those of selection.
 _ARGUMENTS = {"y", "columns", "exclude", "missing", "components", "scale", "level"}
 _ARGUMENTS |= {"weights", "weight_kind"}
@@ -89,12 +92,31 @@ def _fitted(
     if isinstance(answer := _answer(plpy, attempt), DataError):
         plpy.warning(f"No result. {written(answer, _in_sql)}")
         return []
-    frame, notes = answer
+    columns, notes = answer
     for note in notes:
         plpy.notice(written(note, _in_sql))
-    cells = frame.to_numpy(object, copy=True)
-    cells[frame.isna().to_numpy()] = None
-    return zip(*cells.T.tolist(), strict=True)
+    return _rows([*map(np.asarray, columns)])
+
+
+def _rows(columns: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
+    for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
+        yield from zip(
+            *(_cells(one[start : start + _ROWS_AT_ONCE]) for one in columns), strict=True
+        )
+
+
+def _cells(column: Any) -> Any:
+    """PL/Python hands numbers over as text. Arrow writes the same digits several times faster."""
+    if column.dtype == float:
+        texts = pa.array(column, from_pandas=True).cast(pa.string())
+        return texts.to_numpy(zero_copy_only=False).tolist()
+    cells = column.astype(object)
+    cells[pd.isna(column)] = None
+    return cells.tolist()
+
+
+def _columns(table: pd.DataFrame) -> list[Any]:
+    return [column for _, column in table.items()]
 
 
 def _with_rows(summary: Summary | None, missing: str | None) -> Summary:
@@ -127,23 +149,23 @@ def _in_sql(mention: Mention) -> str:
 
 def covariance(summary: Summary, chosen: Chosen) -> Answer:
     kept: Any = onescan.summarize(summary, **chosen)
-    return pairs_of(kept), kept.notes
+    return _columns(pairs_of(kept)), kept.notes
 
 
 def pca(summary: Summary, chosen: Chosen, components: float | None, scale: bool | None) -> Answer:
     if components is not None and components.is_integer():
         components = int(components)
     result: Any = onescan.pca(summary, components=components, scale=bool(scale), **chosen)
-    shares, loadings = result.components, loadings_of(result)
-    place = np.arange(len(shares)).repeat(len(loadings) // max(len(shares), 1))
-    rows = {name: shares[name].to_numpy()[place] for name in ("variance", "explained")}
-    rows |= {name: loadings[name] for name in ("variable", "loading")}
-    return pd.DataFrame({"component": place + 1, **rows}), result.notes
+    table, loadings = result.components, loadings_of(result)
+    place = np.arange(len(table)).repeat(len(loadings) // max(len(table), 1))
+    shares = (table[name].to_numpy()[place] for name in ("variance", "explained"))
+    return [place + 1, *shares, loadings["variable"], loadings["loading"]], result.notes
 
 
 def regress(summary: Summary, chosen: Chosen, y: str, level: float) -> Answer:
     result: Any = onescan.regress(summary, y, level=level, **chosen)
-    return result.coefficients.reset_index(), (*result.headline.splitlines(), *result.notes)
+    table = result.coefficients
+    return [table.index, *table.to_numpy().T], (*result.headline.splitlines(), *result.notes)
 
 
 def inclusion(summary: Summary, chosen: Chosen, y: str, *options: Any) -> Answer:
@@ -159,14 +181,15 @@ def inclusion(summary: Summary, chosen: Chosen, y: str, *options: Any) -> Answer
 
     rows = result.inclusion[["pip", "mcse", "rhat"]]
     rows = rows.assign(label=[*map(labels, rows.index)]).explode("label").set_index("label")
-    return rows.join(coefficients).reset_index().assign(converged=result.converged), result.notes
+    rows = rows.join(coefficients).reset_index().assign(converged=result.converged)
+    return _columns(rows), result.notes
 
 
 def models(summary: Summary, chosen: Chosen, y: str, *options: Any) -> Answer:
     result = _selection(summary, chosen, y, options)
     rows = result.models[["variables", "size", "probability", "r2"]]
     lists = rows["variables"].map(list)
-    return rows.assign(variables=lists, converged=result.converged), result.notes
+    return _columns(rows.assign(variables=lists, converged=result.converged)), result.notes
 
 
 def _selection(summary: Summary, chosen: Chosen, y: str, values: Sequence[Any]) -> Any:
@@ -184,7 +207,7 @@ def _cancellable(plpy: Any, work: Callable[[], Value]) -> Value:
     server = ctypes.CDLL(None)
     flags = [ctypes.c_int.in_dll(server, name) for name in ("QueryCancelPending", "ProcDiePending")]
     with ThreadPoolExecutor(1) as pool:
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         try:
             worker = ctypes.c_ulong(pool.submit(get_ident).result())
         finally:
