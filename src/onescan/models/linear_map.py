@@ -8,6 +8,7 @@ from typing import Protocol
 from onescan.core.arrays import Floats
 from onescan.models.fixed_effects.effects import FixedEffects
 from onescan.models.relations import Relations
+from onescan.summary.design import Design, level_columns
 from onescan.summary.rows import Rows
 from onescan.summary.terms import Terms
 
@@ -78,10 +79,9 @@ class LinearMap:
         """The same for `rows.matrix()`, with each level's weights looked up and not multiplied."""
         count = len(rows.values)
         intercept = self.intercept - self.centre[count:] @ self.weights[count:]
-        outputs: Floats = self.weights[:count].T @ (rows.values - self.centre[:count, None])
-        for name, codes in rows.codes.items():
-            outputs += self.weights[self.terms.columns_of(name).start + codes].T
-        return outputs + intercept[:, None]
+        centred = rows.values - self.centre[:count, None]
+        design = Design(centred, level_columns(rows), self.terms.width)
+        return design.times(self.weights) + intercept[:, None]
 
 
 @dataclass(frozen=True, eq=False)

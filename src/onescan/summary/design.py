@@ -17,7 +17,7 @@ _TILE_ROWS = 4096
 
 
 class Design(NamedTuple):
-    # The constant and the numbers, × rows. A missing value is 0, the mean.
+    # Any constant and the numbers, × rows. A missing value is 0, the mean.
     dense: Floats
     # Factors × rows: the column of each row's level.
     levels: Ints
@@ -139,8 +139,13 @@ def design_of(rows: Rows, mean: Floats, may_be_incomplete: bool = True) -> Desig
     if rows.demeaned:
         dense = np.concatenate([dense, *rows.demeaned.values()])
         return Design(dense, np.empty((0, len(rows)), int), len(dense))
-    levels = [1 + terms.columns_of(name).start + codes for name, codes in rows.codes.items()]
-    return Design(dense, np.array(levels, int).reshape(len(levels), len(rows)), 1 + terms.width)
+    return Design(dense, level_columns(rows, 1), 1 + terms.width)
+
+
+def level_columns(rows: Rows, first: int = 0) -> Ints:
+    """Factors × rows: the column of each row's level, if the terms' columns start at `first`."""
+    levels = [first + rows.terms.columns_of(name).start + own for name, own in rows.codes.items()]
+    return np.array(levels, int).reshape(len(levels), len(rows))
 
 
 def level_shares(terms: Terms, mean: Floats) -> Floats:
