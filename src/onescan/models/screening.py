@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from math import ceil
 from numbers import Integral
 
@@ -86,9 +87,10 @@ def _add_round(
     if screening.flat is None:
         flat = (terms.numbers[at] for at in np.flatnonzero(np.isnan(scores)))
         screening.flat = [name for name in flat if name not in fixed]
-    scores[terms.positions((*fixed, *screening.kept))] = np.nan
-    best = strongest(scores, share)
-    screening.rounds.append({terms.numbers[at]: float(scores[at]) for at in best})
+    # Passing over these is quicker than finding their places among very many names.
+    taken = {*fixed, *screening.kept}
+    best = (at for at in strongest(scores, share + len(taken)) if terms.numbers[at] not in taken)
+    screening.rounds.append({terms.numbers[at]: float(scores[at]) for at in islice(best, share)})
 
 
 def _pick(
