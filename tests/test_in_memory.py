@@ -12,6 +12,7 @@ import onescan
 import onescan.sklearn
 from onescan.core.errors import DataError
 from onescan.core.names import array_names
+from onescan.sources.base import Request
 from onescan.summary.terms import Terms
 
 ROWS = 70_000
@@ -201,6 +202,55 @@ def test_sparse_scores_keep_their_digits_beside_a_column_with_a_huge_mean(rows):
     values[1, 3] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         theirs.transform(sparse.csr_array(values))
+
+
+def untidy(kind, dtype, rows=ROWS):
+    """A CSR matrix with cells out of order and stored twice, and the table that it stands for."""
+    random = np.random.default_rng(0)
+    starts = np.r_[0, random.integers(4, size=rows).cumsum()]
+    columns, cells = random.integers(60, size=starts[-1]), random.integers(1, 4, starts[-1])
+    values = np.zeros((rows, 61))
+    np.add.at(values, (np.arange(rows).repeat(np.diff(starts)), columns), cells)
+    frame = pd.DataFrame(values).add_prefix("x")
+    return kind((cells.astype(dtype), columns, starts), values.shape), frame
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [(sparse.csr_array, "f8"), (sparse.csr_array, "i1"), (sparse.csr_matrix, "f4")],
+)
+def test_an_untidy_sparse_matrix_is_read_in_pieces_and_left_as_it_was(kind, dtype):
+    matrix, frame = untidy(kind, dtype)
+    before, pca = matrix.copy(), onescan.pca(frame[:500], components=2)
+    expected = (frame - frame[:500].mean()) @ pca.loadings
+    np.testing.assert_allclose(pca.transform(matrix), expected, atol=1e-13)
+    found = onescan.screen(matrix, "x7", keep=60)["correlation"]
+    expected = frame.drop(columns=["x7", "x60"]).corrwith(frame["x7"])
+    pd.testing.assert_series_equal(found[expected.index], expected, check_names=False, atol=1e-13)
+    assert len(found) == 59
+    for name in ("data", "indices", "indptr"):
+        assert (getattr(matrix, name) == getattr(before, name)).all()
+
+
+def test_a_sparse_matrix_in_another_order_with_weights_a_huge_mean_and_a_missing_value():
+    frame = untidy(sparse.csr_array, float, 3000)[1]
+    random = np.random.default_rng(1)
+    frame = frame.assign(x2=random.integers(3, size=3000), x9=random.normal(1e12, 1, 3000))
+    frame.loc[5, "x20"] = np.nan
+    options = {"weights": "x2", "weight_kind": "counts", "keep": 60}
+    found = onescan.screen(sparse.csr_array(frame), "x7", **options)["correlation"]
+    rows = frame.loc[frame.index.repeat(frame.pop("x2"))].dropna().drop(columns="x60")
+    rows["x9"] -= 1e12
+    expected = rows.drop(columns="x7").corrwith(rows["x7"])
+    np.testing.assert_allclose(found[expected.index], expected, atol=1e-12)
+
+
+def test_an_untidy_sparse_column_can_be_both_a_number_and_a_label():
+    matrix, frame = untidy(sparse.csr_array, "i1", 300)
+    request = Request(tuple(frame)[::-1], ("x5",), sparse=True)
+    ((block,),) = onescan.source(matrix).map(request, list)
+    np.testing.assert_array_equal(block.values.toarray()[::-1].T, frame)
+    assert block.cells["x5"].to_pylist() == frame["x5"].tolist()
 
 
 @pytest.mark.parametrize("far", [slice(0, None, 2), slice(0, None, 1024), slice(0, 45_000)])

@@ -36,6 +36,20 @@ def density_of(matrix: Any) -> float:
     return int(stored) / max(math.prod(matrix.shape), 1) if isinstance(stored, Integral) else 1.0
 
 
+def row_range(matrix: Any, rows: slice, *, copy: bool = True) -> Any:
+    """`matrix[rows]` for consecutive rows. SciPy's own slice of a CSR matrix tests every cell.
+
+    Without `copy` such a piece shares the matrix's cells, which SciPy may sort in place.
+    """
+    if not is_sparse(matrix) or matrix.format != "csr":
+        return matrix[rows]
+    starts = matrix.indptr[rows.start : rows.stop + 1]
+    piece, cells = type(matrix)((len(starts) - 1, matrix.shape[1])), slice(starts[0], starts[-1])
+    piece.data, piece.indices = matrix.data[cells], matrix.indices[cells]
+    piece.indptr = starts - starts[0]
+    return piece.copy() if copy else piece
+
+
 def take_rows(values: Floats, rows: Ints) -> Floats:
     """Some rows of columns × rows, copied in the memory order that they have."""
     if is_sparse(values):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onescan.core import memory
-from onescan.core.arrays import Floats, Sparse, is_sparse
+from onescan.core.arrays import Floats, Sparse, is_sparse, row_range
 from onescan.core.threads import ordered_map
 from onescan.summary import sparse
 from onescan.summary.moments import is_constant, overflow_is_checked_later
@@ -117,15 +117,6 @@ def centre_in_place(matrix: Floats, weights: Floats | None) -> tuple[Floats, Flo
     return mean, squares
 
 
-def _shared(matrix: Sparse, cut: slice) -> Sparse:
-    """Some rows of a CSR matrix without the copy that SciPy's slices and constructor make."""
-    starts = matrix.indptr[cut.start : cut.stop + 1]
-    piece, cells = type(matrix)((len(starts) - 1, matrix.shape[1])), slice(starts[0], starts[-1])
-    piece.data, piece.indices = matrix.data[cells], matrix.indices[cells]
-    piece.indptr = starts - starts[0]
-    return piece
-
-
 class Striped:
     """Columns × rows, dense or sparse, cut for threads in a way that ignores their number."""
 
@@ -139,9 +130,7 @@ class Striped:
         cuts = [
             slice(*ends) for ends in pairwise(np.linspace(0, lines.shape[0], count + 1, dtype=int))
         ]
-        self._pieces = [
-            (cut, _shared(lines, cut) if self._compiled else lines[cut]) for cut in cuts
-        ]
+        self._pieces = [(cut, row_range(lines, cut, copy=not self._compiled)) for cut in cuts]
 
     def mix_columns(self, vectors: Floats) -> Floats:
         return self._along(vectors) if self._by_rows else self._across(vectors)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onescan.core.arrays import Floats, Ints, is_sparse
+from onescan.core.arrays import Floats, Ints, is_sparse, row_range
 from onescan.core.errors import ColumnError
 from onescan.core.names import Names, array_names
 from onescan.core.words import counted, listed
@@ -72,8 +72,10 @@ def matrix_reader(matrix: Any, columns: slice | Ints | None) -> Callable[[slice]
     matrix = by_rows(matrix)
 
     def read(rows: slice) -> Floats:
-        piece = matrix[rows] if columns is None else matrix[rows][:, columns]
-        values: Floats = piece.T.astype(float, copy=False)
+        piece = row_range(matrix, rows)
+        values: Floats = (piece if columns is None else piece[:, columns]).T.astype(
+            float, copy=False
+        )
         return values
 
     return read

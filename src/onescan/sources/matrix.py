@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from onescan.core import memory
-from onescan.core.arrays import Floats, Ints, Sparse, dense, density_of, usual_type
+from onescan.core.arrays import Floats, Ints, Sparse, dense, density_of, row_range, usual_type
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.names import array_names, as_tuple, numbered_repeats, unused_name, without
 from onescan.core.words import listed
@@ -99,8 +99,14 @@ class MatrixSource(Source):
         stays_sparse: bool,
         rows: slice,
     ) -> Block:
-        stripe, side = self._matrix[rows], beside(rows)
-        values = (_sparse if stays_sparse else _floats)(stripe[:, columns]).T
+        stripe, side = row_range(self._matrix, rows), beside(rows)
+        own_cells = {
+            name: pa.array(_dense(stripe[:, at : at + 1]).ravel(), from_pandas=True)
+            for name, at in cells.items()
+        }
+        values = (
+            _sparse_columns(stripe, columns) if stays_sparse else _floats(stripe[:, columns])
+        ).T
         if len(others) and stays_sparse:
             from scipy import sparse
 
@@ -110,10 +116,6 @@ class MatrixSource(Source):
             both = np.empty((len(own) + len(others), len(side)), order="F")
             both[own], both[others] = values, side.values
             values = both
-        own_cells = {
-            name: pa.array(_dense(stripe[:, at : at + 1]).ravel(), from_pandas=True)
-            for name, at in cells.items()
-        }
         return Block(values, {**side.cells, **own_cells}, self.title, side.row_numbers)
 
 
@@ -128,6 +130,17 @@ def _sparse(piece: Any) -> Sparse:
     matrix = sparse.csr_array(piece, dtype=float)
     matrix.sum_duplicates()
     return matrix
+
+
+def _sparse_columns(stripe: Any, columns: slice | Ints) -> Sparse:
+    """No cell is stored twice, but a row's cells may be in any order. `stripe` is overwritten."""
+    every = np.arange(stripe.shape[1])
+    if not np.array_equal(np.sort(wanted := every[columns]), every):
+        return _sparse(stripe[:, columns])
+    # Another order, as with the response last, only renumbers the cells.
+    matrix = _sparse(stripe)
+    places = np.argsort(wanted).astype(matrix.indices.dtype)
+    return type(matrix)((matrix.data, places.take(matrix.indices), matrix.indptr), matrix.shape)
 
 
 def _floats(piece: Any) -> Floats:
