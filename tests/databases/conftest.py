@@ -122,6 +122,13 @@ def functions(aggregate, install_command):
     return aggregate
 
 
+@pytest.fixture(scope="module")
+def server_session(functions):
+    """One connection, since each new one imports onescan anew."""
+    with functions.connect() as connection:
+        yield connection
+
+
 def readable(folder, place):
     """The folder, or a copy of it in `place` if the server's own user could not reach it."""
     folder = folder.resolve()

@@ -102,13 +102,6 @@ def test_a_mistake_in_a_table_function_is_named(server_session, call, message):
         server_session.execute(f"SELECT * FROM onescan.{call}")
 
 
-@pytest.fixture(scope="module")
-def server_session(functions):
-    """One connection, since each new one imports onescan anew."""
-    with functions.connect() as connection:
-        yield connection
-
-
 def test_fuzzed_summaries_never_crash_a_table_function(server_session):
     rng, outcomes = np.random.default_rng(2), set()
     odd = [0, 1e-320, 1e-150, 0.5, 3, -7, 1e18, 1e150, 1e300, -1e300]
