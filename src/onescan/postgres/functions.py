@@ -100,9 +100,8 @@ def _fitted(
 
 def _rows(columns: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
     for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
-        yield from zip(
-            *(_cells(one[start : start + _ROWS_AT_ONCE]) for one in columns), strict=True
-        )
+        cells = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns)
+        yield from zip(*cells, strict=True)
 
 
 def _cells(column: Any) -> Any:

@@ -104,9 +104,8 @@ class MatrixSource(Source):
             name: pa.array(_dense(stripe[:, at : at + 1]).ravel(), from_pandas=True)
             for name, at in cells.items()
         }
-        values = (
-            _sparse_columns(stripe, columns) if stays_sparse else _floats(stripe[:, columns])
-        ).T
+        piece = _sparse_columns(stripe, columns) if stays_sparse else _floats(stripe[:, columns])
+        values = piece.T
         if len(others) and stays_sparse:
             from scipy import sparse
 
