@@ -260,3 +260,16 @@ def test_far_rows_do_not_cost_the_others_their_digits(far):
     values[far] = 0
     expected = (values - linear.centre) @ linear.weights + linear.intercept
     np.testing.assert_allclose(pca.transform(values), expected, rtol=1e-11, atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_the_parts_of_a_sliced_anndata_are_tables(form):
+    frame = table(60).rename(index=str)
+    part = pytest.importorskip("anndata").AnnData(form(frame.to_numpy()), frame)[::2]
+    for data in (part.X, part.obs):
+        np.testing.assert_allclose(onescan.summarize(data).cov(), frame[::2].cov())
+    found = onescan.summarize(part, ["3", "2", "1", "0"]).cov()
+    np.testing.assert_allclose(found, frame.iloc[::2, ::-1].cov())
+    pca = onescan.pca(part.X)
+    expected = (frame[::2] - frame[::2].mean()).to_numpy() @ pca.loadings.to_numpy()
+    np.testing.assert_allclose(pca.transform(part.X), expected, atol=1e-13)

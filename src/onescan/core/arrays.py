@@ -15,8 +15,8 @@ Sparse = Any
 
 
 def is_sparse(matrix: object) -> bool:
-    """Told without SciPy, which is slow to import."""
-    return hasattr(matrix, "toarray")
+    """Told without SciPy, which is slow to import. AnnData's dense views have `toarray` too."""
+    return hasattr(matrix, "tocsr")
 
 
 def dense(matrix: Any) -> Any:

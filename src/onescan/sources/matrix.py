@@ -13,7 +13,16 @@ import pandas as pd
 import pyarrow as pa
 
 from onescan.core import memory
-from onescan.core.arrays import Floats, Ints, Sparse, dense, density_of, row_range, usual_type
+from onescan.core.arrays import (
+    Floats,
+    Ints,
+    Sparse,
+    dense,
+    density_of,
+    is_sparse,
+    row_range,
+    usual_type,
+)
 from onescan.core.errors import ColumnError, DataError
 from onescan.core.names import array_names, as_tuple, numbered_repeats, unused_name, without
 from onescan.core.words import listed
@@ -150,7 +159,7 @@ def _floats(piece: Any) -> Floats:
 
 def open_matrix(data: Any, opening: SourceOptions) -> Source:
     """A NumPy or SciPy array, whose columns are `x0`, `x1` and so on."""
-    matrix = data if hasattr(data, "tocsr") or np.ma.isMaskedArray(data) else _array(data)
+    matrix = data if is_sparse(data) or np.ma.isMaskedArray(data) else _array(data)
     if matrix.ndim not in (1, 2):
         raise DataError(f"The array has {matrix.ndim} dimensions. A table has rows and columns.")
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
@@ -174,7 +183,7 @@ def _array(data: Any) -> Any:
 
 def by_rows(matrix: Any) -> Any:
     """The matrix in a form whose rows are quick to slice."""
-    return matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
+    return matrix.tocsr() if is_sparse(matrix) else matrix
 
 
 def transpose(table: Source) -> Source:

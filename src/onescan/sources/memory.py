@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from onescan.core.arrays import Floats
+from onescan.core.arrays import Floats, is_sparse
 from onescan.core.errors import DataError, Error
 from onescan.sources.arrow import block_of, columns_to_read, parts_of, schema_of
 from onescan.sources.base import Part, Request, Schema, Source, numbered
@@ -28,14 +28,14 @@ _SHARED_BY_POLARS = {
 
 def open_object(data: Any, opening: SourceOptions) -> Source:
     library = type(data).__module__.partition(".")[0]
-    if library == "anndata":
+    if library == "anndata" and hasattr(data, "isbacked"):  # A slice's X and obs are its types too.
         from onescan.sources.anndata import open_anndata
 
         return open_anndata(data, opening)
     allow_only(opening, "a table in memory", "id", "transposed")
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
-    if library == "scipy" or isinstance(data, np.ndarray | list | tuple):
+    if is_sparse(data) or isinstance(data, np.ndarray | list | tuple):
         return open_matrix(data, opening)
     opened = _open_polars(data, opening["id"]) if library == "polars" else _open(data, opening)
     return transpose(opened) if opening["transposed"] else opened
