@@ -1,7 +1,7 @@
 # Methods of results, other than plot().
 
 print.onescan <- function(x, ...) {
-  writeLines(if (is.null(x$text)) run("text", model = held(x)) else x$text)
+  writeLines(x$text)
   invisible(x)
 }
 

@@ -168,7 +168,6 @@ _JOBS: dict[str, Any] = {
     "plot": _plot,
     "doubles": wire.Doubles,
     "restore": restored,
-    "text": lambda model: repr(model),
     "stacked": _stacked,
     "matrix": lambda model, kind: getattr(model, kind)(),
     "load": lambda path: described(onescan.load(path)),

@@ -27,12 +27,9 @@ def for_r(message: object) -> str:
     return written(message, write)
 
 
-def described(result: Any, *, with_text: bool = True) -> dict[str, Any]:
-    """Few of many groups are ever printed, so R asks for such a text when it needs it."""
+def described(result: Any) -> dict[str, Any]:
     if isinstance(result, onescan.Groups):
-        groups = {
-            _group_name(key): described(each, with_text=False) for key, each in result.items()
-        }
+        groups = {_group_name(key): described(each) for key, each in result.items()}
         failed = {_group_name(key): for_r(why) for key, why in result.failed.items()}
         # Each result has its own bytes, so those of the whole need hold only the keys.
         keys = replace(result, results=dict.fromkeys(result, onescan.summarize({"x": [0.0]})))
@@ -51,7 +48,7 @@ def described(result: Any, *, with_text: bool = True) -> dict[str, Any]:
     if (variants := getattr(result, "variants", None)) is not None:
         members["variants"] = variants
     members["notes"] = tuple(map(for_r, result.notes))
-    members |= {"text": repr(result) if with_text else None, "saved": _saved(result)}
+    members |= {"text": repr(result), "saved": _saved(result)}
     kind = type(result).__name__.lower().removeprefix("generalized")
     return {"kind": kind, "members": members, "held": Held(result)}
 
