@@ -132,15 +132,17 @@ def test_a_group_that_was_a_term_is_computed_from_new_rows_in_the_fits_zone():
         fits.predict(table.drop(columns="t"))
 
 
-def test_a_saved_group_that_was_a_term_predicts_from_a_column_of_its_name(tmp_path):
+def test_a_group_that_was_a_term_is_saved_and_may_be_given_as_a_column(tmp_path):
     days = pd.date_range("2020-01-01", periods=60)
     table = pd.DataFrame({"t": days, "x": np.arange(60), "y": np.arange(60) * days.month})
     fits = onescan.regress(table, "y ~ x", by="month(t)")
     fits.save(tmp_path / "fits.onescan")
     loaded = onescan.load(tmp_path / "fits.onescan")
+    assert_allclose(loaded.predict(table)["prediction"], table["y"], atol=1e-9)
+    from_summaries = onescan.regress(onescan.summarize(table, "y ~ x", by="month(t)"), "y")
     with pytest.raises(onescan.ColumnError, match="add it"):
-        loaded.predict(table)
-    for one in fits, loaded:
+        from_summaries.predict(table)
+    for one in fits, loaded, from_summaries:
         predicted = one.predict(table.drop(columns="t").assign(**{"month(t)": days.month}))
         assert_allclose(predicted["prediction"], table["y"], atol=1e-9)
     assert not np.signbit([fit.sigma for fit in fits.values()]).any()

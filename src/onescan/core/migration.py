@@ -15,6 +15,8 @@ def migrated(tag: str, fields: Fields, version: int) -> Fields:
     if version < 2 and tag == "layout":
         fields = fields | {"definitions": {}, "groups": {}, "orders": {}, "variants": None}
         fields = fields | {"log_cpm": {}}
+    if version < 2 and tag == "groups":
+        fields = fields | {"definitions": {}}
     if version < 2 and tag == "posterior":
         fields = _posterior_from_1(fields)
     if version < 2 and tag in ("linear-fit", "linear-map"):

@@ -55,6 +55,7 @@ _SUMMARY: dict[str, dict[str, Any]] = {
         "by": _Names,
         "results": Mapping[Hashable, object],
         "failed": Mapping[Hashable, str],
+        "definitions": Mapping[str, tuple[Hashable, ...]],
     },
 }
 _LINEAR_MODELS: dict[str, dict[str, Any]] = {

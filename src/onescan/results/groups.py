@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Unpack
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ from onescan.core.messages import marked, option
 from onescan.core.names import Names
 from onescan.core.options import with_options
 from onescan.core.printable import printable_lines
+from onescan.core.records import Record
 from onescan.core.words import listed
 from onescan.models.linear_map import Scorer
 from onescan.output.html import table_html
@@ -33,7 +34,7 @@ from onescan.results.plotting import Plot, draw_plot
 from onescan.results.predict import Predictor
 from onescan.results.report import write_report
 from onescan.results.scoring import ScoringJob
-from onescan.summary.expression import Definitions
+from onescan.summary.expression import Definitions, is_valid
 from onescan.summary.groups import Group, GroupIndex, common_groups, group_order
 from onescan.summary.summary import Summary
 
@@ -46,7 +47,7 @@ Result = TypeVar("Result")
 _MOST_PLOTTED, _MOST_REPORTED = 24, 100
 
 
-@stored("groups")
+@stored("groups", definitions="_definitions")
 @dataclass(frozen=True, eq=False, repr=False)
 class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
     """A read-only mapping from each group to its result, which `by` or several responses give.
@@ -64,8 +65,14 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
     by: tuple[str, ...]
     results: Mapping[Hashable, Result]
     failed: Mapping[Hashable, str] = field(default_factory=dict)
-    # Of the `by` columns that were a formula's terms. A saved file lacks them.
+    # Of the `by` columns that were a formula's terms.
     _definitions: Definitions = field(default_factory=dict)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        if not all(name in record.by and is_valid(it) for name, it in record.definitions.items()):
+            raise ValueError("a definition that is no group's expression")
+        return cls(record.by, record.results, record.failed, record.definitions)
 
     def __getitem__(self, group: Hashable) -> Result:
         if group not in self.results:  # 6 finds the group that a text file spells 06.

@@ -73,9 +73,8 @@ def matrix_reader(matrix: Any, columns: slice | Ints | None) -> Callable[[slice]
 
     def read(rows: slice) -> Floats:
         piece = row_range(matrix, rows)
-        values: Floats = (piece if columns is None else piece[:, columns]).T.astype(
-            float, copy=False
-        )
+        piece = piece if columns is None else piece[:, columns]
+        values: Floats = piece.T.astype(float, copy=False)
         return values
 
     return read
