@@ -96,7 +96,9 @@ def test_only_the_responses_with_undeclared_groups_are_warned_of(options, monkey
     table["arm"] = np.arange(1600) % 2
     table["size"] = np.where(table["arm"], rng.normal(size=40)[shop], rng.normal(size=1600))
     table[["gene1", "gene3"]] += 2 * rng.normal(size=(40, 2))[shop]
-    for key, fit in onescan.regress(table, GENES, ["x", "size"], **options).items():
+    found = onescan.regress(table, GENES, ["x", "size"], **options)
+    assert len(found) == len(GENES) * (1 + ("by" in options))
+    for key, fit in found.items():
         gene, arm = key if options else (key, 1)
         assert fit.grouped == (gene in ("gene1", "gene3") and arm == 1)
         assert ("a value of 'size'" in "".join(fit.notes)) == fit.grouped

@@ -119,8 +119,8 @@ def test_batches_of_any_size_give_the_whole_fit():
 def test_a_refused_batch_loses_nothing():
     X = rows()
     ours = PCA(2).partial_fit(X[:30])
-    for bad in (X[:, :3], X * np.nan, X * 1e200):
-        with pytest.raises(ValueError):
+    for bad, message in ((X[:, :3], "3 features"), (X * np.nan, "NaN"), (X * 1e200, "too large")):
+        with pytest.raises(ValueError, match=message):
             ours.partial_fit(bad)
     assert_same_pca(ours.partial_fit(X[30:]), decomposition.PCA(2, svd_solver="full").fit(X))
 

@@ -127,7 +127,7 @@ def test_changing_a_returned_table_leaves_the_summary():
     summary.imputations.clear()
     assert_summarises(summary, frame.fillna(frame.mean()))
     assert summary.imputations == {"a": pytest.approx(frame.a.mean())}
-    with pytest.raises(AttributeError):
+    with pytest.raises(AttributeError, match="cannot assign"):
         summary.sums = None
 
 

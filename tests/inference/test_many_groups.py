@@ -1,6 +1,7 @@
 """Groups that are fitted side by side get what each would get alone."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def test_each_group_is_its_own_regression(table, options):
     assert len(groups) >= 8
     for group, rows in table.groupby("group"):
         if group in groups.failed:
-            with pytest.raises(onescan.DataError):
+            with pytest.raises(onescan.DataError, match=re.escape(groups.failed[group])):
                 onescan.regress(rows, "y", **options)
             continue
         ours, alone = groups[group], onescan.regress(rows, "y", **options)

@@ -95,16 +95,16 @@ def test_a_bad_option_is_named(options, message):
 
 
 @pytest.mark.parametrize(
-    "make",
+    ("make", "message"),
     [
-        lambda: onescan.Bernoulli({"a": 1}),
-        lambda: onescan.Bernoulli([0.1, 0.2]),
-        lambda: onescan.MarinRobert(0),
-        lambda: onescan.MarinRobert(mean={"a": np.nan}),
+        (lambda: onescan.Bernoulli({"a": 1}), "'a' must be between 0 and 1"),
+        (lambda: onescan.Bernoulli([0.1, 0.2]), "maps names to numbers"),
+        (lambda: onescan.MarinRobert(0), "c must be above 0"),
+        (lambda: onescan.MarinRobert(mean={"a": np.nan}), "'a' must be finite"),
     ],
 )
-def test_a_bad_prior_object_is_refused(make):
-    with pytest.raises(onescan.Error):
+def test_a_bad_prior_object_is_refused(make, message):
+    with pytest.raises(onescan.Error, match=message):
         make()
 
 

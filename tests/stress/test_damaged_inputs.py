@@ -54,6 +54,7 @@ def test_the_structures_of_a_sparse_h5ad(tmp_path, mark):
         file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": (2, 2)})
     assert onescan.summarize(path).n == 2
     pieces = path.read_bytes().split(mark)
+    assert len(pieces) > 1
     for at in range(1, len(pieces)):
         path.write_bytes(mark.join(pieces[:at]) + b"\0\0\0\0" + mark.join(pieces[at:]))
         with pytest.raises(onescan.DataError, match=r"cells\.h5ad is damaged"):
