@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from waiting import has_worked, wait_until
 
 import onescan
 from onescan.cli import commands, run
@@ -254,8 +255,8 @@ onescan.cli.main()
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as job:
         try:
             job.stdout.readline()
-            with pytest.raises(subprocess.TimeoutExpired):
-                job.wait(0.2)
+            wait_until(has_worked(job.pid, 0.15))
+            assert job.poll() is None
             job.send_signal(signal.SIGINT)
             assert job.wait(30) == 130
         finally:

@@ -6,6 +6,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 from contract import SourceContract, assert_summarises, table
+from waiting import has_worked, wait_until
 
 import onescan
 from onescan.sources.duck_batches import batches_of
@@ -110,12 +111,19 @@ def test_ctrl_c_ends_a_query_that_has_given_no_row(shop, data):
     if data.startswith("duckdb") and duckdb.__version__.startswith("1."):
         pytest.skip("DuckDB 1 cannot cancel a relation's query")
     code = f"""
-import duckdb, onescan, os, signal, sys, threading
+import duckdb, onescan, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
 query = "SELECT sum(sin(i)) AS a FROM range(1000000000000) t(i)"
-data, summarize = onescan.source({data}), onescan.summarize
-threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-summarize(data)
+data = onescan.source({data})
+onescan.summarize(duckdb.sql("FROM range(3)"))  # After this, only the query can take much work.
+print(flush=True)
+onescan.summarize(data)
 """
-    run = subprocess.run([sys.executable, "-c", code, shop], capture_output=True, timeout=60)
-    assert run.returncode == -signal.SIGINT, run.stderr
+    with subprocess.Popen([sys.executable, "-c", code, shop], stdout=subprocess.PIPE) as job:
+        try:
+            job.stdout.readline()
+            wait_until(has_worked(job.pid, 0.2))
+            job.send_signal(signal.SIGINT)
+            assert job.wait(60) == -signal.SIGINT
+        finally:
+            job.kill()

@@ -14,8 +14,8 @@ def wait_until(happened):
     return found
 
 
-def has_worked(pid=None):
-    """A function that tells whether the process has computed for half a second since now."""
+def has_worked(pid=None, seconds=0.5):
+    """A function that tells whether the process has computed for that long since now."""
     process = psutil.Process(pid)
     before = process.cpu_times().user
-    return lambda: process.cpu_times().user > before + 0.5
+    return lambda: process.cpu_times().user > before + seconds
