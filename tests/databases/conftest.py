@@ -10,13 +10,10 @@ from pathlib import Path
 import pytest
 from databases import servers
 from databases.stores import ENGINES, Store
+from programs import lacking
 
 import onescan
 from onescan.postgres.install import install, install_files
-
-
-def lacking(what):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(what))
 
 
 @contextlib.contextmanager

@@ -2,13 +2,12 @@
 
 import gzip
 import json
-import os
-import shutil
 import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
+from programs import program
 from scipy import special
 
 import onescan
@@ -125,8 +124,7 @@ def test_programs_files_with_plinks_square_matrix(study, tmp_path, program):
 
 
 def test_plink_2_from_the_command_line(study, tmp_path, monkeypatch, capsys):
-    if not (shutil.which("plink2") or os.environ.get("CI")):
-        pytest.skip("plink2 is not installed")
+    program("plink2")
     pytest.importorskip("pgenlib")
     monkeypatch.chdir(tmp_path)
     calls = np.array(["0/0", "0/1", "1/1"])[study.genotypes.T.astype(int)]

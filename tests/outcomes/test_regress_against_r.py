@@ -1,7 +1,5 @@
 """`regress` in every family, against R's glm, survreg and coxph, and against statsmodels."""
 
-import os
-import shutil
 import subprocess
 
 import numpy as np
@@ -9,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from likelihoods import RESPONSES, STREAMED, assert_same_fit, fitted, patients
+from programs import program
 from sklearn import metrics
 from statsmodels.api import families
 
@@ -77,10 +76,8 @@ FRAME = patients()
 
 @pytest.fixture(scope="module")
 def from_r(tmp_path_factory):
-    if shutil.which("Rscript") is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Rscript is not installed")
     (script := tmp_path_factory.mktemp("r") / "fits.R").write_text(SCRIPT)
-    command, rows = ["Rscript", script, *RESPONSES], FRAME.to_csv(index=False)
+    command, rows = [program("Rscript"), script, *RESPONSES], FRAME.to_csv(index=False)
     found = {}
     for line in subprocess.check_output(command, input=rows, text=True).splitlines():
         family, weighted, name, *values = line.split()

@@ -1,9 +1,8 @@
-import os
 import shlex
-import shutil
 import subprocess
 
 import pytest
+from programs import program
 
 from onescan.cli import run
 
@@ -15,9 +14,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def plink2():
-    if shutil.which("plink2") is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("plink2 is not installed")
-    command = ["plink2", "--threads", "1", "--memory", "640"]
+    command = [program("plink2"), "--threads", "1", "--memory", "640"]
     return lambda line: subprocess.run([*command, *line.split()], check=True, capture_output=True)
 
 

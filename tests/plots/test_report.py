@@ -3,7 +3,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from programs import program
 
 import onescan
 
@@ -57,9 +57,7 @@ QUIET = (
 
 @pytest.fixture
 def browse(tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
+    chromium = program("chromium", "chromium-browser")
 
     def opened(results):
         frames = [
