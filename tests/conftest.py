@@ -1,7 +1,12 @@
+import json
 import os
+import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from onescan.cli import run
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,3 +23,17 @@ def real_data():
     if not folder:
         pytest.skip("ONESCAN_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def shell(capsys):
+    """Runs a command line, and checks its exit status."""
+
+    def call(line, status=0):
+        found = run(shlex.split(line))
+        out, err = capsys.readouterr()
+        assert found == status, err
+        record = json.loads(out, parse_constant=pytest.fail) if "--json" in line and out else None
+        return SimpleNamespace(out=out, err=err, json=record)
+
+    return call

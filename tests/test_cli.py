@@ -1,12 +1,9 @@
 import inspect
 import io
-import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import duckdb
 import numpy as np
@@ -16,26 +13,18 @@ from numpy.testing import assert_allclose
 from waiting import has_worked, wait_until
 
 import onescan
-from onescan.cli import commands, run
+from onescan.cli import commands
 from onescan.output.text import Excerpt, table_text
 
 COMMAND = [sys.executable, "-m", "onescan"]
 
 
 @pytest.fixture
-def shell(capsys, tmp_path, monkeypatch, wpbc_path):
+def shell(shell, tmp_path, monkeypatch, wpbc_path):
     """Runs a command line in a folder that holds wpbc.csv."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "wpbc.csv").write_bytes(wpbc_path.read_bytes())
-
-    def call(line, status=0):
-        found = run(shlex.split(line))
-        out, err = capsys.readouterr()
-        assert found == status, err
-        record = json.loads(out, parse_constant=pytest.fail) if "--json" in line and out else None
-        return SimpleNamespace(out=out, err=err, json=record)
-
-    return call
+    return shell
 
 
 @pytest.fixture

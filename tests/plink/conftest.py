@@ -1,10 +1,7 @@
-import shlex
 import subprocess
 
 import pytest
 from programs import program
-
-from onescan.cli import run
 
 
 @pytest.fixture(autouse=True)
@@ -16,14 +13,3 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def plink2():
     command = [program("plink2"), "--threads", "1", "--memory", "640"]
     return lambda line: subprocess.run([*command, *line.split()], check=True, capture_output=True)
-
-
-@pytest.fixture
-def shell(capsys):
-    def call(line):
-        status = run(shlex.split(line))
-        printed = capsys.readouterr()
-        assert status == 0, printed.err
-        return printed.out
-
-    return call

@@ -1,6 +1,5 @@
 """Results carry their variants, and meet other files on the same alleles."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +70,7 @@ def test_summaries_that_cannot_be_aligned():
 
 def test_credible_sets_export_with_a_row_for_each_variant(shell):
     outputs = "--export credible_sets=sets.csv -o fit.onescan --report fit.html --json"
-    printed = json.loads(shell(f"select {trained()} -y PHENOTYPE {outputs}"))
+    printed = shell(f"select {trained()} -y PHENOTYPE {outputs}").json
     sets = pd.read_csv("sets.csv", index_col="name").sort_index()
     assert sets["set"].groupby(sets["set"]).transform("size").tolist() == [2, 2, 1]
     assert_allclose(sets["pip"], [0.5, 0.5, 1], atol=0.01)

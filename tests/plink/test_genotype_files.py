@@ -1,7 +1,6 @@
 """Reading .bed, .pgen, .raw and .traw files, and the tables of people that go with them."""
 
 import gzip
-import json
 from pathlib import Path
 
 import numpy as np
@@ -291,7 +290,7 @@ def test_estimates_agree_with_plinks_own(plink2, shell):
     )
     expected = pd.read_csv("g.y.glm.linear", sep="\t", index_col="ID").loc["rs7"]
     line = "regress y.txt --join g.bed --region 1:8000 --maf 0.01 -y y --errors classical --json"
-    found = json.loads(shell(line))["coefficients"][-1]
+    found = shell(line).json["coefficients"][-1]
     assert (found["name"], found["effect_allele"], found["position"]) == ("rs7", expected.A1, 8000)
     assert_allclose([found["estimate"], found["se"]], [expected.BETA, expected.SE], rtol=1e-5)
 

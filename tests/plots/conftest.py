@@ -1,13 +1,9 @@
-import shlex
-from types import SimpleNamespace
-
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
 import onescan
-from onescan.cli import run
 
 matplotlib.use("agg")
 
@@ -63,14 +59,7 @@ def odd_results(odd):
 
 
 @pytest.fixture
-def shell(capsys, tmp_path, monkeypatch, wpbc):
+def shell(shell, tmp_path, monkeypatch, wpbc):
     monkeypatch.chdir(tmp_path)
     wpbc.to_csv("wpbc.csv", index=False)
-
-    def call(line, status=0):
-        found = run(shlex.split(line))
-        out, err = capsys.readouterr()
-        assert found == status, err
-        return SimpleNamespace(out=out, err=err)
-
-    return call
+    return shell

@@ -1,14 +1,10 @@
 """Source options on a command line that has `--join`."""
 
-import json
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import onescan
-from onescan.cli import run
 
 IDS = pd.Index([f"{number:03}" for number in range(12)], name="patient")
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 4)).round(2), IDS, [*"yabc"])
@@ -16,7 +12,7 @@ GENES = TABLE[["a", "b"]].iloc[::-1]
 
 
 @pytest.fixture
-def shell(capsys, tmp_path, monkeypatch):
+def shell(shell, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE[["y"]].to_csv("surv.csv")
     TABLE[["c"]].to_csv("clinic.csv")
@@ -26,10 +22,8 @@ def shell(capsys, tmp_path, monkeypatch):
         GENES.to_excel(book, sheet_name="Genes")
 
     def call(line, status=0):
-        found = run([*shlex.split(line), "--json"])
-        out, err = capsys.readouterr()
-        assert found == status, err
-        return err if status else json.loads(out)
+        printed = shell(f"{line} --json", status)
+        return printed.err if status else printed.json
 
     return call
 
