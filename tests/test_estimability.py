@@ -3,13 +3,13 @@
 import sqlite3
 from contextlib import closing
 from io import StringIO
-from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from folders import STUDIES
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -17,8 +17,7 @@ import onescan
 from onescan.cli import run
 from onescan.sklearn import BayesianSelector
 
-CASES = Path(__file__).parent / "data" / "cases" / "studies"
-TRAIN, NEW = CASES / "aliased_train.csv", CASES / "aliased_new.csv"
+TRAIN, NEW = STUDIES / "aliased_train.csv", STUDIES / "aliased_new.csv"
 
 
 def predicted(model, rows):

@@ -1,11 +1,10 @@
 """A column that is constant up to rounding is constant, and one with a huge mean is not."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from folders import STUDIES
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import decomposition
@@ -15,8 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import onescan
 from onescan.sklearn import PCA, BayesianSelector
 
-CASES = Path(__file__).parent / "data" / "cases" / "studies"
-FILE = CASES / "near_constant.csv"
+FILE = STUDIES / "near_constant.csv"
 TABLE = pd.read_csv(FILE)
 REAL = ["x0", "x1", "x2"]
 OTHERS = TABLE[:50].assign(total=np.arange(50.0))
@@ -65,7 +63,7 @@ def test_its_correlations_are_missing():
 
 
 def test_predictions_ignore_it():
-    found = onescan.regress(FILE, "y").predict(CASES / "near_constant_new.csv")
+    found = onescan.regress(FILE, "y").predict(STUDIES / "near_constant_new.csv")
     assert_allclose(found, [-0.0539] * 2, atol=5e-5)
 
 
@@ -183,7 +181,7 @@ def test_a_relation_holds_up_to_the_rounding_of_huge_values():
 
 @pytest.mark.parametrize("unit", [1, 1e-30])
 def test_whitening_gives_0_past_the_rank(unit):
-    rows, new = np.split(np.loadtxt(CASES / "whiten_20x50.csv", delimiter=","), [20])
+    rows, new = np.split(np.loadtxt(STUDIES / "whiten_20x50.csv", delimiter=","), [20])
     found = PCA(whiten=True).fit(unit * rows)
     expected = decomposition.PCA(19, whiten=True, svd_solver="full").fit(rows)
     scores = found.transform(unit * new)

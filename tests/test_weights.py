@@ -1,11 +1,10 @@
 """Counts and relative weights: which is taken, and that relative ones have no scale."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from folders import STUDIES
 from numpy.testing import assert_allclose
 from selection.brute_force import assert_exact, truth
 
@@ -20,7 +19,6 @@ from onescan.scan.summarize import summaries
 from onescan.summary.statistic import Additive
 from onescan.summary.terms import Terms
 
-CASES = Path(__file__).parent / "data" / "cases" / "studies"
 RELATIVE = {"weights": "w", "weight_kind": "relative"}
 COUNTS = {"weights": "w", "weight_kind": "counts"}
 SCALES = [1e-12, 1, 1e12]
@@ -42,7 +40,7 @@ def covariance(frame):
 
 
 def test_survey_weights_do_not_multiply_the_sample():
-    path = CASES / "survey_weights.csv"
+    path = STUDIES / "survey_weights.csv"
     result = onescan.regress(onescan.summarize(path, weights="wt"), "y")
     assert result.n == 300
     assert result.coefficients.se["x3"] == pytest.approx(0.0577, abs=5e-5)  # R's lm
@@ -52,7 +50,7 @@ def test_survey_weights_do_not_multiply_the_sample():
 
 
 def test_weights_that_add_up_to_one():
-    path = CASES / "weights_sum_to_one.csv"
+    path = STUDIES / "weights_sum_to_one.csv"
     frame = pd.read_csv(path).rename(columns={"wt": "w"})
     variances = onescan.pca(path, weights="wt").variances
     assert_allclose(variances, np.linalg.eigvalsh(covariance(frame))[::-1])

@@ -14,6 +14,11 @@ import onescan
 
 # A valid result of the aggregate, for two columns.
 PACKED = [1, 2, 5, 0, 5, 0, 0, 0, 1, 2, 0, 0, 4, 1, 3]
+# Makes PostgreSQL give even a tiny table to its workers.
+PARALLEL = """
+SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+SET parallel_leader_participation = off
+"""
 ENGINES = ("postgres", "mariadb", "sqlite", "duckdb")
 _TYPES = {
     "float64": "DOUBLE PRECISION",

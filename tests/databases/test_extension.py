@@ -12,7 +12,7 @@ import pytest
 import statsmodels.api as sm
 from contract import assert_summarises, table
 from databases.servers import PASSWORD
-from databases.stores import PACKED
+from databases.stores import PACKED, PARALLEL
 from numpy.testing import assert_allclose
 from sandwiches import assert_errors_match, uneven
 
@@ -21,11 +21,6 @@ from onescan.cli import run
 from onescan.sources.sql.aggregate import unpack
 
 psycopg = pytest.importorskip("psycopg")
-
-PARALLEL = """
-SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
-SET parallel_leader_participation = off
-"""
 
 
 def covariance(packed):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from databases.stores import PARALLEL
 from numpy.testing import assert_allclose
 
 import onescan
@@ -14,10 +15,6 @@ from onescan.scan.aggregated import from_fields
 
 psycopg = pytest.importorskip("psycopg")
 
-PARALLEL = """
-SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
-SET parallel_leader_participation = off
-"""
 FACTORS = ["shop", "kind", "country"]
 # The summary of (a, f) in the rows (1, 'u') and (3, 'u').
 SUMS = [2, 3, 2, 0, 2, 0, 1, 0, 0, 0, 0, 0, 0, 2, 0, 1, 0, 0, 0, 2, 0, 0, 0, 0, 0]

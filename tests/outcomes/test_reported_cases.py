@@ -1,18 +1,16 @@
 """Tables as trials and registries code them, from the file to the result."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from folders import STUDIES
 from numpy.testing import assert_allclose
 from outcomes.r_fits import from_r
 
 import onescan
 from onescan.cli import run
-
-STUDIES = Path(__file__).parent.parent / "data" / "cases" / "studies"
 
 
 def test_cdisc_censoring_is_asked_about(capsys):

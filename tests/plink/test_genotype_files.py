@@ -9,12 +9,12 @@ import pgenlib
 import pytest
 import statsmodels.api as sm
 from contract import assert_summarises
+from folders import STUDIES
 from numpy.testing import assert_allclose
 from plink.filesets import calls, imputed, write_bed
 
 import onescan
 
-CASES = Path(__file__).parent.parent / "data" / "cases" / "studies"
 CALLS = calls()
 Y = np.random.default_rng(1).normal(size=len(CALLS)) + imputed(CALLS)["rs3"]
 
@@ -296,17 +296,17 @@ def test_estimates_agree_with_plinks_own(plink2, shell):
 
 
 def test_minus_nine_is_no_height_in_a_raw():
-    result = onescan.select(CASES / "plink.raw", "PHENOTYPE", "rs*")
+    result = onescan.select(STUDIES / "plink.raw", "PHENOTYPE", "rs*")
     assert result.inclusion.loc["rs103_A", "pip"] > 0.9995
     assert result.inclusion.loc["rs103_A", "effect_allele"] == "A"
 
 
 @pytest.mark.parametrize("file", ["plink.raw", "plink.traw"])
 def test_only_variants_are_markers(file):
-    Path(f"{file}.gz").write_bytes(gzip.compress((CASES / file).read_bytes()))
-    table = pd.read_csv(CASES / file, sep=r"\s+").rename(columns=str.lower)
+    Path(f"{file}.gz").write_bytes(gzip.compress((STUDIES / file).read_bytes()))
+    table = pd.read_csv(STUDIES / file, sep=r"\s+").rename(columns=str.lower)
     table.iloc[:, ::-1].to_csv("saved.csv")
-    for path in (CASES / file, f"{file}.gz", "saved.csv"):
+    for path in (STUDIES / file, f"{file}.gz", "saved.csv"):
         assert_allclose(onescan.pca(path).explained[:2], [0.124, 0.111], atol=5e-4)
 
 

@@ -4,12 +4,12 @@ import io
 import json
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from folders import STUDIES
 from numpy.testing import assert_allclose
 from scipy import special
 from selection.brute_force import log_bayes_factor, truth
@@ -137,7 +137,7 @@ def test_correlated_effects_keep_their_own_sets():
 
 
 def test_a_block_of_a_thousand_variants_in_ld():
-    path = Path(__file__).parents[1] / "data/cases/studies/ld_block.csv.gz"
+    path = STUDIES / "ld_block.csv.gz"
     (names,) = onescan.select(path, "y").credible_sets.iloc[:, 0]
     assert names and {*names} <= {f"rs{at}" for at in range(1000)}
 

@@ -13,27 +13,16 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from folders import CASES, STUDIES
+from text.reading import advice, summary_of
 
 import onescan
 from onescan import cli
 from onescan.cli.command_line import for_the_shell
 from onescan.sources.base import Request
 
-CASES = Path(__file__).parents[1] / "data" / "cases"
-TEXT, STUDIES = CASES / "text", CASES / "studies"
+TEXT = CASES / "text"
 ROWS = "".join(f"p{at},{at % 7},{at % 5}\n" for at in range(12))
-
-
-def advice(data, **options):
-    """The options that the refusal of a file offers, in order."""
-    with pytest.raises(onescan.DataError) as error:
-        onescan.summarize(onescan.source(data, **options))
-    found = re.findall(r"`(\w+)=([^`]+)`", str(error.value))
-    return [{name: json.loads(value.lower().replace("'", '"'))} for name, value in found]
-
-
-def summary_of(data, **options):
-    return onescan.summarize(onescan.source(data, **options))
 
 
 def cells(data, name, blank_rows=False):

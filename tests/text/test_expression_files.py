@@ -2,18 +2,17 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from folders import STUDIES
 from numpy.testing import assert_allclose
 
 import onescan
 from onescan.cli import run
 from onescan.sources.base import Kind, Request
 
-STUDIES = Path(__file__).parents[1] / "data/cases/studies"
 NAN = np.nan
 
 SERIES = """\

@@ -4,16 +4,15 @@ import ast
 import json
 import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from folders import STUDIES
 
 import onescan
 from onescan.cli import run
 
-STUDIES = Path(__file__).parents[1] / "data/cases/studies"
 PATIENTS = [f"TCGA-02-{number:04}" for number in range(20)]
 SHORT = [f"S{number}" for number in range(20)]
 

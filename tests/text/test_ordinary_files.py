@@ -3,11 +3,9 @@
 In the texts, ` / ` ends a line. A reading is the number of rows, a column, and that column's mean.
 """
 
-import ast
-import re
-
 import openpyxl
 import pytest
+from text.reading import advice, summary_of
 
 import onescan
 
@@ -21,17 +19,6 @@ AGES = (5, "age", 39)
 
 def lines(text):
     return text.replace(" / ", "\n") + "\n"
-
-
-def summary_of(data, **options):
-    return onescan.summarize(onescan.source(data, **options))
-
-
-def advice(data):
-    with pytest.raises(onescan.DataError) as error:
-        summary_of(data)
-    found = re.findall(r"`(\w+)=([^`]+)`", str(error.value))
-    return [{name: ast.literal_eval(value)} for name, value in found]
 
 
 def check(summary, rows, column, mean):
