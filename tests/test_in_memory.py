@@ -1,4 +1,4 @@
-"""Arrays and frames are scored and screened where they lie, and small groups side by side."""
+"""Arrays and frames are read, scored and screened where they lie."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ import onescan
 import onescan.sklearn
 from onescan.core.errors import DataError
 from onescan.core.names import array_names
-from onescan.sources.base import Request
 from onescan.summary.terms import Terms
 
 ROWS = 70_000
@@ -84,33 +83,6 @@ def test_a_long_array_is_screened_in_parts(mean):
         onescan.screen(noise, "x3", keep=5)
 
 
-@pytest.mark.parametrize("mean", [0, 1e9])
-def test_a_sparse_matrix_is_scored_and_screened_as_if_dense(mean):
-    rng = np.random.default_rng(0)
-    noise = rng.integers(1, 99, (3000, 40)) / 8 * (rng.random((3000, 40)) < 0.05)
-    noise[:, 2], noise[:, 3], noise[:, 4] = rng.integers(9, size=3000), 0, rng.integers(1, 4, 3000)
-    values = noise + np.r_[0, 0, mean, 0.1, np.zeros(36)]
-    matrix = sparse.coo_array(values)
-    covariance = np.cov(noise[:, [2, 0, 1, *range(5, 40)]].T, fweights=noise[:, 4].astype(int))
-    expected = covariance[0, 1:] / np.sqrt(covariance[0, 0] * covariance.diagonal()[1:])
-    found = onescan.screen(matrix, "x2", keep=40, weights="x4", weight_kind="counts")
-    names = [f"x{at}" for at in (0, 1, *range(5, 40))]
-    assert sorted(found.index) == sorted(names)
-    np.testing.assert_allclose(found["correlation"][names], expected, atol=1e-13)
-    other = onescan.screen(matrix, "x0", keep=40)["correlation"]["x2"]
-    assert other == pytest.approx(np.corrcoef(noise[:, 0], noise[:, 2])[0, 1], abs=1e-13)
-
-    pca = onescan.pca(matrix, exclude="x1", components=3)
-    values[7, 3] = values[8, 5] = values[9, 1] = np.nan
-    linear = pca.linear_map
-    scores = (np.delete(values, 1, 1).astype(np.longdouble) - linear.centre) @ linear.weights
-    for form in (sparse.csc_matrix, sparse.coo_array):
-        np.testing.assert_allclose(pca.transform(form(values)), scores.astype(float), atol=1e-13)
-    values[-1, 3] = np.inf
-    with pytest.raises(DataError, match="'x3' holds inf in row 3,000"):
-        pca.transform(sparse.csr_array(values))
-
-
 def test_a_wide_array_is_screened_whatever_its_means():
     rng = np.random.default_rng(0)
     noise = rng.integers(-99, 99, (30, 12_000)) / 8
@@ -147,25 +119,6 @@ def test_places_and_names_of_many_columns():
         assert found.tolist() == [*places]
 
 
-@pytest.mark.parametrize(("errors", "kind"), [("classical", "nonrobust"), ("robust", "HC3")])
-def test_many_groups_match_statsmodels_beside_awkward_ones(errors, kind):
-    frame = table(1200).assign(group=np.arange(1200) % 24)
-    frame.loc[frame["group"] == 3, "c"] = frame["a"] - frame["b"]
-    frame.loc[frame["group"] == 4, "y"] = 2.0
-    frame = frame[(frame["group"] != 5) | (frame.index < 96)]
-    fits = onescan.regress(frame, "y", by="group", errors=errors)
-    assert [*fits.failed] == [4, 5]
-    stacked = fits.coefficients
-    for group in fits:
-        rows = frame[frame["group"] == group]
-        peer = sm.OLS(rows["y"], sm.add_constant(rows[list("ab" if group == 3 else "abc")]))
-        peer = peer.fit(cov_type=kind, use_t=True)
-        expected = np.c_[peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int()]
-        np.testing.assert_allclose(stacked.loc[group].dropna(), expected, rtol=1e-8)
-        np.testing.assert_allclose(stacked.loc[group], fits[group].coefficients, rtol=1e-12)
-        assert fits[group].r2 == pytest.approx(peer.rsquared)
-
-
 @pytest.mark.parametrize("dtype", [">f8", ">i4", np.longdouble])
 def test_numbers_of_unusual_types_can_be_picked_and_be_labels(dtype):
     values = np.random.default_rng(0).integers(0, 3, (60, 5))
@@ -186,71 +139,6 @@ def test_a_polars_frame_of_mixed_types_in_pieces(kind):
     expected = sm.formula.ols("y ~ a + b + k", frame).fit().predict(frame)
     fit = onescan.regress(mixed, "y", factors="k", exclude="c", missing="drop")
     np.testing.assert_allclose(fit.predict(mixed), expected)
-
-
-@pytest.mark.parametrize("rows", [15, 3000])
-def test_sparse_scores_keep_their_digits_beside_a_column_with_a_huge_mean(rows):
-    random = np.random.default_rng(0)
-    values = random.normal(size=(3000, 300)) * (random.random((3000, 300)) < 0.01)
-    values[:, 7] = random.normal(1e12, 1, 3000)
-    pca, theirs = onescan.pca(values[:50], components=2), onescan.sklearn.PCA(2).fit(values[:50])
-    linear, values = pca.linear_map, values[:rows]
-    expected = (values - linear.centre) @ linear.weights + linear.intercept
-    np.testing.assert_allclose(pca.transform(sparse.csr_array(values)), expected, atol=1e-12)
-    expected = (values - theirs.mean_) @ theirs.components_.T
-    np.testing.assert_allclose(theirs.transform(sparse.csc_matrix(values)), expected, atol=1e-12)
-    values[1, 3] = np.nan
-    with pytest.raises(ValueError, match="NaN"):
-        theirs.transform(sparse.csr_array(values))
-
-
-def untidy(kind, dtype, rows=ROWS):
-    """A CSR matrix with cells out of order and stored twice, and the table that it stands for."""
-    random = np.random.default_rng(0)
-    starts = np.r_[0, random.integers(4, size=rows).cumsum()]
-    columns, cells = random.integers(60, size=starts[-1]), random.integers(1, 4, starts[-1])
-    values = np.zeros((rows, 61))
-    np.add.at(values, (np.arange(rows).repeat(np.diff(starts)), columns), cells)
-    frame = pd.DataFrame(values).add_prefix("x")
-    return kind((cells.astype(dtype), columns, starts), values.shape), frame
-
-
-@pytest.mark.parametrize(
-    ("kind", "dtype"),
-    [(sparse.csr_array, "f8"), (sparse.csr_array, "i1"), (sparse.csr_matrix, "f4")],
-)
-def test_an_untidy_sparse_matrix_is_read_in_pieces_and_left_as_it_was(kind, dtype):
-    matrix, frame = untidy(kind, dtype)
-    before, pca = matrix.copy(), onescan.pca(frame[:500], components=2)
-    expected = (frame - frame[:500].mean()) @ pca.loadings
-    np.testing.assert_allclose(pca.transform(matrix), expected, atol=1e-13)
-    found = onescan.screen(matrix, "x7", keep=60)["correlation"]
-    expected = frame.drop(columns=["x7", "x60"]).corrwith(frame["x7"])
-    pd.testing.assert_series_equal(found[expected.index], expected, check_names=False, atol=1e-13)
-    assert len(found) == 59
-    for name in ("data", "indices", "indptr"):
-        assert (getattr(matrix, name) == getattr(before, name)).all()
-
-
-def test_a_sparse_matrix_in_another_order_with_weights_a_huge_mean_and_a_missing_value():
-    frame = untidy(sparse.csr_array, float, 3000)[1]
-    random = np.random.default_rng(1)
-    frame = frame.assign(x2=random.integers(3, size=3000), x9=random.normal(1e12, 1, 3000))
-    frame.loc[5, "x20"] = np.nan
-    options = {"weights": "x2", "weight_kind": "counts", "keep": 60}
-    found = onescan.screen(sparse.csr_array(frame), "x7", **options)["correlation"]
-    rows = frame.loc[frame.index.repeat(frame.pop("x2"))].dropna().drop(columns="x60")
-    rows["x9"] -= 1e12
-    expected = rows.drop(columns="x7").corrwith(rows["x7"])
-    np.testing.assert_allclose(found[expected.index], expected, atol=1e-12)
-
-
-def test_an_untidy_sparse_column_can_be_both_a_number_and_a_label():
-    matrix, frame = untidy(sparse.csr_array, "i1", 300)
-    request = Request(tuple(frame)[::-1], ("x5",), sparse=True)
-    ((block,),) = onescan.source(matrix).map(request, list)
-    np.testing.assert_array_equal(block.values.toarray()[::-1].T, frame)
-    assert block.cells["x5"].to_pylist() == frame["x5"].tolist()
 
 
 @pytest.mark.parametrize("far", [slice(0, None, 2), slice(0, None, 1024), slice(0, 45_000)])

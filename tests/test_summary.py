@@ -184,3 +184,10 @@ def test_a_subtraction_names_a_column_whose_variance_it_lost():
     found = onescan.summarize(pd.concat([rest, outlier])) - onescan.summarize(outlier)
     assert any("left of 'x' is within" in note for note in found.notes)
     assert found.cov().y.y == pytest.approx(rest.y.var())
+
+
+def test_wide_tables_are_multiplied_in_tiles():
+    values = np.random.default_rng(0).normal(size=(20, 1100))
+    found = onescan.summarize(values).cov().to_numpy()
+    np.testing.assert_allclose(found, np.cov(values.T), atol=1e-13)
+    np.testing.assert_array_equal(found, found.T)

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
@@ -94,3 +95,23 @@ def test_a_group_with_no_complete_row_fails_alone(formula, family):
     fits = onescan.regress(rows, formula, by="at", family=family, missing="drop")
     assert [*fits] == [0, 2]
     assert "no rows to use" in fits.failed[1]
+
+
+@pytest.mark.parametrize(("errors", "kind"), [("classical", "nonrobust"), ("robust", "HC3")])
+def test_many_groups_match_statsmodels_beside_awkward_ones(errors, kind):
+    values = np.random.default_rng(0).normal(1, 1, (1200, 4))
+    frame = pd.DataFrame(values, columns=[*"abcy"]).assign(group=np.arange(1200) % 24)
+    frame.loc[frame["group"] == 3, "c"] = frame["a"] - frame["b"]
+    frame.loc[frame["group"] == 4, "y"] = 2.0
+    frame = frame[(frame["group"] != 5) | (frame.index < 96)]
+    fits = onescan.regress(frame, "y", by="group", errors=errors)
+    assert [*fits.failed] == [4, 5]
+    stacked = fits.coefficients
+    for group in fits:
+        rows = frame[frame["group"] == group]
+        peer = sm.OLS(rows["y"], sm.add_constant(rows[list("ab" if group == 3 else "abc")]))
+        peer = peer.fit(cov_type=kind, use_t=True)
+        expected = np.c_[peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int()]
+        assert_allclose(stacked.loc[group].dropna(), expected, rtol=1e-8)
+        assert_allclose(stacked.loc[group], fits[group].coefficients, rtol=1e-12)
+        assert fits[group].r2 == pytest.approx(peer.rsquared)

@@ -53,10 +53,3 @@ def test_groups_with_factors_gaps_and_weights(tmp_path, monkeypatch, levels, mis
         np.testing.assert_allclose(summary.cov(), np.cov(expected.T), atol=1e-7)
         np.testing.assert_allclose(summary.mean[1:], expected.mean(axis=0)[1:], atol=1e-12)
         assert not summary.cov()["flat"].any()
-
-
-def test_wide_tables_are_multiplied_in_tiles():
-    values = np.random.default_rng(0).normal(size=(20, 1100))
-    found = onescan.summarize(values).cov().to_numpy()
-    np.testing.assert_allclose(found, np.cov(values.T), atol=1e-13)
-    np.testing.assert_array_equal(found, found.T)
