@@ -1,7 +1,6 @@
 """Regression with absorbed fixed effects, from Parquet, beside pyfixest."""
 
 import tempfile
-import time
 from importlib.util import find_spec
 from pathlib import Path
 from subprocess import TimeoutExpired
@@ -9,7 +8,7 @@ from subprocess import TimeoutExpired
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import in_new_process, is_quick, print_table
+from measure import is_quick, print_table, timed_process
 from peers import LIMIT, NOT_RUN, STOPPED
 
 COLUMNS, GROUP_ROWS = [f"x{at}" for at in range(10)], 100_000
@@ -44,13 +43,11 @@ def write_table(path: Path, groups: int) -> None:
 
 
 def timed(code: str, *given: object) -> dict:
-    start = time.perf_counter()
-    found = in_new_process(
+    return timed_process(
         f"path, columns, absorb, cluster = {given!r}\n{code}\n"
         "result['found'] = [[*own] for own in found]",
         LIMIT,
     )
-    return found | {"seconds": time.perf_counter() - start}
 
 
 def race(path: Path, absorb: list[str], cluster: str | None) -> list[str]:

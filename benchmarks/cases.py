@@ -21,7 +21,7 @@ def planted_places(p: int, effects: int) -> np.ndarray:
     return (2 * np.arange(effects) + 1) * p // max(2 * effects, 1)
 
 
-def case_ar(draw: int = 1) -> tuple[pd.DataFrame, dict]:
+def case_ar(draw: int) -> tuple[pd.DataFrame, dict]:
     return planted(248, 2000, 10, correlation=0.6, seed=draw), {
         "prior": "g:n",
         "model_prior": "bernoulli:0.005",

@@ -1,7 +1,6 @@
 """Logistic regression from Parquet, beside glum and pyfixest with their loads."""
 
 import tempfile
-import time
 from importlib.util import find_spec
 from pathlib import Path
 from subprocess import TimeoutExpired
@@ -9,7 +8,7 @@ from subprocess import TimeoutExpired
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import in_new_process, is_quick, print_table
+from measure import is_quick, print_table, timed_process
 from peers import LIMIT, NOT_RUN, STOPPED
 
 COLUMNS, GROUP_ROWS = [f"x{at}" for at in range(20)], 100_000
@@ -49,15 +48,11 @@ def write_table(path: Path, groups: int) -> None:
 
 def timed(code: str, path: Path, repeats: int) -> dict | str:
     """The quickest run, so that none pays for compiling or for a cold disk."""
-    runs = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        try:
-            script = f"path = {str(path)!r}\n{code}\nresult['slopes'] = [*slopes]"
-            found = in_new_process(script, LIMIT)
-        except TimeoutExpired:
-            return STOPPED
-        runs.append(found | {"seconds": time.perf_counter() - start})
+    script = f"path = {str(path)!r}\n{code}\nresult['slopes'] = [*slopes]"
+    try:
+        runs = [timed_process(script, LIMIT) for _ in range(repeats)]
+    except TimeoutExpired:
+        return STOPPED
     return min(runs, key=lambda run: run["seconds"])
 
 

@@ -7,6 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+# BLAS threads spin for a while after a call, which would slow the next job.
+_SETTLING = 0.15
 _PEAK = """
 import json as _json, re as _re, pathlib as _pathlib
 _status = _pathlib.Path("/proc/self/status").read_text()
@@ -19,10 +21,6 @@ def is_quick(description: str | None) -> bool:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--quick", action="store_true", help="tiny sizes; the figures mean nothing")
     return parser.parse_args().quick
-
-
-# BLAS threads spin for a while after a call, which would slow the next job.
-_SETTLING = 0.15
 
 
 def best_times(*jobs: Callable[[], object], repeats: int = 3) -> list[float]:
@@ -45,6 +43,12 @@ def in_new_process(code: str, limit: float | None = None) -> dict:
         [sys.executable, "-c", script], check=True, stdout=subprocess.PIPE, timeout=limit
     )
     return json.loads(run.stdout.splitlines()[-1])
+
+
+def timed_process(code: str, limit: float | None = None) -> dict:
+    """As `in_new_process`, with the `seconds` of the whole process added."""
+    start = time.perf_counter()
+    return in_new_process(code, limit) | {"seconds": time.perf_counter() - start}
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,7 +1,6 @@
 """What robust and clustered errors cost, from Parquet, beside pyfixest."""
 
 import tempfile
-import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import best_times, in_new_process, is_quick, print_table
+from measure import best_times, is_quick, print_table, timed_process
 from peers import NOT_RUN
 
 import onescan
@@ -57,9 +56,8 @@ def costs(path: Path, repeats: int) -> list[list[str]]:
 
 
 def timed(code: str, path: Path, cluster: list[str]) -> dict:
-    start, given = time.perf_counter(), (str(path), COLUMNS, cluster)
-    found = in_new_process(f"path, columns, cluster = {given!r}\n{code}\nresult['se'] = [*errors]")
-    return found | {"seconds": time.perf_counter() - start}
+    given = str(path), COLUMNS, cluster
+    return timed_process(f"path, columns, cluster = {given!r}\n{code}\nresult['se'] = [*errors]")
 
 
 def race(path: Path, cluster: list[str]) -> list[str]:
