@@ -56,7 +56,10 @@ def test_each_group_is_its_own_regression(table, options):
     assert len(groups) >= 8
     for group, rows in table.groupby("group"):
         if group in groups.failed:
-            with pytest.raises(onescan.DataError, match=re.escape(groups.failed[group])):
+            # Alone, a group with no complete row is told which columns emptied it.
+            why = groups.failed[group]
+            message = "rows would be dropped" if "no rows to use" in why else re.escape(why)
+            with pytest.raises(onescan.DataError, match=message):
                 onescan.regress(rows, "y", **options)
             continue
         ours, alone = groups[group], onescan.regress(rows, "y", **options)
