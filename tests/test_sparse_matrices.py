@@ -101,3 +101,23 @@ def test_an_untidy_sparse_column_can_be_both_a_number_and_a_label():
     ((block,),) = onescan.source(matrix).map(request, list)
     np.testing.assert_array_equal(block.values.toarray()[::-1].T, frame)
     assert block.cells["x5"].to_pylist() == frame["x5"].tolist()
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+def test_a_boolean_cell_that_is_stored_twice_is_one(form):
+    matrix, counts = untidy(sparse.csr_array, bool, 3000)
+    matrix, frame = matrix.asformat(form), (counts > 0) * 1.0
+    stored, pca = matrix.nnz, onescan.pca(frame, components=2)
+    assert stored > frame.to_numpy().sum()
+    np.testing.assert_allclose(onescan.summarize(matrix).cov(), frame.cov(), atol=1e-15)
+    expected = (frame - frame.mean()) @ pca.loadings
+    np.testing.assert_allclose(pca.transform(matrix), expected, atol=1e-13)
+    theirs = onescan.sklearn.PCA(2).fit(matrix)
+    np.testing.assert_allclose(theirs.mean_, frame.mean(), atol=1e-15)
+    np.testing.assert_allclose(abs(theirs.transform(matrix)), abs(expected), atol=1e-9)
+    assert matrix.nnz == stored
+
+
+def test_a_frame_is_not_taken_for_a_sparse_matrix_by_a_columns_name():
+    frame = pd.DataFrame({"tocsr": [1.0, 2, 4], "toarray": [3.0, 1, 1]})
+    np.testing.assert_allclose(onescan.summarize(frame).cov(), frame.cov())

@@ -56,9 +56,8 @@ def test_each_group_is_its_own_regression(table, options):
     assert len(groups) >= 8
     for group, rows in table.groupby("group"):
         if group in groups.failed:
-            # Alone, a group with no complete row is told which columns emptied it.
             why = groups.failed[group]
-            message = "rows would be dropped" if "no rows to use" in why else re.escape(why)
+            message = re.escape(why.removeprefix("There are no rows to use: there are "))
             with pytest.raises(onescan.DataError, match=message):
                 onescan.regress(rows, "y", **options)
             continue
@@ -97,7 +96,7 @@ def test_a_group_with_no_complete_row_fails_alone(formula, family):
     rows = rows.assign(kind=["a", "b"] * 45, x=rows["x"].where(rows["at"] != 1))
     fits = onescan.regress(rows, formula, by="at", family=family, missing="drop")
     assert [*fits] == [0, 2]
-    assert "no rows to use" in fits.failed[1]
+    assert "no rows to use: there are missing values in 'x' (30)" in fits.failed[1]
 
 
 @pytest.mark.parametrize(("errors", "kind"), [("classical", "nonrobust"), ("robust", "HC3")])

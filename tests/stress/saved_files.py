@@ -14,7 +14,7 @@ KINDS = (
 )
 FOLDER_2, KINDS_2 = (
     FOLDER.with_name("format-2"),
-    ("few", "copies", "aliased", "always", "logistic", "times", "terms", "absorbed"),
+    ("few", "copies", "aliased", "always", "logistic", "times", "terms", "absorbed", "pairs"),
 )
 ROWS = pd.read_csv(FOLDER / "rows.csv")
 COPIES = pd.read_csv(FOLDER_2 / "copies.csv")

@@ -87,3 +87,10 @@ def test_a_file_of_format_1_is_saved_again_in_format_2(tmp_path):
     with zipfile.ZipFile(tmp_path / "new") as archive:
         assert json.loads(archive.read("onescan.json"))["version"] == 2
     assert saved_correlations(onescan.load(tmp_path / "new")).equals(saved_correlations(old))
+
+
+def test_a_group_is_computed_from_its_saved_definition():
+    predicted = onescan.load(path_of("pairs")).predict(ROWS)["prediction"]
+    for _, rows in ROWS.groupby(["site", "won"]):
+        expected = np.polyval(np.polyfit(rows["a"], rows["b"], 1), rows["a"])
+        assert_allclose(predicted[rows.index], expected, atol=1e-10)

@@ -295,6 +295,7 @@ def test_infinity_less_itself_is_missing(postgres):
         ("bit = 'many'", "'many' is not a number"),
         ("s COLLATE NOCASE = 'a'", "ILIKE"),
         ("d < localtimestamp", "depends on the machine"),
+        ("WEEKDAY(d) <= 5", "Write isodow"),
         ("uuid()::text < 'a'", "other rows each time"),
         ("bit > ?", "in place of"),
         ("s.lower() = 'a'", r"lower\(name\)"),

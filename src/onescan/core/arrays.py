@@ -16,7 +16,7 @@ Sparse = Any
 
 def is_sparse(matrix: object) -> bool:
     """Told without SciPy, which is slow to import. AnnData's dense views have `toarray` too."""
-    return hasattr(matrix, "tocsr")
+    return hasattr(type(matrix), "tocsr")
 
 
 def dense(matrix: Any) -> Any:

@@ -231,7 +231,7 @@ def predictor_terms(whole: Terms, y: str) -> Terms:
 
 
 def fit_regression(summary: Summary, y: str, *, imputes: bool, validate: bool) -> LinearFit:
-    require_rows(summary.n)
+    require_rows(summary.n, summary.row_counts)
     whole, moments = summary.terms, summary.moments
     terms = predictor_terms(whole, y)
     response, places = whole.position[y], terms.places_in(whole)

@@ -183,7 +183,13 @@ def _array(data: Any) -> Any:
 
 def by_rows(matrix: Any) -> Any:
     """The matrix in a form whose rows are quick to slice."""
-    return matrix.tocsr() if is_sparse(matrix) else matrix
+    if not is_sparse(matrix):
+        return matrix
+    matrix = matrix.tocsr()
+    if matrix.dtype == bool and not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()  # As floats, a cell that is stored twice would be 2.
+    return matrix
 
 
 def transpose(table: Source) -> Source:

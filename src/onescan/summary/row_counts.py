@@ -246,6 +246,10 @@ def whole_if_possible(weight: float) -> int | float:
     return int(weight) if weight == int(weight) else weight
 
 
-def require_rows(count: float) -> None:
-    if not count:
-        raise DataError("There are no rows to use: each has a missing value, or a weight of 0.")
+def require_rows(count: float, row_counts: RowCounts) -> None:
+    if count:
+        return
+    cause = "each has a missing value, or a weight of 0"
+    if row_counts.missing and not row_counts.used:
+        cause = f"there are missing values in {row_counts.most_missing()}"
+    raise DataError(f"There are no rows to use: {cause}.")

@@ -1,4 +1,4 @@
-"""Write the models that stand for format 2, which changed no other result: python make.py
+"""Write the results that stand for format 2: python make.py
 
 Once that format is released, they must never be made again: a later onescan has to go on reading
 these very bytes.
@@ -37,6 +37,7 @@ def main():
         "terms.onescan"
     )
     onescan.regress(rows, "b", ["a", "one"], absorb=["kind", "won"]).save("absorbed.onescan")
+    onescan.regress(rows, "b ~ a", by="site^won").save("pairs.onescan")
     times = rows.assign(days=np.exp(rows["b"]))
     onescan.regress(times, "days", "a", event="won", factors="kind").save("times.onescan")
 

@@ -127,7 +127,7 @@ def _transform(
 
 
 def _of_summary(plan: Plan, sums: LevelSums, summary: Summary) -> Absorption:
-    require_rows(summary.row_counts.used)
+    require_rows(summary.row_counts.used, summary.row_counts)
     terms, moments = summary.terms, summary.imputed(summary.imputations).without_rounding()
     squares = moments.scatter.diagonal()
     columns = FittedColumns(terms, moments.weight, moments.mean, squares, summary.row_counts, False)
@@ -140,7 +140,7 @@ def _of_summary(plan: Plan, sums: LevelSums, summary: Summary) -> Absorption:
 
 def _of_rows(plan: Plan, rows: Rows) -> Absorption:
     """Held rows have their relative weights scaled, and their missing values imputed."""
-    require_rows(rows.row_counts.used)
+    require_rows(rows.row_counts.used, rows.row_counts)
     mean, squares = _marginal_moments(rows)
     check_squares(rows.terms.labels, squares)
     squares[is_constant(mean, squares, rows.weight)] = 0

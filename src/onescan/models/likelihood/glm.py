@@ -105,7 +105,7 @@ def _fitted(
 ) -> Job[_Fitted]:
     """`linear` is the least-squares fit, if that is known."""
     summary = whole.without_fold(without)
-    require_rows(summary.n)
+    require_rows(summary.n, summary.row_counts)
     _check_response(family, summary)
     estimation = (
         Estimation(family, summary, linear, settings)

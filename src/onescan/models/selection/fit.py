@@ -37,7 +37,7 @@ def gram_of(candidates: Candidates, settings: SelectOptions) -> Gram:
     if candidates.gram is not None:
         return candidates.gram
     data = candidates.data
-    require_rows(data.n)
+    require_rows(data.n, data.row_counts)
     if isinstance(data, Rows):
         gram = gram_of_rows(data, candidates.always, thread_count(settings["threads"]))
     else:

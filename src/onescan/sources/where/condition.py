@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import pairwise
 
 import sqlglot
 from sqlglot import exp
@@ -75,6 +76,11 @@ def parse_condition(text: str, names: Names) -> Condition:
         raise Error(
             f"{option('where', text, REPR)} is not one SQL condition, such as age > 60. {_QUOTING}"
         )
+    if _calls_weekday(text):
+        raise Error(
+            f"{option('where', text, REPR)} uses weekday, which engines count in different ways. "
+            "Write isodow for Monday 1 to Sunday 7, as in a formula, or dayofweek for Sunday 0."
+        )
     root = exp.paren(trees[0])
     nodes = [node for node in root.walk() if not isinstance(node, exp.Literal)]
     for node in nodes:
@@ -92,6 +98,14 @@ def parse_condition(text: str, names: Names) -> Condition:
             node.replace(exp.Contains(this=field, expression=node.this))
     tree = root.unnest()
     return Condition(text.strip(), tuple(tree.flatten()) if isinstance(tree, exp.And) else (tree,))
+
+
+def _calls_weekday(text: str) -> bool:
+    """The parser gives it another function's name, so only the tokens show it."""
+    return any(
+        name.text.lower() == "weekday" and after.token_type == sqlglot.TokenType.L_PAREN
+        for name, after in pairwise(sqlglot.tokenize(text, "duckdb"))
+    )
 
 
 def _stop_clock(node: exp.Expr, now: datetime) -> exp.Expr:
