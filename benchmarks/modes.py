@@ -63,7 +63,7 @@ def of_leukaemia(seeds: int, long_sweeps: int) -> list[object]:
     if (folder := os.environ.get("ONESCAN_DATA")) is None:
         return ["Leukaemia, probit", "", NOT_RUN, "", ""]
     files = (Path(folder, "leukaemia", name) for name in ("lineage.csv", "probes.tsv.gz"))
-    fit = partial(timed, onescan.join(*files), "lineage", family="probit")
+    fit = partial(timed, onescan.join(*files), "lineage", family="probit", positive="T")
     long = fit(sweeps=long_sweeps, seed=seeds)[0].inclusion["pip"]
     runs = [fit(seed=seed) for seed in range(seeds)]
     pips = [found.inclusion["pip"] for found, _ in runs]
