@@ -77,13 +77,23 @@ class Findings:
 
     @cached_property
     def _parts(self) -> tuple[Floats, Floats]:
-        slopes, gains = np.zeros((self.terms.width, len(self.names))), np.zeros(len(self.names))
+        kept, slopes = self.solved.kept, np.zeros((self.terms.width, len(self.names)))
         for at, own in enumerate(self._places):
-            estimates = self.solved.slopes[self.solved.kept[own]]
-            weights = np.linalg.solve(self.inverse[np.ix_(own, own)], estimates)
-            slopes[self.solved.kept, at] = self.inverse[:, own] @ weights
-            gains[at] = max(float(estimates @ weights), 0)
-        return slopes, gains
+            slopes[kept, at] = self._added_by(own)
+        whitened = self.solved.factor.T @ (slopes * self.solved.lengths[:, None])[kept]
+        return slopes, np.vecdot(whitened, whitened, axis=0)
+
+    def _added_by(self, own: Ints) -> Floats:
+        """The slopes of what these kept columns add to the fit of the others."""
+        kept, slopes = self.solved.kept, self.solved.slopes[self.solved.kept]
+        # The cost is the cube of the system's size, so the smaller side is solved for.
+        if 2 * len(own) <= len(kept):
+            weights = np.linalg.solve(self.inverse[np.ix_(own, own)], slopes[own])
+            return self.inverse[:, own] @ weights
+        others = np.delete(np.arange(len(kept)), own)
+        products = self.moments.scatter[np.ix_(kept[others], kept)]
+        slopes[others] = -np.linalg.solve(products[:, others], products[:, own] @ slopes[own])
+        return slopes
 
     @property
     def gains(self) -> Floats:
