@@ -158,8 +158,8 @@ def measure(features: dict[str, dict], steps: range) -> dict[tuple[str, str], li
                     if step == 1:  # Start-up would hide the command's growth.
                         del jobs["shell"]
                     for column, (name, code) in (jobs | {"peer": feature["peer"][1:]}).items():
-                        warm_up = step == 0 and name != "shell"
-                        found = seconds(runners.get(name), code, warm_up=warm_up)
+                        # At each size, since a larger one may load a kernel of its own.
+                        found = seconds(runners.get(name), code, warm_up=name != "shell")
                         times.setdefault((title, column), []).append(found)
     return times
 
