@@ -296,6 +296,8 @@ def test_infinity_less_itself_is_missing(postgres):
         ("s COLLATE NOCASE = 'a'", "ILIKE"),
         ("d < localtimestamp", "depends on the machine"),
         ("WEEKDAY(d) <= 5", "Write isodow"),
+        ("extract(weekday FROM d) = 7", "Write isodow"),
+        ("date_part('weekday', d) = 7", "Write isodow"),
         ("uuid()::text < 'a'", "other rows each time"),
         ("bit > ?", "in place of"),
         ("s.lower() = 'a'", r"lower\(name\)"),

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import pairwise
 
 import sqlglot
 from sqlglot import exp
@@ -15,6 +14,7 @@ from onescan.core.names import Names
 from onescan.summary.row_counts import USED_WHERE
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
+_TAKING_PARTS = {(name, "(") for name in ("extract", "date_part", "datepart")}
 _QUOTING = "Text goes in 'single quotes', and a name with spaces or signs in \"double quotes\"."
 _NOW = {"now", "current_timestamp", "get_current_timestamp", "transaction_timestamp"}
 _RANDOM = {"rand", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "currval"}
@@ -102,9 +102,11 @@ def parse_condition(text: str, names: Names) -> Condition:
 
 def _calls_weekday(text: str) -> bool:
     """The parser gives it another function's name, so only the tokens show it."""
+    words = [token.text.lower() for token in sqlglot.tokenize(text, "duckdb")]
     return any(
-        name.text.lower() == "weekday" and after.token_type == sqlglot.TokenType.L_PAREN
-        for name, after in pairwise(sqlglot.tokenize(text, "duckdb"))
+        words[at + 1 : at + 2] == ["("] or tuple(words[at - 2 : at]) in _TAKING_PARTS
+        for at, word in enumerate(words)
+        if word == "weekday"
     )
 
 

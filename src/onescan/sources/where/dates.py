@@ -45,7 +45,6 @@ _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _SYNONYMS = {
     "dayofmonth": "day",
     "dayofweek": "dow",
-    "weekday": "dow",
     "dayofweekiso": "isodow",
     "dayofyear": "doy",
     "weekofyear": "week",
