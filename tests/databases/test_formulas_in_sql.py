@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from formula_rows import shop
@@ -43,6 +44,42 @@ def test_absorbed_terms(store):
     scored = store.run(fit.sql(store.dialect, table, keep="row")).sort_values("row")
     for found in scored["prediction"], fit.predict(rows):
         assert found.to_numpy(float) == pytest.approx(expected.fittedvalues.to_numpy())
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_each_side_of_a_pair_is_matched_by_value(store, kind):
+    rows = shop(200).assign(row=range(200))
+    written = rows.assign(site=rows["site"].map("{:03}".format))
+    fit = onescan.regress(written, "y ~ price | arm^site^member")
+    expected = smf.ols("y ~ price + arm:C(site):member", rows).fit().fittedvalues.to_numpy()
+    table = store.put(rows.astype({"site": kind}))
+    scored = store.run(fit.sql(store.dialect, table, keep="row")).sort_values("row")
+    assert scored["prediction"].to_numpy(float) == pytest.approx(expected)
+    source = onescan.source(store.location, table=table, method="sql")
+    fit = onescan.regress(source, "y ~ price | arm^site^member", errors="classical")
+    assert fit.predict(written).to_numpy() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("zone", ["", "+00:00"])
+def test_times_in_a_pair_keep_their_fractions_of_a_second(store, zone):
+    rows = shop(120).assign(row=range(120)).drop(columns="at")
+    rows["tick"] = [f"2024-03-01 09:30:00.{1 + at % 3}" for at in range(120)]
+    expected = smf.ols("y ~ price + arm:tick", rows).fit().fittedvalues.to_numpy()
+    if store.dialect == "mysql":
+        table = store.put(rows)
+        store.run(f"ALTER TABLE {table} MODIFY tick {'TIMESTAMP' if zone else 'DATETIME'}(6)")
+    else:
+        table = store.put(rows.assign(tick=rows["tick"] + zone))
+        if store.dialect != "sqlite":
+            kind = "TIMESTAMPTZ" if zone else "TIMESTAMP"
+            store.run(f"ALTER TABLE {table} ALTER tick TYPE {kind} USING CAST(tick AS {kind})")
+    source = onescan.source(store.location, table=table, method="sql")
+    rows["tick"] = pd.to_datetime(rows["tick"] + zone)
+    for data in source, rows:
+        fit = onescan.regress(data, "y ~ price | arm^tick", errors="classical")
+        scored = store.run(fit.sql(store.dialect, table, keep="row")).sort_values("row")
+        for found in scored["prediction"], fit.predict(rows), fit.predict(source):
+            assert found.to_numpy(float) == pytest.approx(expected)
 
 
 def test_typed_dates(store):

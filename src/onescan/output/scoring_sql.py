@@ -128,12 +128,14 @@ class _Writer:
         return exp.Coalesce(this=self._without_nan(value), expressions=[_number(imputed)])
 
     def _computed(self, expression: Expression) -> exp.Expr:
+        return exp.var(self._of_terms().sql(expression))
+
+    def _of_terms(self) -> SqlWriter:
         def number(name: str) -> str:
             may_be_boolean = name in self.binary or name not in self.model.terms.position
             return self._without_nan(self._number_in(name, may_be_boolean)).sql(self.dialect)
 
-        writer = SqlWriter(self.dialect, number, lambda name: _column(name).sql(self.dialect))
-        return exp.var(writer.sql(expression))
+        return SqlWriter(self.dialect, number, lambda name: _column(name).sql(self.dialect))
 
     def _number_in(self, name: str, may_be_boolean: bool) -> exp.Expr:
         value = _double(_column(name))
@@ -152,14 +154,14 @@ class _Writer:
             return value
         return exp.Nullif(this=value, expression=_double(exp.Literal.string("NaN")))
 
-    def _label(self, name: str) -> exp.Expr:
-        absorbed = self.model.effects.terms.definitions if self.model.effects else {}
-        expression = self.model.terms.definitions.get(name) or absorbed.get(name)
-        return _column(name) if expression is None else self._computed(expression)
-
     def _by_level(self, name: str, values: Floats, levels: tuple[str, ...] = ()) -> exp.Expr:
         outcomes = dict(zip(levels or self.model.terms.levels[name], values.tolist(), strict=True))
-        return _double(by_level(self._label(name), outcomes, self.dialect))
+        absorbed = self.model.effects.terms.definitions if self.model.effects else {}
+        expression = self.model.terms.definitions.get(name) or absorbed.get(name)
+        if expression is not None and expression[0] == "pair":
+            return _double(self._of_terms().by_pair(expression, outcomes))
+        label = _column(name) if expression is None else self._computed(expression)
+        return _double(by_level(label, outcomes, self.dialect))
 
 
 def _known(dialect: str) -> str:

@@ -39,7 +39,7 @@ def common_groups(ours: Sequence[Group], theirs: Sequence[Group]) -> dict[Group,
     renamed = []
     for our, their in zip(_columns(ours), _columns(theirs), strict=True):
         values, spellings = their | our, common_spellings(our, their)
-        renamed.append({label: values[spellings.get(label, label)] for label in values})
+        renamed.append(values | {old: values.get(new, new) for old, new in spellings.items()})
     return {
         group: tuple(
             None if label is None else keys[label]

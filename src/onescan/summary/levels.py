@@ -7,7 +7,7 @@ that has no exact match is matched by its value, if only one level has that valu
 import contextlib
 import datetime as dt
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 
@@ -23,6 +23,8 @@ LOCAL_TIME = f"[0-9]{{4}}-[0-9][0-9]-[0-9][0-9]([T ][0-9][0-9]{_CLOCK})?"
 INSTANT = f"[0-9]{{4}}-[0-9][0-9]-[0-9][0-9][T ][0-9][0-9]{_CLOCK}(Z|[+-][0-9][0-9](:?[0-9][0-9])*)"
 DURATION = f"(-?[0-9]{{1,8}} days?,? [+]?)?[0-9]{{1,8}}{_CLOCK}"
 TRUTH = {"false": 0, "true": 1}
+# Stands between the halves of a level of a^b, in which each ^ is doubled.
+JOINT = " ^ "
 _DIGITS_OF_A_DOUBLE = 17
 _FORMAT_1_INTERVAL = (
     r"MonthDayNano\(months=(-?\d{1,6}), days=(-?\d{1,8}), nanoseconds=(-?\d{1,19})\)"
@@ -52,6 +54,11 @@ def _duration(months: int, days: int, nanoseconds: int) -> dt.timedelta:
 
 def level_name(cell: object) -> str:
     return str(cell).lower() if isinstance(cell, bool) else str(group_value(cell))
+
+
+def halves_of(pair: str) -> tuple[str, str]:
+    left, _, right = pair.partition(JOINT)
+    return left.replace("^^", "^"), right.replace("^^", "^")
 
 
 def level_order(level: str) -> tuple[float, str]:
@@ -106,6 +113,12 @@ class LevelIndex:
         """Some levels that differ only in spelling, such as 250.1 and 250.10."""
         return next((levels for levels in self.by_value.values() if len(levels) > 1), [])
 
+    @cached_property
+    def halves(self) -> tuple["LevelIndex", ...]:
+        """The levels of a and of b, if these are those of a^b. Each is matched for itself."""
+        pairs = [*map(halves_of, self.places)]
+        return tuple(LevelIndex(dict.fromkeys(pair[at] for pair in pairs)) for at in (0, 1))
+
     def fitting(self, label: str, is_text: bool = True) -> Sequence[str]:
         """The levels that `label` could be. A typed cell has a value but no spelling."""
         own = [label] if label in self.places else []
@@ -152,17 +165,30 @@ def same_levels(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
     return pairs if pairs and is_one_to_one and not (our.lookalikes or their.lookalikes) else {}
 
 
-def common_spellings(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+def common_spellings(ours: Collection[str], theirs: Collection[str]) -> dict[str, str]:
     """The renamings that give each level one name, whichever side comes first.
 
     The longer name is kept, as 01 and true say more than 1, unless it is a widened float32.
     """
+    if (labels := [*ours, *theirs]) and all(JOINT in label for label in labels):
+        return _common_pairs(LevelIndex(ours), LevelIndex(theirs))
     renamed: dict[str, str] = {}
     for pair in same_levels(ours, theirs).items():
         shorter, longer = sorted(pair, key=lambda label: (len(label), label))
         is_exact = value_of(shorter) == value_of(longer)
         renamed |= {shorter: longer} if is_exact else {longer: shorter}
     return renamed
+
+
+def _common_pairs(ours: LevelIndex, theirs: LevelIndex) -> dict[str, str]:
+    sides = zip(ours.halves, theirs.halves, strict=True)
+    left, right = (common_spellings(our.places, their.places) for our, their in sides)
+    pairs = {label: halves_of(label) for label in (*ours.places, *theirs.places)}
+    return {
+        label: JOINT.join(half.replace("^", "^^") for half in (left.get(a, a), right.get(b, b)))
+        for label, (a, b) in pairs.items()
+        if a in left or b in right
+    }
 
 
 def lookalike_notes(levels: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:

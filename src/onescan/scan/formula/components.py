@@ -104,16 +104,11 @@ class Reader:
             raise refusal(spline.name, "A spline has no levels.")
         if len(parts) == 1:
             return parts[0]
-        pair = reduce(lambda a, b: ("pair", a, b), (self._piece(one.expression) for one in parts))
+        each = (part.expression for part in parts)
+        # Engines spell only whole numbers as we do.
+        halves = (one if is_label(one) else ("whole", one) for one in each)
+        pair = reduce(lambda a, b: ("pair", a, b), halves)
         return Component("^".join(part.name for part in parts), pair, True)
-
-    def _piece(self, expression: Expression) -> Expression:
-        """Engines spell only text, days and whole numbers as we do."""
-        if expression[0] == "label" and self.kind(name := expression[1]) is Kind.NUMBER:
-            expression = "number", name
-        elif expression[0] == "label" and self.kind(name) is Kind.DATE:
-            expression = self._seconds_of(name)
-        return expression if is_label(expression) else ("whole", expression)
 
     def _component(self, tree: ast.expr) -> Component:
         match tree:

@@ -12,7 +12,11 @@ from onescan.sources.base import Block, Request, Schema, Source
 from onescan.sources.blockwise import BlockStep, Blockwise
 from onescan.sources.derived.values import Evaluator
 from onescan.summary.expression import Definitions, leaves
+from onescan.summary.levels import LevelIndex
 from onescan.summary.packed import Packed
+
+# The levels that a model knows of each term such as a^b.
+Pairs = Mapping[str, LevelIndex]
 
 
 def with_columns(
@@ -29,35 +33,38 @@ def with_columns(
 class _Deriving(BlockStep):
     asked: Request
     definitions: Definitions
-    is_strict: bool
+    pairs: Pairs | None
 
     def __call__(self, block: Block) -> Block:
         own, asked = self.definitions, self.asked
         numbers = dict(zip(self.read.numbers, block.values, strict=True))
-        evaluator = Evaluator(block, numbers, self.is_strict)
+        evaluator = Evaluator(block, numbers, is_strict=self.pairs is not None)
         values = np.empty((len(asked.numbers), len(block)))
         for at, name in enumerate(asked.numbers):
             values[at] = evaluator.numbers(name, own[name]) if name in own else numbers[name]
+        pairs = self.pairs or {}
         cells = {
-            name: evaluator.cells(name, own[name]) if name in own else block.cells[name]
+            name: evaluator.cells(name, own[name], pairs.get(name))
+            if name in own
+            else block.cells[name]
             for name in asked.cells
         }
         return replace(block, values=values, cells=cells)
 
 
 class Derived(Blockwise):
-    """If `is_strict`, a level that a term does not know is an error, as it is in new rows."""
+    """New rows come with their model's `pairs`. In those, a level that a term lacks is an error."""
 
-    def __init__(self, table: Source, schema: Schema, is_strict: bool = False) -> None:
+    def __init__(self, table: Source, schema: Schema, pairs: Pairs | None = None) -> None:
         super().__init__(table)
-        self._schema, self._is_strict = schema, is_strict
+        self._schema, self._pairs = schema, pairs
 
     @property
     def schema(self) -> Schema:
         return self._schema
 
     def deriving(self, schema: Schema) -> "Derived":
-        return Derived(self._table, schema, self._is_strict)
+        return Derived(self._table, schema, self._pairs)
 
     def packed_calls(self, names: Sequence[str], rows: Ints) -> Packed | None:
         return self._table.packed_calls(names, rows)
@@ -74,4 +81,4 @@ class Derived(Blockwise):
             cells=tuple(dict.fromkeys((*without(request.cells, own), *cells))),
             verbatim=request.verbatim.difference(own, cells),
         )
-        return _Deriving(read, request, own, self._is_strict)
+        return _Deriving(read, request, own, self._pairs)

@@ -1,8 +1,8 @@
 """Expressions as SQL, for fitting and for scoring. A value outside a domain gives NULL."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
@@ -20,6 +20,8 @@ from onescan.summary.expression import (
     leaves,
 )
 from onescan.summary.level_sql import by_level, exact_text
+from onescan.summary.levels import JOINT, LevelIndex, halves_of
+from onescan.summary.lookup_sql import float_literal, lookup
 from onescan.summary.splines import pieces
 
 # Beside the operations of `where`. {0} is a number, or for "seconds" a cell of any type.
@@ -74,11 +76,15 @@ DIALECTS = tuple(_OWN)
 
 @dataclass(frozen=True)
 class SqlWriter:
-    """`number` gives a column as a double that is NULL where missing, and `cell` as it is."""
+    """`number` gives a column as a double that is NULL where missing, and `cell` as it is.
+
+    `written` has the text of those columns that a cast would not spell as a label is.
+    """
 
     dialect: str
     number: Callable[[str], str]
     cell: Callable[[str], str]
+    written: Mapping[str, str] = field(default_factory=dict)
 
     def sql(self, expression: Expression) -> str:
         if self.dialect not in DIALECTS:
@@ -101,6 +107,29 @@ class SqlWriter:
             cell = self.cell(expression[1])
             yield f"({cell} IS NOT NULL AND {self.sql(expression)} IS NULL)", cell, A_DATE
 
+    def by_pair(self, expression: Expression, outcomes: Mapping[str, float]) -> exp.Expr:
+        """As `by_level`, for a^b. Each half is looked up for itself, whatever its type."""
+        cell, keys = self._keyed(expression, LevelIndex(outcomes))
+        by_key = {keys[level]: outcome for level, outcome in outcomes.items()}
+        return lookup(exact_text(exp.var(cell), self.dialect), by_key, self.dialect)
+
+    def _keyed(self, expression: Expression, known: LevelIndex) -> tuple[str, dict[str, str]]:
+        """Text that stands for a row's level, and that text for each known level."""
+        if expression[0] != "pair":
+            place = self._do("whole", self.sql(("code", expression, (*known.places,))))
+            return self._do("as text", place), {one: str(at) for one, at in known.places.items()}
+        (a, left), (b, right) = map(self._keyed, expression[1:], known.halves)
+        pairs = {level: halves_of(level) for level in known.places}
+        keys = {level: left[one] + JOINT + right[other] for level, (one, other) in pairs.items()}
+        return self._paired(a, b), keys
+
+    def _spelt(self, label: Expression) -> str:
+        written = self.written.get(label[1]) if label[0] == "label" else None
+        return written or self._do("as text", self.sql(label))
+
+    def _paired(self, a: str, b: str) -> str:
+        return self._do("concat", self._do("concat", a, self._text(JOINT)), b)
+
     def _unguarded(self, expression: Expression) -> str:
         match expression:
             case ("number", name):
@@ -122,8 +151,7 @@ class SqlWriter:
                 cell = exact_text(exp.var(self._do("text", self.sql(x))), self.dialect)
                 return self._zero_one(f"{cell.sql(self.dialect)} = {self._text(text)}")
             case ("pair", *both):
-                a, b = (f"replace({self._do('as text', self.sql(x))}, '^', '^^')" for x in both)
-                return self._do("concat", self._do("concat", a, "' ^ '"), b)
+                return self._paired(*(f"replace({self._spelt(x)}, '^', '^^')" for x in both))
             case ("date", x):
                 return self._do("date", self._do("clock", self.sql(x)))
             case ("year" | "month" | "day" | "hour" as part, x):
@@ -189,9 +217,7 @@ def _distinct_leaves(expression: Expression) -> list[Expression]:
 
 
 def _literal(value: float) -> str:
-    """With an exponent, a literal is a float rather than a decimal of limited digits."""
-    digits = repr(float(value))
-    digits += "" if "e" in digits else "e0"
+    digits = float_literal(value)
     return f"({digits})" if digits.startswith("-") else digits
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from onescan.sources.base import Block
 from onescan.sources.derived.faults import A_DATE, FINITE, no_value
 from onescan.sources.numerals import as_labels, python_cells
 from onescan.summary.expression import CLOCK, DAY, Expression, domains, is_label
-from onescan.summary.levels import level_index, level_name
+from onescan.summary.levels import JOINT, LevelIndex, level_index, level_name
 from onescan.summary.splines import spline_at
 
 _A_SPAN = "a duration must be given as a number, or as the difference of two dates"
@@ -70,7 +70,11 @@ class Evaluator:
             values: Floats = self._value(expression)
         return values
 
-    def cells(self, term: str, expression: Expression) -> pa.Array:
+    def cells(self, term: str, expression: Expression, known: LevelIndex | None = None) -> pa.Array:
+        """The halves of a pair are spelt as in the `known` levels, a model's."""
+        if known is not None:
+            self._term = term
+            return self._spelt_as(expression, known)
         values = self.numbers(term, expression)
         return values if is_label(expression) else pa.array(values, from_pandas=True)
 
@@ -104,8 +108,7 @@ class Evaluator:
             case ("is", x, text):
                 return pc.equal(_texts(self._value(x)), text).cast(pa.float64()).to_numpy(False)
             case ("pair", *both):
-                texts = (pc.replace_substring(_texts(self._value(x)), "^", "^^") for x in both)
-                return pc.binary_join_element_wise(*texts, " ^ ")
+                return _paired(map(self._value, both))
         return _OF_NUMBERS[expression[0]](*map(self._value, expression[1:]))
 
     def _refuse(self, is_bad: Bools, values: Floats | pa.Array, needs: str) -> None:
@@ -123,6 +126,21 @@ class Evaluator:
         if self._is_strict:
             self._refuse(codes < 0, cells, f"the model knows only the levels {listed(levels)}")
         return np.where(codes < 0, np.nan, codes)
+
+    def _spelt_as(self, expression: Expression, known: LevelIndex) -> pa.Array:
+        if expression[0] == "pair":
+            return _paired(map(self._spelt_as, expression[1:], known.halves))
+        cells = self.cells(self._term, expression)
+        encoded, is_text = _texts(cells).dictionary_encode(), cells.type == pa.string()
+        labels = encoded.dictionary.to_pylist()
+        for at, label in enumerate(labels):
+            if label in known.places and not known.lookalikes:
+                continue
+            labels[at], *others = fits = known.fitting(label, is_text) or [label]
+            if others:
+                needs = f"the column must be text to tell the levels {listed(fits)} apart"
+                self._refuse(encoded.indices.fill_null(-1).to_numpy() == at, cells, needs)
+        return pa.array(labels, pa.string()).take(encoded.indices)
 
     def _seconds(self, cells: pa.Array, zone: str) -> Floats:
         if pa.types.is_timestamp(cells.type) and cells.type.tz:
@@ -147,6 +165,11 @@ def _clock(seconds: Floats) -> pa.Array:
 
 def _texts(cells: pa.Array) -> pa.Array:
     return as_labels(cells).cast(pa.string())
+
+
+def _paired(halves: Iterable[pa.Array]) -> pa.Array:
+    texts = (pc.replace_substring(_texts(half), "^", "^^") for half in halves)
+    return pc.binary_join_element_wise(*texts, JOINT)
 
 
 def _in_zone(clocks: pa.Array, written: pa.Array, zone: str) -> pa.Array:

@@ -1,11 +1,13 @@
 """A relation with a formula's columns, which the engine computes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 from sqlglot import exp
 
 from onescan.core.names import unused_name
+from onescan.sources.arrow import kind_of
+from onescan.sources.base import Kind
 from onescan.sources.derived.faults import no_value
 from onescan.sources.derived.sql import SqlWriter
 from onescan.sources.sql.relation import Relation
@@ -21,7 +23,29 @@ def _writer(rows: Relation, session: Session) -> SqlWriter:
         session.dialect,
         lambda name: session.sql(session.number(rows.columns[name])),
         lambda name: session.sql(session.value(rows.columns[name])),
+        dict(_iso_texts(rows, session)),
     )
+
+
+def _iso_texts(rows: Relation, session: Session) -> Iterator[tuple[str, str]]:
+    """PostgreSQL's text for a date follows its DateStyle, and MariaDB's lacks the offset."""
+    for name, column in rows.columns.items():
+        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            cell = session.sql(session.value(column))
+            if session.dialect == "postgres":
+                yield name, f"(to_jsonb({cell}) #>> '{{}}')"
+            elif session.dialect == "mysql" and getattr(column.type, "tz", None):
+                yield name, f"concat({cell}, '+00:00')"
+
+
+def _spelt_alike(expression: Expression, rows: Relation) -> Expression:
+    """An engine spells only whole numbers as we do, so a pair takes no others."""
+
+    def half(own: Expression) -> Expression:
+        is_number = own[0] == "label" and kind_of(rows.columns[own[1]].type) is Kind.NUMBER
+        return ("whole", ("number", own[1])) if is_number else _spelt_alike(own, rows)
+
+    return ("pair", *map(half, expression[1:])) if expression[0] == "pair" else expression
 
 
 def with_definitions(rows: Relation, definitions: Definitions, session: Session) -> Relation:
@@ -33,7 +57,7 @@ def with_definitions(rows: Relation, definitions: Definitions, session: Session)
         # A term's own name may be longer than an engine allows.
         alias = unused_name(f"onescan_term_{at}", rows.columns)
         columns[name] = _column(alias, expression, session)
-        outputs.append(f"{writer.sql(expression)} AS {alias}")
+        outputs.append(f"{writer.sql(_spelt_alike(expression, rows))} AS {alias}")
     select = f"SELECT {', '.join(outputs)} FROM {session.sql(rows.source)}"
     return Relation(rows.title, subquery(select, "t"), columns)
 
@@ -47,7 +71,7 @@ def check_domains(rows: Relation, definitions: Definitions, session: Session) ->
     """Refuse a row that a term has no value for, which would otherwise be dropped as missing."""
     writer, terms = _writer(rows, session), dict[tuple[str, str, str], str]()
     for name, expression in definitions.items():
-        for check in writer.checks(expression):
+        for check in writer.checks(_spelt_alike(expression, rows)):
             terms.setdefault(check, name)
     checks, source = [*terms], session.sql(rows.source)
     for start in range(0, len(checks), _CHECKS_AT_ONCE):

@@ -81,7 +81,7 @@ class Findings:
         for at, own in enumerate(self._places):
             slopes[kept, at] = self._added_by(own)
         whitened = self.solved.factor.T @ (slopes * self.solved.lengths[:, None])[kept]
-        return slopes, np.vecdot(whitened, whitened, axis=0)
+        return slopes, np.square(whitened).sum(axis=0)
 
     def _added_by(self, own: Ints) -> Floats:
         """The slopes of what these kept columns add to the fit of the others."""
