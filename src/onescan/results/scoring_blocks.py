@@ -254,11 +254,12 @@ def _absorbed_codes(block: Block, name: str, cells: pa.Array, factor: AbsorbedFa
         places[places < 0] = _UNSEEN
     else:
         index, labels, is_text = factor.index, spelt(found), found.type == pa.string()
-        fits = [index.fitting(label, is_text) for label in labels]
-        for at in (at for at, fit in enumerate(fits) if fit[1:]):
-            place = block.place(int(np.argmax(codes == at)))
-            raise _ambiguous(f"Column {name!r} holds {labels[at]!r} in {place}", fits[at])
-        places = np.array([index.places[fit[0]] if fit else _UNSEEN for fit in fits], int)
+        places = index.exact_places(labels, is_text)
+        for at in np.flatnonzero(places < 0):
+            if (fit := index.fitting(labels[at], is_text))[1:]:
+                place = block.place(int(np.argmax(codes == at)))
+                raise _ambiguous(f"Column {name!r} holds {labels[at]!r} in {place}", fit)
+            places[at] = index.places[fit[0]] if fit else _UNSEEN
     return np.asarray(np.append(places, -1)[codes])
 
 

@@ -10,10 +10,12 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
 
+from onescan.core.arrays import Ints
 from onescan.core.words import listed
 
 # These are also read by SQL engines, so they keep to the syntax that all share.
@@ -127,6 +129,11 @@ class LevelIndex:
         if isinstance(value, Decimal) and value not in self.by_value:
             value = float(value)  # The levels may come from a source of doubles.
         return self.by_value.get(value, own)
+
+    def exact_places(self, labels: Sequence[str], is_text: bool) -> Ints:
+        """The place of each label whose spelling settles it, or else −1: ask `fitting` of those."""
+        places = self.places if is_text or not self.lookalikes else {}
+        return np.fromiter(map(places.get, labels, repeat(-1)), np.int64, len(labels))
 
 
 level_index = lru_cache(maxsize=64)(LevelIndex)

@@ -13,7 +13,7 @@ from onescan.core.arrays import Bools, Floats
 from onescan.core.words import listed
 from onescan.sources.base import Block
 from onescan.sources.derived.faults import A_DATE, FINITE, no_value
-from onescan.sources.numerals import as_labels, python_cells
+from onescan.sources.numerals import as_labels, level_names, python_cells
 from onescan.summary.expression import CLOCK, DAY, Expression, domains, is_label
 from onescan.summary.levels import JOINT, LevelIndex, level_index, level_name
 from onescan.summary.splines import spline_at
@@ -132,11 +132,9 @@ class Evaluator:
             return _paired(map(self._spelt_as, expression[1:], known.halves))
         cells = self.cells(self._term, expression)
         encoded, is_text = _texts(cells).dictionary_encode(), cells.type == pa.string()
-        labels = encoded.dictionary.to_pylist()
-        for at, label in enumerate(labels):
-            if label in known.places and not known.lookalikes:
-                continue
-            labels[at], *others = fits = known.fitting(label, is_text) or [label]
+        labels = level_names(encoded.dictionary)
+        for at in np.flatnonzero(known.exact_places(labels, is_text) < 0):
+            labels[at], *others = fits = known.fitting(labels[at], is_text) or [labels[at]]
             if others:
                 needs = f"the column must be text to tell the levels {listed(fits)} apart"
                 self._refuse(encoded.indices.fill_null(-1).to_numpy() == at, cells, needs)
