@@ -29,8 +29,8 @@ TITLES = {
     "r": "R",
     "sql": "SQL",
 }
-# A job is repeated only if it is quicker than this, in seconds.
-BRIEF = 0.15
+# The first may load a kernel.
+REPEATS = 4
 PYTHON_IMPORTS = """
 import numpy as np, pandas as pd, onescan, onescan.sklearn as ours
 from sklearn.decomposition import PCA
@@ -118,18 +118,14 @@ def prepare(feature: dict, names: dict, runners: dict[str, Runner]) -> None:
     exec(feature.get("before", ""), names)
 
 
-def seconds(runner: Runner | None, code: str, *, warm_up: bool) -> float | None:
+def seconds(runner: Runner | None, code: str, repeats: int) -> float | None:
     """None if what it needs is not installed."""
     if runner is None:
         return None
-    job = partial(runner, code)
     try:
-        if warm_up:
-            job()
-        (first,) = best_times(job, repeats=1)
+        return best_times(partial(runner, code), repeats=repeats)[0]
     except ImportError:
         return None
-    return min(first, *best_times(job, repeats=2)) if first < BRIEF else first
 
 
 def measure(features: dict[str, dict], steps: range) -> dict[tuple[str, str], list]:
@@ -158,8 +154,7 @@ def measure(features: dict[str, dict], steps: range) -> dict[tuple[str, str], li
                     if step == 1:  # Start-up would hide the command's growth.
                         del jobs["shell"]
                     for column, (name, code) in (jobs | {"peer": feature["peer"][1:]}).items():
-                        # At each size, since a larger one may load a kernel of its own.
-                        found = seconds(runners.get(name), code, warm_up=name != "shell")
+                        found = seconds(runners.get(name), code, REPEATS if steps[1:] else 1)
                         times.setdefault((title, column), []).append(found)
     return times
 
