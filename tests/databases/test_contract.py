@@ -211,3 +211,25 @@ class TestLongSums(LongContract, InPlaceContract):
 
 class TestLongStream(LongContract):
     engine = "sqlite"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT a, b, f FROM {}",
+        "SELECT a, b, f FROM {} WHERE b > 0 ORDER BY a LIMIT 90",
+        "SELECT a, b, f FROM {0} UNION ALL SELECT b, a, f FROM {0}",
+    ],
+)
+def test_mariadb_deals_folds_in_the_order_of_reading_as_sqlite_does(mariadb, sqlite, query):
+    frame = untidy()[["a", "b", "f"]].dropna()
+    found, expected = (
+        onescan.summarize(
+            onescan.source(store.location, query=query.format(store.put(frame)), method="sql"),
+            factors="f",
+            folds=3,
+        )
+        for store in (mariadb, sqlite)
+    )
+    for ours, theirs in zip(found.folds, expected.folds, strict=True):
+        assert_alike(ours, theirs)

@@ -210,6 +210,10 @@ class MySQL(Session):
         chosen = self.rows("SELECT DATABASE()")[0][0]
         return [name for (name,) in self.rows("SHOW TABLES")] if chosen else None
 
+    def row_number(self) -> exp.Expr:
+        # MariaDB sorts even for an empty window, and ties come in another order from run to run.
+        return exp.var("ROWNUM()") if self._is_mariadb() else super().row_number()
+
     def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
         marks = ", ".join(["%s"] * rows.num_columns)
         statement = f"INSERT INTO {self.sql(table).replace('%', '%%')} VALUES ({marks})"

@@ -194,6 +194,10 @@ class Session:
     def keep_row_order(self) -> None:
         """Make every later statement meet the rows in the same order."""
 
+    def row_number(self) -> exp.Expr:
+        """From 1, in the order in which the rows are read."""
+        return exp.Window(this=exp.RowNumber(), over="OVER")
+
     def insert(self, table: exp.Table, rows: pa.RecordBatch) -> None:
         raise NotImplementedError
 

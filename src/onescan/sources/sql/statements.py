@@ -143,7 +143,7 @@ class Statements:
         if plan.weights is not None:
             outputs["w"] = as_number(columns[plan.weights])
         if plan.folds:
-            outputs["n"] = exp.Window(this=exp.RowNumber(), over="OVER")
+            outputs["n"] = session.row_number()
         rows = _select(outputs).from_(self.relation.source.copy(), copy=False)
         rows = rows if raw else session.fenced(rows)
         if plan.folds:
