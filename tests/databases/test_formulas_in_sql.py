@@ -82,6 +82,23 @@ def test_times_in_a_pair_keep_their_fractions_of_a_second(store, zone):
             assert found.to_numpy(float) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("method", ["auto", "sql"])
+def test_long_ids_in_a_pair_keep_every_digit(store, method):
+    rows = shop(120).assign(id=2**53 + np.arange(120) % 3)
+    expected = smf.ols("y ~ price + arm:C(id)", rows).fit().fittedvalues.to_numpy()
+    source = onescan.source(store.location, table=store.put(rows), method=method)
+    fit = onescan.regress(source, "y ~ price | arm^id", errors="classical")
+    assert fit.predict(rows).to_numpy() == pytest.approx(expected)
+
+
+def test_fractions_are_paired_by_default(store):
+    rows = shop(120).assign(dose=np.array([0.3, 0.1 + 0.2, 2])[np.arange(120) % 3])
+    expected = smf.ols("y ~ price + arm:C(dose)", rows).fit().fittedvalues.to_numpy()
+    source = onescan.source(store.location, table=store.put(rows))
+    fit = onescan.regress(source, "y ~ price | arm^dose", errors="classical")
+    assert fit.predict(rows).to_numpy() == pytest.approx(expected)
+
+
 def test_typed_dates(store):
     rows, table = shop(100).astype({"at": "datetime64[us]"}), store.put(shop(100))
     kind = {"mysql": "DATETIME", "sqlite": "TEXT"}.get(store.dialect, "TIMESTAMP")

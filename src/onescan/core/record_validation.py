@@ -168,7 +168,7 @@ def _goes_with_effects(it: Record) -> bool:
 def _absorbed_factor(it: Record) -> bool:
     return (
         len(it.levels) > 0
-        and _distinct(it.levels)
+        and _distinct((*it.levels, *it.lone))
         and _alike(it.levels, it.n, it.values.T, it.sets)
         and all(np.isfinite(part).all() for part in (it.n, it.values))
         and _within(it.sets, 2**31)

@@ -93,7 +93,13 @@ _LINEAR_MODELS: dict[str, dict[str, Any]] = {
         "rank": int,
         "y_squares": float,
     },
-    "absorbed-factor": {"levels": _Names, "n": Floats, "values": Floats, "sets": Ints},
+    "absorbed-factor": {
+        "levels": _Names,
+        "n": Floats,
+        "values": Floats,
+        "sets": Ints,
+        "lone": _Names,
+    },
     "cross-validation": {"n": Floats, "weights": Floats, "errors": Floats, "null_errors": Floats},
     "held-out-scores": {"n": Floats, "names": _Names, "values": Floats},
     "components": {

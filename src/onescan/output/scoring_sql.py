@@ -16,6 +16,7 @@ from onescan.models.relations import NEW_ROUNDING
 from onescan.sources.derived.sql import SqlWriter
 from onescan.summary.expression import Expression
 from onescan.summary.level_sql import by_level
+from onescan.summary.levels import LevelIndex
 from onescan.summary.lookup_sql import float_literal
 
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql"}
@@ -79,7 +80,7 @@ class _Writer:
     def _absorbed(self, row: int) -> Iterator[exp.Expr]:
         """One row of the absorbed levels' values, for each factor."""
         for name, own in self.model.effects.factors.items() if self.model.effects else ():
-            yield self._by_level(name, own.values[row], own.levels)
+            yield self._by_level(name, own.values[row], own.index)
 
     def _satisfies(
         self, relation: int, centre: Floats, columns: Ints, weights: Floats, tolerance: float
@@ -154,14 +155,16 @@ class _Writer:
             return value
         return exp.Nullif(this=value, expression=_double(exp.Literal.string("NaN")))
 
-    def _by_level(self, name: str, values: Floats, levels: tuple[str, ...] = ()) -> exp.Expr:
-        outcomes = dict(zip(levels or self.model.terms.levels[name], values.tolist(), strict=True))
+    def _by_level(self, name: str, values: Floats, index: LevelIndex | None = None) -> exp.Expr:
+        index = index or LevelIndex(self.model.terms.levels[name])
+        # Levels that were left out come last, and have no value.
+        outcomes = dict(zip(index.places, values.tolist(), strict=False))
         absorbed = self.model.effects.terms.definitions if self.model.effects else {}
         expression = self.model.terms.definitions.get(name) or absorbed.get(name)
         if expression is not None and expression[0] == "pair":
-            return _double(self._of_terms().by_pair(expression, outcomes))
+            return _double(self._of_terms().by_pair(expression, outcomes, index))
         label = _column(name) if expression is None else self._computed(expression)
-        return _double(by_level(label, outcomes, self.dialect))
+        return _double(by_level(label, outcomes, self.dialect, index))
 
 
 def _known(dialect: str) -> str:

@@ -83,7 +83,7 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
 
     @cached_property
     def _index(self) -> GroupIndex:
-        return GroupIndex(self._tuples(self.results))
+        return GroupIndex(self.by, self._tuples(self.results))
 
     def _tuples(self, groups: Iterable[Any]) -> list[tuple[Hashable, ...]]:
         return [group if len(self.by) > 1 else (group,) for group in groups]
@@ -144,7 +144,7 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
         sides = (self._tuples([*side.results, *side.failed]) for side in (self, other))
         return {
             (old if len(self.by) > 1 else old[0]): (new if len(self.by) > 1 else new[0])
-            for old, new in common_groups(*sides).items()
+            for old, new in common_groups(self.by, *sides).items()
         }
 
     def pool(self, by: str | Iterable[str] | None = None) -> "Summary | Groups[Summary]":

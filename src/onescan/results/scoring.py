@@ -27,12 +27,11 @@ from onescan.results.scoring_columns import numeric_columns, reader_in_memory
 from onescan.scan.formula.bind import zone_of
 from onescan.scan.options import Columns
 from onescan.sources.base import Block, Kind, Request, Source
-from onescan.sources.derived.source import Derived, Pairs
+from onescan.sources.derived.source import Derived
 from onescan.sources.genetics.edited import CountingOtherAlleles
 from onescan.sources.locate import source
 from onescan.sources.numerals import FORMS, MEASURE, Form, forms_holding, typed
 from onescan.summary.expression import Definitions, Expression, leaves, renamed
-from onescan.summary.levels import LevelIndex
 from onescan.summary.terms import Terms
 from onescan.summary.variants import stacked_variants, swap_note, swapped_variants
 
@@ -134,12 +133,13 @@ class ScoringJob:
         opened = CountingOtherAlleles(opened, swapped) if swapped else opened
         known = {name: one for name, one in (defined or {}).items() if name not in opened.schema}
         known |= {name: one for terms in all_terms for name, one in terms.definitions.items()}
-        opened = _with_terms(opened, known, _pairs_of(scorers, by, known))
+        opened = _with_terms(opened, known)
         numbers = tuple(dict.fromkeys(name for terms in all_terms for name in terms.numbers))
         factors = {name: opened.schema.one(name) for terms in all_terms for name in terms.levels}
         by_position = isinstance(data, np.ndarray) and not factors
         columns = numeric_columns(opened, numbers, by_position)
         by = tuple(_group_column(opened, name) for name in by)
+        opened.schema.check_labels([*factors.values(), *by])
         scoring = Scoring(scorers, by, columns, factors, copies, outputs, packed=packed)
         return cls(data, opened, scoring, threads, label, measures)
 
@@ -344,20 +344,7 @@ def _group_column(opened: Source, name: str) -> str:
         raise ColumnError(f"{marked(error)} {hint}") from None
 
 
-def _pairs_of(scorers: Scorers, by: tuple[str, ...], known: Definitions) -> Pairs:
-    effects = [own for own in map(effects_of, scorers.values()) if own is not None]
-    pairs = {}
-    for name in (name for name, expression in known.items() if expression[0] == "pair"):
-        each = [own.factors[name].index for own in effects if name in own.factors]
-        if name in by:
-            groups = (group[by.index(name) - len(by)] for group in scorers)
-            each = [LevelIndex(group for group in groups if isinstance(group, str))]
-        levels = (level for index in each for level in index.places)
-        pairs[name] = each[0] if len(each) == 1 else LevelIndex(levels)
-    return pairs
-
-
-def _with_terms(opened: Source, known: Definitions, pairs: Pairs) -> Source:
+def _with_terms(opened: Source, known: Definitions) -> Source:
     """The table with the columns that a formula defined."""
 
     def column(leaf: Expression) -> str:
@@ -369,7 +356,7 @@ def _with_terms(opened: Source, known: Definitions, pairs: Pairs) -> Source:
         return opened
     _note_zones(opened, known.values())
     schema = opened.schema.with_columns({name: renamed(known[name], column) for name in known}, {})
-    return Derived(opened, schema, pairs)
+    return Derived(opened, schema, is_new=True)
 
 
 def _note_zones(opened: Source, expressions: Iterable[Expression]) -> None:

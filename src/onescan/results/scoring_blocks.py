@@ -25,8 +25,9 @@ from onescan.models.linear_map import Scorer, effects_of, linear_part
 from onescan.scan.clean import missing_in
 from onescan.scan.labels import as_labels, coded, grouped, spelt
 from onescan.sources.base import BLOCK_ROWS, Block, Request
+from onescan.sources.derived.values import paired
 from onescan.summary.groups import Group, GroupIndex
-from onescan.summary.levels import level_index
+from onescan.summary.levels import LevelIndex, level_index
 from onescan.summary.rows import Rows, stripes
 
 _BLOCK_CELLS = 2**22
@@ -137,7 +138,9 @@ class Scoring:
         if not self.by:
             yield (), slice(None), block
         elif len(block):
-            for group, rows in grouped(block.cells[name] for name in self.by):
+            columns = zip(self.by, self._groups.indexes, strict=True)
+            labels = (_joined(block, name, block.cells[name], index) for name, index in columns)
+            for group, rows in grouped(labels):
                 if len(fits := self._groups.fitting(group)) == 1:
                     yield fits[0], rows, block.take(rows)
                     continue
@@ -152,7 +155,8 @@ class Scoring:
 
     @cached_property
     def _groups(self) -> GroupIndex:
-        return GroupIndex([*dict.fromkeys(group[-len(self.by) :] for group in self.scorers)])
+        groups = dict.fromkeys(group[-len(self.by) :] for group in self.scorers)
+        return GroupIndex(self.by, [*groups])
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -247,20 +251,47 @@ def responses_of(scorers: Iterable[Group], by: tuple[str, ...]) -> tuple[Hashabl
 
 def _absorbed_codes(block: Block, name: str, cells: pa.Array, factor: AbsorbedFactor) -> Ints:
     """Each row's place among the factor's levels, −1 for a missing value, or `_UNSEEN`."""
+    if pa.types.is_struct(cells.type):  # The index of many integers is made only if it is needed.
+        cells = _joined(block, name, cells, factor.index)
     encoded = as_labels(cells).dictionary_encode()
-    found, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
-    if pa.types.is_signed_integer(found.type) and factor.integers is not None:
-        places = factor.integers.find(found.cast(pa.int64()))
-        places[places < 0] = _UNSEEN
+    if pa.types.is_signed_integer(encoded.dictionary.type) and factor.integers is not None:
+        places = factor.integers.find(encoded.dictionary.cast(pa.int64()))
     else:
-        index, labels, is_text = factor.index, spelt(found), found.type == pa.string()
-        places = index.exact_places(labels, is_text)
-        for at in np.flatnonzero(places < 0):
-            if (fit := index.fitting(labels[at], is_text))[1:]:
-                place = block.place(int(np.argmax(codes == at)))
-                raise _ambiguous(f"Column {name!r} holds {labels[at]!r} in {place}", fit)
-            places[at] = index.places[fit[0]] if fit else _UNSEEN
-    return np.asarray(np.append(places, -1)[codes])
+        places = _places(block, name, encoded, factor.index)
+    places[(places < 0) | (places >= len(factor.labels))] = _UNSEEN
+    return np.asarray(np.append(places, -1)[encoded.indices.fill_null(-1).to_numpy()])
+
+
+def _places(block: Block, name: str, encoded: pa.DictionaryArray, index: LevelIndex) -> Ints:
+    """The place of each of the dictionary's labels, or −1."""
+    labels, is_text = spelt(encoded.dictionary), encoded.dictionary.type == pa.string()
+    places = index.exact_places(labels, is_text)
+    for at in np.flatnonzero(places < 0):
+        if (fit := index.fitting(labels[at], is_text))[1:]:
+            place = block.place(encoded.indices.index(at).as_py())
+            raise _ambiguous(f"Column {name!r} holds {labels[at]!r} in {place}", fit)
+        places[at] = index.places[fit[0]] if fit else -1
+    return places
+
+
+def _joined(block: Block, name: str, cells: pa.Array, index: LevelIndex) -> pa.Array:
+    """The sides of a^b as one label, each spelt as the index has it. Other cells as they are."""
+
+    def side(own: pa.Array, known: LevelIndex) -> pa.Array:
+        if pa.types.is_struct(own.type):
+            return _joined(block, name, own, known)
+        encoded = as_labels(own).dictionary_encode()
+        places = _places(block, name, encoded, known)
+        labels = known.labels.take(pa.array(places, mask=places < 0))
+        return labels.fill_null(pa.array(spelt(encoded.dictionary), pa.string())).take(
+            encoded.indices
+        )
+
+    return (
+        paired(map(side, cells.flatten(), index.halves))
+        if pa.types.is_struct(cells.type)
+        else cells
+    )
 
 
 def _inestimable_rows(

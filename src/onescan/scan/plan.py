@@ -184,6 +184,4 @@ def _check_roles(
             raise not_numeric(source, name, hint or f"The {role} must be numeric.")
         if name in by or (name == weights and name in responses):
             raise ColumnError(f"Column {name!r} cannot be the {role} and have another role too.")
-    for name in by + factors:
-        if source.schema.kind(name) is Kind.OTHER:
-            raise ColumnError(f"Column {name!r} is of a type that cannot give groups or levels.")
+    source.schema.check_labels(by + factors)

@@ -14,10 +14,11 @@ import pyarrow as pa
 
 from onescan.core import progress
 from onescan.core.arrays import Floats, Ints, take_rows
+from onescan.core.errors import ColumnError
 from onescan.core.names import Names, without
 from onescan.core.threads import ordered_map
 from onescan.sources.options import SourceOptions
-from onescan.summary.expression import Definitions, is_label
+from onescan.summary.expression import Definitions, is_label, leaves
 from onescan.summary.groups import Group
 from onescan.summary.likelihood import Derivatives, LikelihoodPass
 from onescan.summary.packed import Packed
@@ -71,6 +72,8 @@ class Schema(Names):
     def with_columns(
         self, definitions: Definitions, groups: Mapping[str, tuple[str, ...]]
     ) -> "Schema":
+        read = (leaf for one in definitions.values() for leaf in leaves(one))
+        self.check_labels(leaf[1] for leaf in read if leaf[0] == "label")
         kinds = {name: kind for name, kind in self.kinds.items() if name not in definitions}
         kinds |= {name: Kind.TEXT for name, one in definitions.items() if is_label(one)}
         names = (*without(self.names, definitions), *definitions)
@@ -79,6 +82,13 @@ class Schema(Names):
 
     def kind(self, name: str) -> Kind:
         return self.kinds.get(name, Kind.NUMBER)
+
+    def check_labels(self, names: Iterable[str]) -> None:
+        for name in names:
+            if self.kind(name) is Kind.OTHER:
+                raise ColumnError(
+                    f"Column {name!r} is of a type that cannot give groups or levels."
+                )
 
     @property
     def label(self) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import product
 
-from onescan.summary.levels import LevelIndex, common_spellings, level_name, level_order
+from onescan.summary.levels import LevelIndex, common_spellings, joints_in, level_name, level_order
 
 Group = tuple[Hashable, ...]
 
@@ -21,24 +21,28 @@ def _columns(groups: Iterable[Group]) -> list[dict[str, Hashable]]:
 
 
 class GroupIndex:
-    def __init__(self, groups: Sequence[Group]) -> None:
+    def __init__(self, by: Sequence[str], groups: Sequence[Group]) -> None:
         self._groups = {_labels(group): group for group in groups}
-        self._indexes = [*map(LevelIndex, _columns(groups))]
+        columns = zip(by, _columns(groups), strict=False)
+        self.indexes = [LevelIndex(labels, joints_in(name, labels)) for name, labels in columns]
 
     def fitting(self, group: Group) -> list[Group]:
         """The groups that one from any source could be."""
         choices: list[Sequence[str | None]] = [
             [None] if value is None else index.fitting(level_name(value), isinstance(value, str))
-            for value, index in zip(group, self._indexes, strict=True)
+            for value, index in zip(group, self.indexes, strict=True)
         ]
         return [self._groups[labels] for labels in product(*choices) if labels in self._groups]
 
 
-def common_groups(ours: Sequence[Group], theirs: Sequence[Group]) -> dict[Group, Group]:
+def common_groups(
+    by: Sequence[str], ours: Sequence[Group], theirs: Sequence[Group]
+) -> dict[Group, Group]:
     """For each group of either side, the key that both sides share for it."""
     renamed = []
-    for our, their in zip(_columns(ours), _columns(theirs), strict=True):
-        values, spellings = their | our, common_spellings(our, their)
+    for name, our, their in zip(by, _columns(ours), _columns(theirs), strict=True):
+        values = their | our
+        spellings = common_spellings(our, their, joints_in(name, values))
         renamed.append(values | {old: values.get(new, new) for old, new in spellings.items()})
     return {
         group: tuple(

@@ -95,9 +95,14 @@ _ENGINES = {
 }
 
 
-def by_level(column: exp.Expr, outcomes: Mapping[str, float], dialect: str) -> exp.Expr:
-    """The outcome of the row's level, or NULL where `predict` would find no one level."""
-    index, engine = LevelIndex(outcomes), _ENGINES.get(dialect)
+def by_level(
+    column: exp.Expr, outcomes: Mapping[str, float], dialect: str, index: LevelIndex | None = None
+) -> exp.Expr:
+    """The outcome of the row's level, or NULL where `predict` would find no one level.
+
+    The `index` may know further levels, which have no outcome.
+    """
+    index, engine = index or LevelIndex(outcomes), _ENGINES.get(dialect)
     text: exp.Expr = exp.Cast(this=column, to=exp.DataType(this=exp.DataType.Type.TEXT))
     names = {"c": column.sql(dialect), "t": text.sql(dialect)}
     by_text = dict(outcomes)
@@ -106,6 +111,8 @@ def by_level(column: exp.Expr, outcomes: Mapping[str, float], dialect: str) -> e
     for value, levels in index.by_value.items():
         if len(levels) > 1:
             lookalikes |= {level: by_text.pop(level) for level in levels if level in by_text}
+            continue
+        if levels[0] not in outcomes:
             continue
         sort, key = _comparable(value)
         if engine or sort in _NUMBERS:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from itertools import repeat
+from itertools import product, repeat, starmap
 
 import numpy as np
 import pyarrow as pa
@@ -63,6 +63,15 @@ def halves_of(pair: str) -> tuple[str, str]:
     return left.replace("^^", "^"), right.replace("^^", "^")
 
 
+def pair_of(left: str, right: str) -> str:
+    return JOINT.join(half.replace("^", "^^") for half in (left, right))
+
+
+def joints_in(name: str, levels: Collection[str]) -> int:
+    """2 for the levels of a^b^c, and 0 for those of any column that is no such pair."""
+    return name.count("^") if "^" in name and all(JOINT in level for level in levels) else 0
+
+
 def level_order(level: str) -> tuple[float, str]:
     """Sorts numeric codes by value, and then words."""
     try:
@@ -95,8 +104,14 @@ def value_of(label: str) -> Value | None:
 class LevelIndex:
     """Finds the level that a label from any source stands for."""
 
-    def __init__(self, levels: Iterable[str]) -> None:
+    def __init__(self, levels: Iterable[str], joints: int = 0) -> None:
+        """With `joints`, a pair that is given as one text is matched side by side."""
+        self.joints = joints
         self.places = {level: place for place, level in enumerate(levels)}
+
+    @cached_property
+    def labels(self) -> pa.Array:
+        return pa.array([*self.places], pa.string())
 
     @cached_property
     def by_value(self) -> dict[Value, list[str]]:
@@ -119,11 +134,15 @@ class LevelIndex:
     def halves(self) -> tuple["LevelIndex", ...]:
         """The levels of a and of b, if these are those of a^b. Each is matched for itself."""
         pairs = [*map(halves_of, self.places)]
-        return tuple(LevelIndex(dict.fromkeys(pair[at] for pair in pairs)) for at in (0, 1))
+        left, right = (dict.fromkeys(pair[at] for pair in pairs) for at in (0, 1))
+        return LevelIndex(left, max(self.joints - 1, 0)), LevelIndex(right)
 
     def fitting(self, label: str, is_text: bool = True) -> Sequence[str]:
         """The levels that `label` could be. A typed cell has a value but no spelling."""
         own = [label] if label in self.places else []
+        if self.joints and not own and JOINT in label:
+            sides = product(*map(LevelIndex.fitting, self.halves, halves_of(label)))
+            return [pair for pair in starmap(pair_of, sides) if pair in self.places]
         if (own and is_text) or (value := value_of(label)) is None:
             return own
         if isinstance(value, Decimal) and value not in self.by_value:
@@ -172,13 +191,13 @@ def same_levels(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
     return pairs if pairs and is_one_to_one and not (our.lookalikes or their.lookalikes) else {}
 
 
-def common_spellings(ours: Collection[str], theirs: Collection[str]) -> dict[str, str]:
+def common_spellings(ours: Iterable[str], theirs: Iterable[str], joints: int = 0) -> dict[str, str]:
     """The renamings that give each level one name, whichever side comes first.
 
     The longer name is kept, as 01 and true say more than 1, unless it is a widened float32.
     """
-    if (labels := [*ours, *theirs]) and all(JOINT in label for label in labels):
-        return _common_pairs(LevelIndex(ours), LevelIndex(theirs))
+    if joints:
+        return _common_pairs(LevelIndex(ours, joints), LevelIndex(theirs, joints))
     renamed: dict[str, str] = {}
     for pair in same_levels(ours, theirs).items():
         shorter, longer = sorted(pair, key=lambda label: (len(label), label))
@@ -189,10 +208,10 @@ def common_spellings(ours: Collection[str], theirs: Collection[str]) -> dict[str
 
 def _common_pairs(ours: LevelIndex, theirs: LevelIndex) -> dict[str, str]:
     sides = zip(ours.halves, theirs.halves, strict=True)
-    left, right = (common_spellings(our.places, their.places) for our, their in sides)
+    left, right = (common_spellings(our.places, their.places, our.joints) for our, their in sides)
     pairs = {label: halves_of(label) for label in (*ours.places, *theirs.places)}
     return {
-        label: JOINT.join(half.replace("^", "^^") for half in (left.get(a, a), right.get(b, b)))
+        label: pair_of(left.get(a, a), right.get(b, b))
         for label, (a, b) in pairs.items()
         if a in left or b in right
     }

@@ -35,14 +35,17 @@ class AbsorbedFactor:
     values: Floats
     # Each level's connected set, numbered from 0 by falling size.
     sets: Ints
+    # The levels that were left out as singletons. Without them, 01 would be taken for a level 1.
+    lone: pa.Array
 
     def to_record(self) -> Record:
         arrays = {"n": self.n, "values": self.values, "sets": self.sets}
-        return Record("absorbed-factor", levels=self.levels, **arrays)
+        return Record("absorbed-factor", levels=self.levels, lone=spelt(self.lone), **arrays)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(pa.array(record.levels, pa.string()), record.n, record.values, record.sets)
+        labels, lone = (pa.array(names, pa.string()) for names in (record.levels, record.lone))
+        return cls(labels, record.n, record.values, record.sets, lone)
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
@@ -50,16 +53,18 @@ class AbsorbedFactor:
 
     @cached_property
     def index(self) -> LevelIndex:
-        return LevelIndex(self.levels)
+        """The levels, and then the `lone` ones."""
+        return LevelIndex((*self.levels, *spelt(self.lone)))
 
     @cached_property
     def integers(self) -> LevelCodes | None:
         """If every level is a plain integer, a far quicker index for cells that are too."""
         if not (pa.types.is_integer(self.labels.type) or self.labels.type == pa.string()):
             return None
+        labels = pa.concat_arrays([self.labels, self.lone])
         with suppress(pa.ArrowInvalid):
-            integers, codes = self.labels.cast(pa.int64()), LevelCodes()
-            if integers.cast(self.labels.type).equals(self.labels):
+            integers, codes = labels.cast(pa.int64()), LevelCodes()
+            if integers.cast(labels.type).equals(labels):
                 codes.add(integers)
                 codes.finish()
                 return codes

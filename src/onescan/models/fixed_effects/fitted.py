@@ -45,7 +45,13 @@ def fixed_effects(
     scale = found.data.n / found.weight
     parts = within.levels.items(), within.kept, weights, values, _ranked_sets(found, weights)
     factors = {
-        name: AbsorbedFactor(codes.labels.filter(kept), n[kept] * scale, own[:, kept], sets[kept])
+        name: AbsorbedFactor(
+            codes.labels.filter(kept),
+            n[kept] * scale,
+            own[:, kept],
+            sets[kept],
+            codes.labels.filter(~kept),
+        )
         for (name, codes), kept, n, own, sets in zip(*parts, strict=True)
     }
     if relations is not None:  # The transformed columns' spread says nothing of their rounding.

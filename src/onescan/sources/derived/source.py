@@ -12,11 +12,7 @@ from onescan.sources.base import Block, Request, Schema, Source
 from onescan.sources.blockwise import BlockStep, Blockwise
 from onescan.sources.derived.values import Evaluator
 from onescan.summary.expression import Definitions, leaves
-from onescan.summary.levels import LevelIndex
 from onescan.summary.packed import Packed
-
-# The levels that a model knows of each term such as a^b.
-Pairs = Mapping[str, LevelIndex]
 
 
 def with_columns(
@@ -33,38 +29,36 @@ def with_columns(
 class _Deriving(BlockStep):
     asked: Request
     definitions: Definitions
-    pairs: Pairs | None
+    is_new: bool
 
     def __call__(self, block: Block) -> Block:
         own, asked = self.definitions, self.asked
         numbers = dict(zip(self.read.numbers, block.values, strict=True))
-        evaluator = Evaluator(block, numbers, is_strict=self.pairs is not None)
+        evaluator = Evaluator(block, numbers, is_strict=self.is_new)
         values = np.empty((len(asked.numbers), len(block)))
         for at, name in enumerate(asked.numbers):
             values[at] = evaluator.numbers(name, own[name]) if name in own else numbers[name]
-        pairs = self.pairs or {}
+        computed = evaluator.sides if self.is_new else evaluator.cells
         cells = {
-            name: evaluator.cells(name, own[name], pairs.get(name))
-            if name in own
-            else block.cells[name]
+            name: computed(name, own[name]) if name in own else block.cells[name]
             for name in asked.cells
         }
         return replace(block, values=values, cells=cells)
 
 
 class Derived(Blockwise):
-    """New rows come with their model's `pairs`. In those, a level that a term lacks is an error."""
+    """In rows to score, a level that a term lacks is an error and a pair keeps its sides."""
 
-    def __init__(self, table: Source, schema: Schema, pairs: Pairs | None = None) -> None:
+    def __init__(self, table: Source, schema: Schema, is_new: bool = False) -> None:
         super().__init__(table)
-        self._schema, self._pairs = schema, pairs
+        self._schema, self._is_new = schema, is_new
 
     @property
     def schema(self) -> Schema:
         return self._schema
 
     def deriving(self, schema: Schema) -> "Derived":
-        return Derived(self._table, schema, self._pairs)
+        return Derived(self._table, schema, self._is_new)
 
     def packed_calls(self, names: Sequence[str], rows: Ints) -> Packed | None:
         return self._table.packed_calls(names, rows)
@@ -81,4 +75,4 @@ class Derived(Blockwise):
             cells=tuple(dict.fromkeys((*without(request.cells, own), *cells))),
             verbatim=request.verbatim.difference(own, cells),
         )
-        return _Deriving(read, request, own, self._pairs)
+        return _Deriving(read, request, own, self._is_new)

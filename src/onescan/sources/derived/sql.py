@@ -107,9 +107,11 @@ class SqlWriter:
             cell = self.cell(expression[1])
             yield f"({cell} IS NOT NULL AND {self.sql(expression)} IS NULL)", cell, A_DATE
 
-    def by_pair(self, expression: Expression, outcomes: Mapping[str, float]) -> exp.Expr:
+    def by_pair(
+        self, expression: Expression, outcomes: Mapping[str, float], index: LevelIndex
+    ) -> exp.Expr:
         """As `by_level`, for a^b. Each half is looked up for itself, whatever its type."""
-        cell, keys = self._keyed(expression, LevelIndex(outcomes))
+        cell, keys = self._keyed(expression, index)
         by_key = {keys[level]: outcome for level, outcome in outcomes.items()}
         return lookup(exact_text(exp.var(cell), self.dialect), by_key, self.dialect)
 

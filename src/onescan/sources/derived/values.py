@@ -13,9 +13,9 @@ from onescan.core.arrays import Bools, Floats
 from onescan.core.words import listed
 from onescan.sources.base import Block
 from onescan.sources.derived.faults import A_DATE, FINITE, no_value
-from onescan.sources.numerals import as_labels, level_names, python_cells
+from onescan.sources.numerals import as_labels, python_cells
 from onescan.summary.expression import CLOCK, DAY, Expression, domains, is_label
-from onescan.summary.levels import JOINT, LevelIndex, level_index, level_name
+from onescan.summary.levels import JOINT, level_index, level_name
 from onescan.summary.splines import spline_at
 
 _A_SPAN = "a duration must be given as a number, or as the difference of two dates"
@@ -70,11 +70,13 @@ class Evaluator:
             values: Floats = self._value(expression)
         return values
 
-    def cells(self, term: str, expression: Expression, known: LevelIndex | None = None) -> pa.Array:
-        """The halves of a pair are spelt as in the `known` levels, a model's."""
-        if known is not None:
-            self._term = term
-            return self._spelt_as(expression, known)
+    def sides(self, term: str, expression: Expression) -> pa.Array:
+        """As `cells`, but a pair is a struct of its two sides, each in its own type."""
+        if expression[0] != "pair":
+            return self.cells(term, expression)
+        return pa.StructArray.from_arrays([self.sides(term, x) for x in expression[1:]], ["a", "b"])
+
+    def cells(self, term: str, expression: Expression) -> pa.Array:
         values = self.numbers(term, expression)
         return values if is_label(expression) else pa.array(values, from_pandas=True)
 
@@ -108,7 +110,7 @@ class Evaluator:
             case ("is", x, text):
                 return pc.equal(_texts(self._value(x)), text).cast(pa.float64()).to_numpy(False)
             case ("pair", *both):
-                return _paired(map(self._value, both))
+                return paired(map(self._value, both))
         return _OF_NUMBERS[expression[0]](*map(self._value, expression[1:]))
 
     def _refuse(self, is_bad: Bools, values: Floats | pa.Array, needs: str) -> None:
@@ -126,19 +128,6 @@ class Evaluator:
         if self._is_strict:
             self._refuse(codes < 0, cells, f"the model knows only the levels {listed(levels)}")
         return np.where(codes < 0, np.nan, codes)
-
-    def _spelt_as(self, expression: Expression, known: LevelIndex) -> pa.Array:
-        if expression[0] == "pair":
-            return _paired(map(self._spelt_as, expression[1:], known.halves))
-        cells = self.cells(self._term, expression)
-        encoded, is_text = _texts(cells).dictionary_encode(), cells.type == pa.string()
-        labels = level_names(encoded.dictionary)
-        for at in np.flatnonzero(known.exact_places(labels, is_text) < 0):
-            labels[at], *others = fits = known.fitting(labels[at], is_text) or [labels[at]]
-            if others:
-                needs = f"the column must be text to tell the levels {listed(fits)} apart"
-                self._refuse(encoded.indices.fill_null(-1).to_numpy() == at, cells, needs)
-        return pa.array(labels, pa.string()).take(encoded.indices)
 
     def _seconds(self, cells: pa.Array, zone: str) -> Floats:
         if pa.types.is_timestamp(cells.type) and cells.type.tz:
@@ -165,7 +154,7 @@ def _texts(cells: pa.Array) -> pa.Array:
     return as_labels(cells).cast(pa.string())
 
 
-def _paired(halves: Iterable[pa.Array]) -> pa.Array:
+def paired(halves: Iterable[pa.Array]) -> pa.Array:
     texts = (pc.replace_substring(_texts(half), "^", "^^") for half in halves)
     return pc.binary_join_element_wise(*texts, JOINT)
 

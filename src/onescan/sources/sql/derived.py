@@ -23,13 +23,19 @@ def _writer(rows: Relation, session: Session) -> SqlWriter:
         session.dialect,
         lambda name: session.sql(session.number(rows.columns[name])),
         lambda name: session.sql(session.value(rows.columns[name])),
-        dict(_iso_texts(rows, session)),
+        dict(_texts(rows, session)),
     )
 
 
-def _iso_texts(rows: Relation, session: Session) -> Iterator[tuple[str, str]]:
-    """PostgreSQL's text for a date follows its DateStyle, and MariaDB's lacks the offset."""
+def _texts(rows: Relation, session: Session) -> Iterator[tuple[str, str]]:
+    """Where a cast would lose something.
+
+    PostgreSQL's text for a date follows its DateStyle, MariaDB's lacks the offset, and SQLite
+    rounds a number.
+    """
     for name, column in rows.columns.items():
+        if session.dialect == "sqlite" and kind_of(column.type) is Kind.NUMBER:
+            yield name, session.sql(session.text(column))
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             cell = session.sql(session.value(column))
             if session.dialect == "postgres":
@@ -38,12 +44,32 @@ def _iso_texts(rows: Relation, session: Session) -> Iterator[tuple[str, str]]:
                 yield name, f"concat({cell}, '+00:00')"
 
 
-def _spelt_alike(expression: Expression, rows: Relation) -> Expression:
-    """An engine spells only whole numbers as we do, so a pair takes no others."""
+def _is_spelt_alike(column: Column, session: Session) -> bool:
+    """Whether the engine's text for each cell is a label with that cell's value."""
+    types, type_ = pa.types, column.type
+    tests = types.is_integer, types.is_boolean, types.is_date, types.is_timestamp
+    is_exact = any(test(type_) for test in tests)
+    return is_exact or kind_of(type_) is Kind.TEXT or session.dialect == "sqlite"
+
+
+def spelt_otherwise(rows: Relation, definitions: Definitions, session: Session) -> list[Column]:
+    """The columns of pairs whose cells the engine may not spell as we do."""
+    sides = (side for one in definitions.values() if one[0] == "pair" for side in _sides(one))
+    columns = (rows.columns[side[1]] for side in sides if side[0] == "label")
+    return [column for column in columns if not _is_spelt_alike(column, session)]
+
+
+def _sides(pair: Expression) -> list[Expression]:
+    return [side for half in pair[1:] for side in _sides(half)] if pair[0] == "pair" else [pair]
+
+
+def _in_whole_numbers(expression: Expression, rows: Relation, session: Session) -> Expression:
+    """Of other numbers, an engine spells only the whole ones as we do."""
 
     def half(own: Expression) -> Expression:
-        is_number = own[0] == "label" and kind_of(rows.columns[own[1]].type) is Kind.NUMBER
-        return ("whole", ("number", own[1])) if is_number else _spelt_alike(own, rows)
+        if own[0] == "label" and not _is_spelt_alike(rows.columns[own[1]], session):
+            return ("whole", ("number", own[1]))
+        return _in_whole_numbers(own, rows, session)
 
     return ("pair", *map(half, expression[1:])) if expression[0] == "pair" else expression
 
@@ -57,7 +83,7 @@ def with_definitions(rows: Relation, definitions: Definitions, session: Session)
         # A term's own name may be longer than an engine allows.
         alias = unused_name(f"onescan_term_{at}", rows.columns)
         columns[name] = _column(alias, expression, session)
-        outputs.append(f"{writer.sql(_spelt_alike(expression, rows))} AS {alias}")
+        outputs.append(f"{writer.sql(_in_whole_numbers(expression, rows, session))} AS {alias}")
     select = f"SELECT {', '.join(outputs)} FROM {session.sql(rows.source)}"
     return Relation(rows.title, subquery(select, "t"), columns)
 
@@ -71,7 +97,7 @@ def check_domains(rows: Relation, definitions: Definitions, session: Session) ->
     """Refuse a row that a term has no value for, which would otherwise be dropped as missing."""
     writer, terms = _writer(rows, session), dict[tuple[str, str, str], str]()
     for name, expression in definitions.items():
-        for check in writer.checks(_spelt_alike(expression, rows)):
+        for check in writer.checks(_in_whole_numbers(expression, rows, session)):
             terms.setdefault(check, name)
     checks, source = [*terms], session.sql(rows.source)
     for start in range(0, len(checks), _CHECKS_AT_ONCE):

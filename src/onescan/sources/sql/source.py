@@ -18,12 +18,27 @@ from onescan.core import progress
 from onescan.core.errors import Error
 from onescan.core.messages import option
 from onescan.core.words import listed
-from onescan.sources.arrow import plain, schema_of
-from onescan.sources.base import Block, Likelihoods, Part, Request, Schema, Source, Value, numbered
+from onescan.sources.arrow import kind_of, plain, schema_of
+from onescan.sources.base import (
+    Block,
+    Kind,
+    Likelihoods,
+    Part,
+    Request,
+    Schema,
+    Source,
+    Value,
+    numbered,
+)
 from onescan.sources.derived.sql import DIALECTS
 from onescan.sources.numerals import level_names
 from onescan.sources.sql.database import Database, EngineError
-from onescan.sources.sql.derived import check_domains, order_statistics, with_definitions
+from onescan.sources.sql.derived import (
+    check_domains,
+    order_statistics,
+    spelt_otherwise,
+    with_definitions,
+)
 from onescan.sources.sql.level_sums import level_sums_in_engine
 from onescan.sources.sql.likelihoods import derivatives_in_engine
 from onescan.sources.sql.meats import meats_in_engine
@@ -331,6 +346,11 @@ class TableSource(DatabaseSource):
         with self._database.session() as session:
             if self._method == "stream" or session.dialect not in DIALECTS:
                 return None
+            for column in spelt_otherwise(self._whole, schema.definitions, session):
+                # Where the rows must stay, numbers are paired if they are whole.
+                if not (self.keeps_rows and kind_of(column.type) is Kind.NUMBER):
+                    self._must_stream(f"it cannot pair {column.name!r}, for its type")
+                    return None
         wider = copy(self)
         wider.schema, wider._is_checked = schema, False
         return wider
