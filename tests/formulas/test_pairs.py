@@ -66,6 +66,13 @@ def test_groups_with_other_spellings_merge(tmp_path):
         assert_allclose(total["^^ ^ 02"].mean["y"], rows["y"][1::6].mean())
 
 
+def test_groups_merge_where_a_column_has_a_caret_in_its_name():
+    rows = visits(["01", "02", "10"]).rename(columns={"code": "m^2"})
+    parts = rows[:60], rows[60:].astype({"m^2": int})
+    first, second = (onescan.summarize(part, "y ~ x", by="`m^2`^arm") for part in parts)
+    assert [summary.n for summary in (first + second).values()] == [20] * 6
+
+
 def test_a_number_that_could_be_either_spelling_is_refused():
     rows = visits(["01", "1", "2"])
     typed = rows.astype({"code": int})

@@ -68,7 +68,7 @@ def pair_of(left: str, right: str) -> str:
 
 
 def joints_in(name: str, levels: Collection[str]) -> int:
-    """2 for the levels of a^b^c, and 0 for those of any column that is no such pair."""
+    """How deeply pairs may nest: 2 for the levels of a^b^c, and 0 for those of no pair."""
     return name.count("^") if "^" in name and all(JOINT in level for level in levels) else 0
 
 
@@ -135,7 +135,8 @@ class LevelIndex:
         """The levels of a and of b, if these are those of a^b. Each is matched for itself."""
         pairs = [*map(halves_of, self.places)]
         left, right = (dict.fromkeys(pair[at] for pair in pairs) for at in (0, 1))
-        return LevelIndex(left, max(self.joints - 1, 0)), LevelIndex(right)
+        is_nested = self.joints and all(JOINT in level for level in left)
+        return LevelIndex(left, self.joints - 1 if is_nested else 0), LevelIndex(right)
 
     def fitting(self, label: str, is_text: bool = True) -> Sequence[str]:
         """The levels that `label` could be. A typed cell has a value but no spelling."""
@@ -208,7 +209,10 @@ def common_spellings(ours: Iterable[str], theirs: Iterable[str], joints: int = 0
 
 def _common_pairs(ours: LevelIndex, theirs: LevelIndex) -> dict[str, str]:
     sides = zip(ours.halves, theirs.halves, strict=True)
-    left, right = (common_spellings(our.places, their.places, our.joints) for our, their in sides)
+    left, right = (
+        common_spellings(our.places, their.places, min(our.joints, their.joints))
+        for our, their in sides
+    )
     pairs = {label: halves_of(label) for label in (*ours.places, *theirs.places)}
     return {
         label: pair_of(left.get(a, a), right.get(b, b))
