@@ -276,22 +276,19 @@ def _places(block: Block, name: str, encoded: pa.DictionaryArray, index: LevelIn
 
 def _joined(block: Block, name: str, cells: pa.Array, index: LevelIndex) -> pa.Array:
     """The sides of a^b as one label, each spelt as the index has it. Other cells as they are."""
+    if not pa.types.is_struct(cells.type):
+        return cells
 
     def side(own: pa.Array, known: LevelIndex) -> pa.Array:
         if pa.types.is_struct(own.type):
             return _joined(block, name, own, known)
         encoded = as_labels(own).dictionary_encode()
         places = _places(block, name, encoded, known)
-        labels = known.labels.take(pa.array(places, mask=places < 0))
-        return labels.fill_null(pa.array(spelt(encoded.dictionary), pa.string())).take(
-            encoded.indices
-        )
+        matched = known.labels.take(pa.array(places, mask=places < 0))
+        labels = matched.fill_null(pa.array(spelt(encoded.dictionary), pa.string()))
+        return labels.take(encoded.indices)
 
-    return (
-        paired(map(side, cells.flatten(), index.halves))
-        if pa.types.is_struct(cells.type)
-        else cells
-    )
+    return paired(map(side, cells.flatten(), index.halves))
 
 
 def _inestimable_rows(
