@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,13 @@ import pytest
 from onescan.cli import run
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    # ArviZ's first import of a day renames a file, and fails if another worker does so at once.
+    with suppress(ImportError):
+        import arviz  # noqa: F401
 
 
 @pytest.fixture(scope="session")
