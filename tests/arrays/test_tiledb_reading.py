@@ -8,9 +8,9 @@ from arrays.engines import create, engine, store
 from contract import SourceContract, assert_summarises
 
 import onescan
+from onescan.scan import clean
 from onescan.sources.base import Request
-from onescan.sources.tiledb import dense, sparse
-from onescan.sources.tiledb import spill_buffer as shelf
+from onescan.sources.tiledb import dense, sparse, spill_buffer
 
 tiledb = engine("tiledb")
 ORDERS = ["row-major", "col-major"]
@@ -69,7 +69,7 @@ def test_every_tiling_either_way_round(
 ):
     monkeypatch.setattr(dense, "READ_CELLS", 50)
     monkeypatch.setattr(sparse, "_STRIPE_CELLS", 50)
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 200)
+    monkeypatch.setattr(spill_buffer, "MEMORY_BYTES", 200)
     values = matrix()
     orders = {"cell_order": cell_order, "tile_order": tile_order}
     path = store(tmp_path / "a", values, tiles, (5, -2), sparse=is_sparse, **orders)
@@ -93,7 +93,9 @@ def test_only_the_tiles_of_requested_columns_are_read_and_each_once(tmp_path, mo
 
 def test_an_array_tiled_by_column_is_read_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(dense, "READ_CELLS", 2**17)
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 2**20)
+    monkeypatch.setattr(spill_buffer, "MEMORY_BYTES", 2**20)
+    # A full queue of the usual blocks would be half of so small an array.
+    monkeypatch.setattr(clean, "_BLOCK_CELLS", 2**17)
     values = matrix(300_000, 16)
     table = onescan.source(store(tmp_path / "a", values, (300_000, 1)))
     onescan.summarize(table, "x0")
