@@ -119,6 +119,30 @@ def test_a_singleton_is_not_taken_for_a_level_with_its_value(tmp_path, absorbed)
             model.predict(rows.astype({"code": int}))
 
 
+@pytest.mark.parametrize(
+    ("terms", "by", "key"),
+    [
+        (["y", "x"], "code", "01"),
+        ([["y", "z"], "x"], "code", ("y", "01")),
+        (["y ~ x"], "half^code", "a ^ 01"),
+    ],
+)
+def test_a_failed_group_is_not_taken_for_one_with_its_value(tmp_path, terms, by, key):
+    rows = visits(["1", "2", "3"]).assign(half="a", z=lambda rows: -rows.y)
+    rows.loc[0, "code"] = "01"
+    expected = smf.ols("y ~ x * code", rows[1:]).fit().fittedvalues
+    fits = onescan.regress(rows, *terms, by=by)
+    fits.save(tmp_path / "fits.onescan")
+    for model in fits, onescan.load(tmp_path / "fits.onescan"):
+        assert key in model.failed
+        assert key not in model
+        assert_allclose(model.predict(rows[1:]).iloc[:, 0], expected)
+        with pytest.raises(onescan.DataError, match=r"no model for the group .*01' in row 1"):
+            model.predict(rows)
+        with pytest.raises(onescan.DataError, match="could be any of"):
+            model.predict(rows[1:].astype({"code": int}))
+
+
 def test_text_that_only_looks_like_a_pair_is_compared_whole():
     first, second = (visits([code] * 3) for code in ("1 ^ 2", "01 ^ 2"))
     total = onescan.summarize(first, "y ~ x", by="code")

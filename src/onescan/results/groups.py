@@ -83,7 +83,7 @@ class Groups(Saveable, Mapping[Hashable, Result], Generic[Result]):
 
     @cached_property
     def _index(self) -> GroupIndex:
-        return GroupIndex(self.by, self._tuples(self.results))
+        return GroupIndex(self.by, self._tuples([*self.results, *self.failed]))
 
     def _tuples(self, groups: Iterable[Any]) -> list[tuple[Hashable, ...]]:
         return [group if len(self.by) > 1 else (group,) for group in groups]
@@ -347,8 +347,11 @@ def scoring_job(
     scorers = {group: scorer_of(model) for group, model in models.items()}
     responses = {model.y for model in models.values() if isinstance(model, Predictor)}
     by_response = GroupTables(by, models).by_response
-    defined = result._definitions if isinstance(result, Groups) else None
-    return ScoringJob.of(scorers, by[by_response:], data, options, responses, defined)
+    defined, failed = None, []
+    if isinstance(result, Groups):
+        defined = result._definitions
+        failed = [group[by_response:] for group in result._tuples(result.failed)]
+    return ScoringJob.of(scorers, by[by_response:], data, options, responses, defined, failed)
 
 
 def stacked_table(result: object, name: str) -> pd.DataFrame | None:

@@ -32,6 +32,7 @@ from onescan.sources.genetics.edited import CountingOtherAlleles
 from onescan.sources.locate import source
 from onescan.sources.numerals import FORMS, MEASURE, Form, forms_holding, typed
 from onescan.summary.expression import Definitions, Expression, leaves, renamed
+from onescan.summary.groups import Group
 from onescan.summary.terms import Terms
 from onescan.summary.variants import stacked_variants, swap_note, swapped_variants
 
@@ -114,6 +115,7 @@ class ScoringJob:
         options: ScoreOptions,
         measures: Collection[str] = (),
         defined: Definitions | None = None,
+        failed: Collection[Group] = (),
     ) -> "ScoringJob":
         """Those of the `by` columns that are `defined` are computed, unless the table has them."""
         if archive.is_saved(data):
@@ -140,7 +142,7 @@ class ScoringJob:
         columns = numeric_columns(opened, numbers, by_position)
         by = tuple(_group_column(opened, name) for name in by)
         opened.schema.check_labels([*factors.values(), *by])
-        scoring = Scoring(scorers, by, columns, factors, copies, outputs, packed=packed)
+        scoring = Scoring(scorers, by, columns, factors, copies, outputs, failed, packed=packed)
         return cls(data, opened, scoring, threads, label, measures)
 
     def run(self, model: object, options: ScoreOptions) -> "pd.DataFrame | SparkDataFrame | None":

@@ -1,7 +1,7 @@
 """From a source's block to a fitted model's outputs, row for row."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -95,6 +95,8 @@ class Scoring:
     factors: Mapping[str, str]
     copies: Mapping[str, str]
     outputs: tuple[str, ...]
+    # Groups with no model. Without them, 01 would be taken for a group 1.
+    failed: Collection[Group]
     # Whether a text file's copied cells keep their notation, such as 1,5 or NA.
     verbatim: bool = False
     # What packed variants add to the outputs. The scorer is then that of the other terms.
@@ -141,11 +143,11 @@ class Scoring:
             columns = zip(self.by, self._groups.indexes, strict=True)
             labels = (_joined(block, name, block.cells[name], index) for name, index in columns)
             for group, rows in grouped(labels):
-                if len(fits := self._groups.fitting(group)) == 1:
+                if len(fits := self._groups.fitting(group)) == 1 and fits[0] in self._fitted:
                     yield fits[0], rows, block.take(rows)
                     continue
                 held = f"{listed(group)} in {block.place(rows[0])}"
-                if fits:
+                if fits[1:]:
                     names = [", ".join(map(str, fit)) for fit in fits]
                     raise _ambiguous(f"The group is {held}", names)
                 raise DataError(
@@ -154,9 +156,12 @@ class Scoring:
                 )
 
     @cached_property
+    def _fitted(self) -> Collection[Group]:
+        return dict.fromkeys(group[-len(self.by) :] for group in self.scorers)
+
+    @cached_property
     def _groups(self) -> GroupIndex:
-        groups = dict.fromkeys(group[-len(self.by) :] for group in self.scorers)
-        return GroupIndex(self.by, [*groups])
+        return GroupIndex(self.by, [*self._fitted, *self.failed])
 
     @cached_property
     def _places(self) -> dict[str, int]:
