@@ -196,6 +196,27 @@ def test_booleans(read):
     assert onescan.summarize(data, "x", where="flag").mean["x"] == 2.5
 
 
+@pytest.mark.parametrize(
+    ("cells", "means"),
+    [
+        (["true", "1", "FALSE", "0.0"], {True: 0.5, False: 2.5}),
+        (["true", "2", "false", "true"], {"true": 1.5, "2": 1, "false": 2}),
+        (["true", "0.5", "false", "-1"], {"true": 0, "0.5": 1, "false": 2, "-1": 3}),
+    ],
+)
+def test_only_1_and_0_are_labels_for_true_and_false(read, cells, means):
+    data = read(lines("flag,x", *(f"{cell},{at}" for at, cell in enumerate(cells))))
+    groups = onescan.summarize(data, "x", by="flag")
+    assert {key: one.mean["x"] for key, one in groups.items()} == means
+
+
+def test_a_late_number_is_not_taken_for_true(read):
+    text = lines("flag,x", *["true,1", "false,2"] * 20_000, "9,3")
+    with pytest.raises(onescan.DataError, match=r"'flag' holds '9' in row 40,001.*`na`"):
+        onescan.summarize(read(text), "x", by="flag")
+    assert onescan.summarize(read(text, na="9"), "x", by="flag")[True].n == 20_000
+
+
 def test_dates_can_be_compared(read):
     data = read("day,x\n2020-01-31,1\n2020-02-01,2\n2021-02-01,4\n")
     assert onescan.summarize(data, where="month(day) = 2").mean["x"] == 3

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onescan.core.arrays import Floats
+from onescan.core.messages import option
 from onescan.core.names import numbered_repeats
 from onescan.core.words import listed
 from onescan.sources.arrow import composed
@@ -29,6 +30,7 @@ _AMOUNT = (
 )
 # Among these NA is at home, as Namibia or North America.
 _CODE = "[A-Z]{2,5}"
+_BIT = "[01](?:[.,]0+)?"
 
 Convert = Callable[[pa.Array], pa.Array]
 
@@ -46,7 +48,7 @@ class Columns:
 
     def __init__(self) -> None:
         self.kinds: dict[str, Kind] = {}
-        # Each column of true and false, and whether it holds no other word.
+        # Each column of true and false, and whether it holds nothing else but 1 and 0.
         self.booleans: dict[str, bool] = {}
         self._codes: set[str] = set()
 
@@ -66,7 +68,11 @@ class Columns:
         for kind, are in (Kind.EMPTY, numbers + words == 0), (Kind.TEXT, texts), (Kind.DATE, dates):
             self.kinds |= dict.fromkeys(compress(names, are), kind)
         booleans = 2 * (found == Cell.BOOLEAN).sum(axis=0) >= np.maximum(numbers, 1)
-        self.booleans |= dict(compress(zip(names, words == 0, strict=True), booleans & ~texts))
+        others = words > 0
+        if booleans.any():
+            is_bit = matching(cells, _BIT) | among(cells, table.notation.zeros)
+            others |= ((found == Cell.NUMBER) & ~is_bit.reshape(found.shape)).any(axis=0)
+        self.booleans |= dict(compress(zip(names, ~others, strict=True), booleans & ~texts))
         self._codes.update(compress(names, codes))
 
     def numbers(self, cells: pa.Array, names: Sequence[str], table: Table) -> Floats:
@@ -88,8 +94,7 @@ class Columns:
         if is_verbatim:
             return partial(_without, missing=[""])
         if kind is Kind.NUMBER and self.booleans.get(name):
-            numbers = partial(self.numbers, names=[name], table=table)
-            return lambda cells: pa.array(numbers(cells)[0], from_pandas=True).cast(pa.bool_())
+            return partial(self._truths, name=name, table=table)
         if kind is Kind.NUMBER:
             return partial(notation.numerals, name=name)
         missing = ["", *MISSING, *stated, *([QUOTED_NA] if "NA" in stated else [])]
@@ -101,6 +106,14 @@ class Columns:
             is_quoted = re.search(f'"{_CODE}"', table.text) and table.quotes_levels
             return partial(_text, missing=missing, refuse_na_in=None if is_quoted else name)
         return partial(_text, missing=missing)
+
+    def _truths(self, cells: pa.Array, name: str, table: Table) -> pa.Array:
+        values = self.numbers(cells, [name], table)[0]
+        if (others := ~(np.isin(values, (0, 1)) | np.isnan(values))).any():
+            row = int(others.argmax())
+            hint = f"The column is of true and false. Correct it, or give it as {option('na')}."
+            raise ParseError(row, f"Column {name!r} holds {cells[row].as_py()!r} in", hint)
+        return pa.array(values, from_pandas=True).cast(pa.bool_())
 
 
 def _without(cells: pa.Array, missing: list[str]) -> pa.Array:
